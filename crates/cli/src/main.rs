@@ -1,0 +1,25 @@
+//! `spawnkeep-keeper`, the static executable. The addon starts it as a nursery, and a transport
+//! starts it on the far side as a server.
+
+use std::io;
+use std::process::ExitCode;
+use std::time::Duration;
+
+const USAGE: &str = "the spawnkeep package starts this program by itself; it is not run by hand";
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let arguments: Vec<_> = arguments.iter().map(|argument| argument.to_str().unwrap_or_default()).collect();
+    let result = match arguments[..] {
+        ["nursery", version, containment] => spawnkeep_keeper::run_nursery(version, containment),
+        ["serve", nonce, lease_ms] => match lease_ms.parse::<u32>() {
+            Ok(ms) => spawnkeep_engine::remote::serve(nonce, Duration::from_millis(ms.into())),
+            Err(error) => Err(io::Error::other(error)),
+        },
+        _ => Err(io::Error::other(USAGE)),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // Not `eprintln!`, which panics if stderr has closed with the link.
+    let _ = io::Write::write_all(&mut io::stderr(), format!("spawnkeep-keeper: {error}\n").as_bytes());
+    ExitCode::FAILURE
+}

@@ -1,0 +1,74 @@
+//! A command's deadlines.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use spawnkeep_protocol::Spec;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Alarm {
+    Drain,
+    Timeout,
+    Idle,
+}
+
+/// An alarm keeps ringing until it is cancelled or put off.
+pub struct Timers {
+    timeout: Option<Instant>,
+    idle: Option<Duration>,
+    active_at: Instant,
+    drain: Duration,
+    drained_at: Option<Instant>,
+    /// Made on first need, as most commands never have one.
+    sleep: Option<Pin<Box<Sleep>>>,
+}
+
+impl Timers {
+    pub fn new(spec: &Spec) -> Self {
+        let duration = |ms: u32| Duration::from_millis(ms.into());
+        let now = Instant::now();
+        Self {
+            timeout: spec.timeout_ms.map(|ms| now + duration(ms)),
+            idle: spec.idle_timeout_ms.map(duration),
+            active_at: now,
+            drain: duration(spec.drain_ms),
+            drained_at: None,
+            sleep: None,
+        }
+    }
+
+    pub fn note_activity(&mut self) {
+        self.active_at = Instant::now();
+    }
+
+    pub fn start_drain(&mut self) {
+        self.drained_at = Some(Instant::now() + self.drain);
+    }
+
+    pub fn cancel_drain(&mut self) {
+        self.drained_at = None;
+    }
+
+    pub fn cancel_timeouts(&mut self) {
+        (self.timeout, self.idle) = (None, None);
+    }
+
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Alarm> {
+        let idle = self.idle.map(|idle| self.active_at + idle);
+        let deadlines =
+            [(self.drained_at, Alarm::Drain), (self.timeout, Alarm::Timeout), (idle, Alarm::Idle)];
+        let Some((due, alarm)) = deadlines.into_iter().filter_map(|(due, alarm)| Some((due?, alarm))).min()
+        else {
+            self.sleep = None;
+            return Poll::Pending;
+        };
+        let sleep = self.sleep.get_or_insert_with(|| Box::pin(sleep_until(due)));
+        if sleep.deadline() != due {
+            sleep.as_mut().reset(due);
+        }
+        ready!(sleep.as_mut().poll(cx));
+        Poll::Ready(alarm)
+    }
+}

@@ -1,0 +1,131 @@
+//! Words for a failed launch. The kernel gives only an errno, which often points the wrong way.
+
+use std::ffi::{CStr, CString, OsStr};
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{self, SysconfVar, sysconf};
+use spawnkeep_protocol::{Failure, Program};
+use spawnkeep_sys::Errno;
+use spawnkeep_sys::spawn::{Plan, Stage, Step};
+use spawnkeep_tree::os_failure;
+
+pub const OOM_SCORE_ADJ: &CStr = c"/proc/self/oom_score_adj";
+
+/// Names the step that failed, the field that asked for it, and the cause.
+pub fn failure(
+    program: &Program,
+    plan: &Plan<'_>,
+    directory: Option<&OwnedFd>,
+    stage: Stage,
+    errno: Errno,
+) -> Failure {
+    // Relative paths are the host's, so they are looked at from its directory.
+    let moved = directory.is_some_and(|directory| unistd::fchdir(directory).is_ok());
+    let failure = match stage {
+        Stage::Fork => os_failure(errno, format_args!("cannot create a process for '{}'", program.file)),
+        Stage::Step(index) => step_failure(program, &plan.steps[index], errno),
+        Stage::Exec => {
+            let mut failure = os_failure(errno, format_args!("cannot execute '{}'", program.file));
+            failure.message.extend(exec_hint(program, plan, errno).map(|hint| format!("; {hint}")));
+            failure.at(&program.file)
+        }
+    };
+    if moved {
+        let _ = unistd::chdir("/");
+    }
+    failure
+}
+
+fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
+    let user = program.user.as_deref().unwrap_or_default();
+    let what = match step {
+        Step::Enter(_) | Step::EnterDescriptor(_) => {
+            let current = || std::env::current_dir().unwrap_or_default().display().to_string();
+            let path = program.cwd.clone().unwrap_or_else(current);
+            let who = if user.is_empty() { String::new() } else { format!(" as user '{user}'") };
+            return os_failure(errno, format_args!("cwd: cannot enter the directory '{path}'{who}")).at(path);
+        }
+        Step::WriteFile(path, _) if path.as_c_str() == OOM_SCORE_ADJ => {
+            format!("oomScoreAdj: cannot set it to {}", program.oom_score_adj.unwrap_or_default())
+        }
+        Step::WriteFile(..) => {
+            let path = program.cgroup.as_deref().unwrap_or_default();
+            return os_failure(errno, format_args!("cgroup: cannot join '{path}'")).at(path);
+        }
+        Step::Nice(nice) => format!("nice: cannot set it to {nice}"),
+        Step::Limit(resource, value) => {
+            let field =
+                crate::launch::limits(program).find(|limit| limit.1 == *resource).map(|limit| limit.0);
+            format!("{}: cannot set it to {value}", field.unwrap_or("limits"))
+        }
+        Step::Groups(_) | Step::TryClearGroups | Step::Gid(_) | Step::Uid(_) => {
+            format!("user: cannot become '{user}'")
+        }
+        Step::NewSession | Step::TakeTerminal | Step::Umask(_) => {
+            "cannot set up the command's session".into()
+        }
+        Step::JoinGroup(_) => "cannot join the host's process group".into(),
+        Step::Redirect { to, .. } => format!("stdio: cannot set up descriptor {to}"),
+    };
+    os_failure(errno, what)
+}
+
+fn exec_hint(program: &Program, plan: &Plan<'_>, errno: Errno) -> Option<String> {
+    let base = Path::new(program.cwd.as_deref().unwrap_or("."));
+    let resolve =
+        |file: &CString| base.join(OsStr::from_bytes(file.as_bytes())).components().collect::<PathBuf>();
+    let existing = plan.candidates.iter().map(resolve).find(|file| file.exists());
+    match (errno, existing) {
+        (Errno::E2BIG, _) => Some(too_big(plan)),
+        (Errno::ENOEXEC, _) => Some("it is not a program for this machine, and has no #! line".into()),
+        (Errno::ENOENT, Some(file)) => Some(missing_interpreter(&file)),
+        (Errno::ENOENT, None) if !program.file.contains('/') => Some("it is in no directory of PATH".into()),
+        (Errno::EACCES, Some(file)) if file.is_dir() => Some(format!("'{}' is a directory", file.display())),
+        (Errno::EACCES, Some(file)) => Some(format!("'{}' is not executable for this user", file.display())),
+        _ => None,
+    }
+}
+
+fn missing_interpreter(file: &Path) -> String {
+    let mut start = Vec::new();
+    let _ = File::open(file).and_then(|opened| opened.take(256).read_to_end(&mut start));
+    let file = file.display();
+    let Some(line) = start.strip_prefix(b"#!") else {
+        return format!("'{file}' exists, but the dynamic loader (ELF interpreter) that it needs does not");
+    };
+    let line = String::from_utf8_lossy(line);
+    let name = line.trim_start_matches([' ', '\t']).split([' ', '\t', '\n']).next().unwrap_or_default();
+    let cause =
+        if name.ends_with('\r') { " (the #! line ends in a carriage return: CRLF line endings)" } else { "" };
+    format!("'{file}' exists, but its interpreter '{}' does not{cause}", name.escape_debug())
+}
+
+fn too_big(plan: &Plan<'_>) -> String {
+    let setting = |name| sysconf(name).ok().flatten().unwrap_or_default() as usize;
+    let limit = if cfg!(target_os = "linux") { 32 * setting(SysconfVar::PAGE_SIZE) } else { usize::MAX };
+    let size = |string: &CString| string.as_bytes_with_nul().len();
+    let over = |name: String, string: &CString| {
+        format!(
+            "{name} is {} bytes, and the limit for one string is {limit} bytes with its NUL",
+            size(string) - 1
+        )
+    };
+    if let Some(index) = plan.argv.iter().position(|argument| size(argument) > limit) {
+        return over(format!("argv[{index}]"), &plan.argv[index]);
+    }
+    if let Some(entry) = plan.env.iter().find(|entry| size(entry) > limit) {
+        return over(
+            format!("env.{}", String::from_utf8_lossy(crate::environment::name(entry.as_bytes()))),
+            entry,
+        );
+    }
+    let total: usize = plan.argv.iter().chain(plan.env).map(|string| size(string) + size_of::<usize>()).sum();
+    format!(
+        "argv and env take {total} bytes together, and the limit is {} bytes",
+        setting(SysconfVar::ARG_MAX)
+    )
+}

@@ -1,0 +1,181 @@
+//! The conversation between an engine and its keepers and nursery.
+//!
+//! Each message is a little-endian `u32` length and a Borsh body. Descriptors travel beside the
+//! first byte of their message.
+
+#![allow(missing_docs, reason = "each variant's comment covers its fields")]
+
+use std::io;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::session::Exit;
+use crate::{Failure, Id, Program};
+
+/// Changes with any message here. An executable of another version refuses to be a nursery.
+pub const VERSION: &str = "1";
+
+/// The most descriptors that one message carries; Linux allows 253.
+pub const MAX_DESCRIPTORS: usize = 250;
+
+const MAX_MESSAGE_BYTES: usize = 2 * Program::MAX_BYTES;
+
+/// From an engine to its nursery. EOF means that the host has gone.
+#[derive(Debug, BorshSerialize, BorshDeserialize)]
+pub enum Chore {
+    /// Forks a keeper for the socket that comes with this message.
+    Fork,
+    /// Names the spill directory to remove at EOF, or none.
+    RemoveAtExit(Option<Vec<u8>>),
+}
+
+/// From an engine to a keeper. EOF ends the tree, unless it is detached.
+///
+/// Keepers are reused, so an order names its command, and a late one does nothing.
+#[derive(Debug, BorshSerialize, BorshDeserialize)]
+pub struct Order {
+    pub id: Id,
+    pub action: Action,
+}
+
+/// What an [`Order`] asks for.
+#[derive(Debug, BorshSerialize, BorshDeserialize)]
+pub enum Action {
+    /// Starts a command.
+    Launch(Box<Launch>),
+    /// Sends this signal to the tree, waits out the grace, then kills what is left.
+    Terminate { signal: i32 },
+    /// Signals the root, or the whole tree.
+    Signal { signal: i32, tree: bool },
+    /// Whether the tree outlives the engine.
+    Detach(bool),
+    /// Closes the keeper's copy of an output, so that writers get `EPIPE`.
+    CloseOutput { fd: u8 },
+}
+
+/// A command. Its descriptors come in this order: the directory, the passed slots, the outputs.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
+pub struct Launch {
+    pub program: Program,
+    pub placement: Placement,
+    pub umask: u32,
+    /// Whether the host's directory is passed. If not, the nursery was started in it.
+    pub directory: bool,
+    /// One for each of the command's descriptors, from 0 up.
+    pub slots: Vec<Slot>,
+    /// The outputs whose reading ends are passed. The keeper empties them once the engine has
+    /// gone, so that neither a cleanup handler nor a released tree dies of `SIGPIPE`.
+    pub outputs: Vec<u8>,
+}
+
+/// Where the root stands among sessions and groups.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Placement {
+    /// A new session, without a terminal.
+    Session,
+    /// A new session, whose controlling terminal is descriptor 0.
+    Terminal,
+    /// The host's group. A keeper can do this only once, as it then leaves the host's session.
+    HostGroup(i32),
+}
+
+/// One of the command's descriptors.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Slot {
+    /// `/dev/null` for descriptors 0 to 2; closed above them.
+    Empty,
+    /// Passed, and made for this command, so its user may own it.
+    Fresh,
+    /// Passed, and the host's own.
+    Borrowed,
+    /// The same as descriptor 1.
+    Stdout,
+}
+
+/// From a keeper to its engine, or from the nursery on behalf of a dead keeper.
+#[derive(Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub enum Report {
+    /// The keeper's first word. Until it has said this, it has launched nothing.
+    Ready { keeper: i32 },
+    /// The root is running its program.
+    Started { pid: i32 },
+    /// Nothing was started.
+    Failed(Failure),
+    /// The grace has run out.
+    Escalated,
+    /// The root has exited.
+    Exited(Exit),
+    /// KILL has not ended the tree.
+    Survivors,
+    /// The keeper has died, and the nursery is killing its tree.
+    Lost,
+    /// The proof.
+    Gone,
+}
+
+/// Appends one message to `buffer`.
+pub fn encode(message: &impl BorshSerialize, buffer: &mut Vec<u8>) {
+    let start = buffer.len();
+    buffer.extend([0; 4]);
+    // Writing to a vector fails only for a NaN, which no message holds.
+    let _ = message.serialize(buffer);
+    let length = (buffer.len() - start - 4) as u32;
+    buffer[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Cuts a byte stream into messages.
+#[derive(Debug, Default)]
+pub struct Inbox {
+    buffer: Vec<u8>,
+}
+
+impl Inbox {
+    /// Adds bytes from the socket.
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// Takes the next message, if all of it has arrived.
+    pub fn pop<T: BorshDeserialize>(&mut self) -> io::Result<Option<T>> {
+        let Some((length, rest)) = self.buffer.split_first_chunk() else { return Ok(None) };
+        let length = u32::from_le_bytes(*length) as usize;
+        if length > MAX_MESSAGE_BYTES {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "oversized message"));
+        }
+        let Some((body, rest)) = rest.split_at_checked(length) else { return Ok(None) };
+        let message = borsh::from_slice(body)?;
+        // A fresh vector, so that an idle keeper does not sit on a large command's memory.
+        self.buffer = rest.to_vec();
+        Ok(Some(message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_survive_any_split() {
+        let reports = [Report::Started { pid: 7 }, Report::Failed(Failure::new("E", "why")), Report::Gone];
+        let mut bytes = Vec::new();
+        reports.iter().for_each(|report| encode(report, &mut bytes));
+        for size in 1..=bytes.len() {
+            let mut inbox = Inbox::default();
+            let mut seen = Vec::new();
+            for chunk in bytes.chunks(size) {
+                inbox.push(chunk);
+                while let Some(report) = inbox.pop::<Report>().unwrap() {
+                    seen.push(report);
+                }
+            }
+            assert_eq!(seen, reports);
+        }
+    }
+
+    #[test]
+    fn an_oversized_length_is_refused_before_its_body() {
+        let mut inbox = Inbox::default();
+        inbox.push(&u32::MAX.to_le_bytes());
+        assert!(inbox.pop::<Report>().is_err());
+    }
+}

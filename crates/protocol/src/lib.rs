@@ -1,0 +1,23 @@
+//! Everything that spawnkeep's processes say to each other, and no I/O.
+//!
+//! There are three conversations:
+//!
+//! - [`session`]: the host starts commands and sends requests; an engine answers with events.
+//! - [`keeper`]: an engine gives orders to keepers and their nursery, on Unix sockets.
+//! - [`link`]: a session carried to another machine, as numbered packets in base64 [`frame`]s.
+
+mod failure;
+pub mod frame;
+pub mod keeper;
+pub mod link;
+pub mod session;
+mod spec;
+
+pub use failure::Failure;
+pub use spec::{Collect, Environment, Leftovers, Limits, Program, Size, Spec, Spill, Stdio};
+
+/// Names a command or a query within its session. The host chooses it.
+pub type Id = u32;
+
+/// A signal's name, such as `SIGTERM`. Numbers differ between the two ends of a link.
+pub type SignalName = String;

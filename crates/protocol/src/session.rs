@@ -1,0 +1,144 @@
+//! The conversation between the host and an engine, here or on the far side.
+//!
+//! A command's events begin with `Started` or `Failed` (or `Lost`, at any time) and end with
+//! `Closed`. Requests for a command that has closed are ignored.
+
+#![allow(missing_docs, reason = "each variant's comment covers its fields")]
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, SignalName, Size};
+
+/// Extra credit that every output gets at `Exited` and again at `Gone`. It is more than a pipe
+/// holds, so a stalled reader cannot hide the end of the output.
+pub const EXIT_CREDIT: u64 = (1 << 20) + 1;
+
+/// What the host asks of a running command.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Request {
+    /// Sends `signal` to the tree, waits out the grace, then kills what is left.
+    Terminate { signal: SignalName },
+    /// Signals the root, or the whole tree.
+    Signal { signal: SignalName, tree: bool },
+    /// Lets the tree outlive the host, or takes that back. Nothing else changes.
+    Detach { detached: bool },
+    /// Detaches for good, ends the timeouts and stops collecting. Answered by `Released`.
+    Release,
+    /// Writes to an input. Answered by `Written`.
+    #[serde(skip)]
+    Write { fd: u8, bytes: Vec<u8> },
+    /// Closes an input, after the writes before it.
+    EndInput { fd: u8 },
+    /// Allows this many more bytes of `Output`.
+    Credit { fd: u8, bytes: u32 },
+    /// Closes an output that the host has stopped reading.
+    CloseOutput { fd: u8 },
+    /// Also sends a collected output as `Output`, from this offset on; or stops doing so.
+    Tee { fd: u8, from: Option<u64> },
+    /// Asks a question. Each gets one `Answer`, in order.
+    Ask { question: Question },
+}
+
+/// A request that has an answer.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Question {
+    /// Lists the tree.
+    Processes,
+    /// Resizes the terminal.
+    Resize { size: Size },
+    /// Describes the terminal's foreground group, after sending it `signal` if there is one.
+    Foreground { signal: Option<SignalName> },
+}
+
+/// A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Query {
+    /// Which containment is in force.
+    Capabilities,
+    /// Finds an executable in `path`; without one, in the engine's `PATH` if `inherit` is set.
+    Resolve { command: String, path: Option<String>, inherit: bool },
+}
+
+/// The reply to a [`Question`] or a [`Query`].
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Answer {
+    Nothing,
+    Refused { failure: Failure },
+    Processes { processes: Vec<Process> },
+    Foreground { process_group_id: i32, input_waiting: bool },
+    Capabilities { containment: Containment },
+    Resolved { path: String },
+}
+
+/// What happens to a command.
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Event {
+    /// The root is running its program.
+    Started { pid: i32 },
+    /// The launch failed, and nothing is running.
+    Failed { failure: Failure },
+    /// Bytes of an output, at this offset in its stream.
+    #[serde(skip)]
+    Output { fd: u8, offset: u64, bytes: Vec<u8> },
+    /// A collector that somebody is watching has changed.
+    Grew { fd: u8 },
+    /// An output has ended.
+    OutputEnded { fd: u8 },
+    /// The oldest unanswered `Write` has gone through, or has failed.
+    Written { fd: u8, failure: Option<Failure> },
+    /// A timeout has started the termination.
+    TimedOut,
+    /// The grace has run out, and KILL has been sent.
+    Escalated,
+    /// The root has exited.
+    Exited { exit: Exit },
+    /// The root has exited, and its output has ended or had its time.
+    Done { leftovers: Vec<Process> },
+    /// The tree will outlive the host.
+    Released,
+    /// These outlasted KILL. The termination has stopped, and may be requested again.
+    Survivors { processes: Vec<Process> },
+    /// The keeper or the link is lost. The proof may still follow.
+    Lost { failure: Failure },
+    /// The proof.
+    Gone,
+    /// The reply to the oldest unanswered question.
+    Answer { answer: Answer },
+    /// The last event.
+    Closed,
+}
+
+/// How the root ended, and what it and the children that it waited for used.
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exit {
+    pub exit_code: Option<u8>,
+    pub signal: Option<SignalName>,
+    pub user_ms: f64,
+    pub system_ms: f64,
+    pub max_rss_bytes: f64,
+}
+
+/// A living member of a tree.
+#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize)]
+pub struct Process {
+    pub pid: i32,
+    pub ppid: i32,
+    pub argv: Vec<String>,
+}
+
+/// How a keeper knows its tree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Containment {
+    /// Every orphan comes back to the keeper, and `ECHILD` is the proof.
+    Subreaper,
+    /// The root's session, and whatever descendants can be seen.
+    ProcessGroup,
+}

@@ -1,0 +1,191 @@
+//! What to run, and how. TypeScript has validated these values and filled in the defaults.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use serde::Deserialize;
+
+use crate::Failure;
+
+/// A command, with everything that the engine does around it.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    /// The part that the keeper carries out.
+    pub program: Program,
+    /// One entry for each of the command's descriptors, from 0 up.
+    pub stdio: Vec<Stdio>,
+    /// Puts a terminal of this size behind descriptors 0 to 2, in place of pipes.
+    pub terminal: Option<Size>,
+    /// Runs in the host's process group, with its terminal, instead of a new session.
+    pub share_group: bool,
+    /// Terminates the tree this long after the start.
+    pub timeout_ms: Option<u32>,
+    /// Terminates the tree after this long without output.
+    pub idle_timeout_ms: Option<u32>,
+    /// How long after the root's exit its output may stay open before the command is done.
+    pub drain_ms: u32,
+    /// What becomes of processes that outlive the drain.
+    pub leftovers: Leftovers,
+    /// Whether to describe those processes, which costs a walk.
+    pub list_leftovers: bool,
+    /// Each output's first credit, in bytes.
+    pub window: u32,
+}
+
+/// A process to launch.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Program {
+    /// A path, or a name to find in the command's `PATH`.
+    pub file: String,
+    /// The arguments, from the zeroth.
+    pub argv: Vec<String>,
+    /// Absolute, or relative to the host's directory.
+    pub cwd: Option<String>,
+    /// The layers of the environment.
+    pub env: Environment,
+    /// From TERM to KILL.
+    pub grace_ms: u32,
+    /// Hands a file without `#!` to `/bin/sh`, as `execvp` does.
+    pub shell_fallback: bool,
+    /// An account's name or decimal id.
+    pub user: Option<String>,
+    /// A bare user id, as Node's `uid` option.
+    pub uid: Option<u32>,
+    /// A bare group id, as Node's `gid` option.
+    pub gid: Option<u32>,
+    /// The scheduling priority.
+    pub nice: Option<i32>,
+    /// The bias of the out-of-memory killer.
+    pub oom_score_adj: Option<i32>,
+    /// Limits for each process.
+    pub limits: Limits,
+    /// A cgroup v2 directory to start in.
+    pub cgroup: Option<String>,
+}
+
+impl Program {
+    /// No kernel takes more than this in arguments and environment, so it is refused unsent.
+    pub const MAX_BYTES: usize = 8 << 20;
+
+    /// Refuses a program that is too large to send.
+    pub fn check_size(&self) -> Result<(), Failure> {
+        let lists = self.argv.iter().chain(&self.env.overrides).chain(&self.env.drop);
+        let strings = lists.chain([&self.file]).chain(&self.cwd).chain(&self.user).chain(&self.cgroup);
+        let total = self.env.base.len() + strings.map(|text| text.len() + 4).sum::<usize>();
+        if total <= Self::MAX_BYTES {
+            return Ok(());
+        }
+        let longest = self.argv.iter().map(String::len).enumerate().max_by_key(|&(_, length)| length);
+        let (index, length) = longest.unwrap_or_default();
+        let message = format!(
+            "argv and env take {total} bytes, over the limit of {}; the longest argument is argv[{index}], \
+             with {length} bytes",
+            Self::MAX_BYTES
+        );
+        Err(Failure::new("E2BIG", message))
+    }
+}
+
+/// An environment in layers: the filtered base, then the user's names, then the overrides.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Environment {
+    /// `NAME=value` entries, each ended by NUL. Filled in on the machine that runs the command.
+    #[serde(skip)]
+    pub base: Vec<u8>,
+    /// Whether the command is to have a base at all.
+    pub inherit: bool,
+    /// Drops credential-like names from the base.
+    pub scrub: bool,
+    /// Drops names that match these patterns from the base. `*` is any text; case is ignored.
+    pub drop: Vec<String>,
+    /// `NAME=value` sets a name, and a bare `NAME` removes it.
+    pub overrides: Vec<String>,
+}
+
+/// Resource limits. Each becomes both the soft and the hard limit.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Limits {
+    /// `RLIMIT_CPU`.
+    pub cpu_seconds: Option<u64>,
+    /// `RLIMIT_NOFILE`.
+    pub open_files: Option<u64>,
+    /// `RLIMIT_FSIZE`.
+    pub file_bytes: Option<u64>,
+    /// `RLIMIT_DATA`.
+    pub data_bytes: Option<u64>,
+}
+
+/// What one of the command's descriptors is connected to.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Stdio {
+    /// `/dev/null` for descriptors 0 to 2; closed above them.
+    Ignore,
+    /// One of the host's own descriptors.
+    Host {
+        /// Its number in the host.
+        fd: i32,
+    },
+    /// A pipe that the host writes to.
+    Input,
+    /// A pipe whose bytes go to the host, as its credit allows.
+    Output,
+    /// A pipe whose bytes go to a collector.
+    Collect(Collect),
+    /// A socket that is both an `Input` and an `Output`.
+    Duplex,
+    /// Whatever descriptor 1 is.
+    Stdout,
+}
+
+/// How much of an output to keep.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Collect {
+    /// The size of the tail.
+    pub max_bytes: u32,
+    /// The size of the head.
+    pub head_bytes: u32,
+    /// Also sends every byte to the host, as its credit allows.
+    pub tee: bool,
+    /// Keeps the whole stream in a file.
+    pub spill: Option<Spill>,
+}
+
+/// When and where to write a spill file.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spill {
+    /// The file starts once the stream is longer than this.
+    pub after_bytes: u32,
+    /// It also starts once the stream has more lines than this.
+    pub after_lines: Option<u32>,
+    /// The file is given up once the stream is longer than this.
+    pub max_bytes: u64,
+    /// The caller's directory, whose files outlive the runtime.
+    pub dir: Option<String>,
+}
+
+/// A terminal's size, in characters.
+#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize, Deserialize)]
+pub struct Size {
+    /// The height.
+    pub rows: u16,
+    /// The width.
+    pub cols: u16,
+}
+
+/// What becomes of processes that outlive the root and the drain.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Leftovers {
+    /// They live until the tree is terminated or its runtime ends.
+    #[default]
+    Keep,
+    /// They are terminated at once.
+    Terminate,
+    /// They outlive the runtime.
+    Release,
+}

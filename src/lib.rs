@@ -1,0 +1,57 @@
+//! The addon: the engine's sessions, collectors and frames, as JavaScript objects.
+//!
+//! It holds no logic of its own beyond getting events onto the event loop. `ts/native.ts` declares
+//! what it exports. Every entry catches panics, so that none reaches the host.
+
+#![allow(missing_docs, reason = "napi generates public items without comments")]
+
+mod frames;
+mod mailbox;
+mod reader;
+mod runtime;
+mod session;
+
+use std::os::fd::IntoRawFd;
+
+use napi::bindgen_prelude::Buffer;
+use napi::{Env, Error, Result, Status};
+use napi_derive::napi;
+use spawnkeep_sys::Errno;
+
+/// The static executable, for when its file is missing or cannot run, and for uploads.
+static KEEPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/keeper"));
+
+/// A copy of the static executable.
+#[napi(catch_unwind)]
+pub fn embedded_keeper() -> Buffer {
+    KEEPER.into()
+}
+
+/// What a terminal would show of `text`.
+#[napi(catch_unwind)]
+pub fn plain_text(text: String) -> String {
+    spawnkeep_text::plain(&text)
+}
+
+/// Two connected sockets, which the caller must close.
+#[napi(catch_unwind)]
+pub fn socket_pair(env: &Env) -> Result<Vec<i32>> {
+    let (one, other) =
+        spawnkeep_sys::socket::pair().map_err(|errno| throw_errno(env, errno, "cannot make a socket"))?;
+    Ok(vec![one.into_raw_fd(), other.into_raw_fd()])
+}
+
+/// Closes one of those. Node's `fs.closeSync` warns in a worker about descriptors it did not open.
+#[napi(catch_unwind)]
+pub fn close_descriptor(fd: i32) {
+    let _ = nix::unistd::close(fd);
+}
+
+/// Throws an `Error` with this `code`.
+fn throw(env: &Env, code: &str, message: &str) -> Error {
+    env.throw_error(message, Some(code)).err().unwrap_or_else(|| Error::from_status(Status::PendingException))
+}
+
+fn throw_errno(env: &Env, errno: Errno, what: &str) -> Error {
+    throw(env, &format!("{errno:?}"), &format!("{what}: {errno}"))
+}

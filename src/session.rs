@@ -1,0 +1,241 @@
+//! A session, here or far away, as a JavaScript object.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use napi::bindgen_prelude::{Function, Uint8ArraySlice, Unknown};
+use napi::{CleanupEnvHook, Env, Error, Result};
+use napi_derive::napi;
+use spawnkeep_engine::remote::{Client, LinkConfig, LinkEvent};
+use spawnkeep_engine::{Config, Engine, Executable};
+use spawnkeep_protocol::Spec;
+use spawnkeep_protocol::session::Request;
+use spawnkeep_sys::{errno_of, fd};
+use tokio::runtime::Handle;
+
+use crate::mailbox::{Letter, Mailbox};
+use crate::reader::Reader;
+use crate::{KEEPER, runtime, throw, throw_errno};
+
+#[napi(object, object_to_js = false)]
+pub struct LocalOptions {
+    /// The one executable to use, if the user has named it.
+    pub keeper: Option<String>,
+    pub beside: String,
+    pub cache: Option<String>,
+    pub temp_dir: String,
+    pub max_spill_bytes: f64,
+}
+
+#[napi(object, object_to_js = false)]
+pub struct LinkOptions {
+    pub nonce: String,
+    pub lease_ms: u32,
+    pub max_spill_bytes: f64,
+    /// A socket to the far side, of which the link takes a copy. Without one it is resumable.
+    pub socket: Option<i32>,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Local(Arc<Engine>),
+    Remote(Client),
+}
+
+/// All that must be let go of when the Node environment ends.
+#[derive(Clone)]
+struct Parts {
+    backend: Backend,
+    mailbox: Arc<Mailbox>,
+}
+
+impl Parts {
+    fn abandon(self) {
+        self.mailbox.close();
+        match self.backend {
+            Backend::Local(engine) => drop(engine.close()),
+            Backend::Remote(client) => client.cut("the runtime has ended"),
+        }
+    }
+}
+
+#[napi]
+pub struct Session {
+    parts: Parts,
+    runtime: Handle,
+    /// `worker.terminate()` closes none of an addon's descriptors, so keepers would see no EOF.
+    cleanup: Option<CleanupEnvHook<Parts>>,
+}
+
+#[napi]
+impl Session {
+    #[napi(factory, catch_unwind)]
+    pub fn local(env: &Env, options: LocalOptions, on_mail: Function<'_, (), ()>) -> Result<Self> {
+        let executable = match options.keeper {
+            Some(path) => Executable::At(path.into()),
+            None => Executable::Embedded {
+                bytes: KEEPER,
+                beside: options.beside.into(),
+                cache: options.cache.map(Into::into),
+            },
+        };
+        let config = Config {
+            executable,
+            temp_dir: options.temp_dir.into(),
+            max_spill_bytes: options.max_spill_bytes as u64,
+        };
+        Self::new(env, &on_mail, |runtime, mailbox| {
+            let engine = Engine::new(config, runtime.clone(), mailbox);
+            Ok(Backend::Local(Arc::new(
+                engine.map_err(|failure| throw(env, &failure.code, &failure.message))?,
+            )))
+        })
+    }
+
+    #[napi(factory, catch_unwind)]
+    pub fn remote(env: &Env, options: LinkOptions, on_mail: Function<'_, (), ()>) -> Result<Self> {
+        let config = LinkConfig {
+            nonce: options.nonce,
+            lease: Duration::from_millis(options.lease_ms.into()),
+            max_spill_bytes: options.max_spill_bytes as u64,
+            resumable: options.socket.is_none(),
+        };
+        Self::new(env, &on_mail, |runtime, mailbox| {
+            let sink = mailbox.clone();
+            let transport = Box::new(move |event| mailbox.post([Letter::Link(event)]));
+            let socket = options.socket.map(|socket| fd::duplicate(socket, 3)).transpose();
+            let client = socket.and_then(|socket| Client::new(config, socket, runtime, sink, transport));
+            Ok(Backend::Remote(client.map_err(|errno| throw_errno(env, errno, "cannot open a link"))?))
+        })
+    }
+
+    /// Starts a command. `base` is the environment's lowest layer, with a NUL after each entry.
+    #[napi(catch_unwind)]
+    pub fn start(&self, env: &Env, id: u32, spec: Unknown<'_>, base: String) -> Result<Vec<Option<Reader>>> {
+        let mut spec: Spec = env.from_js_value(spec)?;
+        spec.program.env.base = base.into_bytes();
+        Ok(self.session().start(id, spec).into_iter().map(|collector| collector.map(Reader::new)).collect())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn request(&self, env: &Env, id: u32, request: Unknown<'_>) -> Result<()> {
+        self.session().request(id, env.from_js_value(request)?);
+        Ok(())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn write(&self, id: u32, fd: u8, bytes: Uint8ArraySlice<'_>) {
+        self.session().request(id, Request::Write { fd, bytes: bytes.to_vec() });
+    }
+
+    #[napi(catch_unwind)]
+    pub fn query(&self, env: &Env, id: u32, query: Unknown<'_>) -> Result<()> {
+        self.session().query(id, env.from_js_value(query)?);
+        Ok(())
+    }
+
+    /// How many events wait. Call it once for each ring of the bell.
+    #[napi(catch_unwind)]
+    pub fn answer(&self) -> u32 {
+        self.parts.mailbox.answer() as u32
+    }
+
+    #[napi(catch_unwind)]
+    pub fn pop<'env>(&self, env: &'env Env) -> Result<Option<Unknown<'env>>> {
+        self.parts.mailbox.pop().map(|letter| letter.into_js(env)).transpose()
+    }
+
+    /// Blocks until this command's next event.
+    #[napi(catch_unwind)]
+    pub fn wait_for<'env>(
+        &self,
+        env: &'env Env,
+        id: u32,
+        timeout_ms: Option<f64>,
+    ) -> Result<Option<Unknown<'env>>> {
+        let timeout = timeout_ms.and_then(|ms| Duration::try_from_secs_f64(ms.max(0.0) / 1e3).ok());
+        self.parts.mailbox.wait_for(id, timeout).map(|letter| letter.into_js(env)).transpose()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn hold(&self, env: &Env, held: bool) -> Result<()> {
+        self.parts.mailbox.hold(env, held)
+    }
+
+    /// Cleans up in good order, and then sends `ended`.
+    #[napi(catch_unwind)]
+    pub fn close(&self) {
+        match &self.parts.backend {
+            Backend::Remote(client) => client.close(),
+            Backend::Local(engine) => {
+                let (closed, mailbox) = (engine.close(), self.parts.mailbox.clone());
+                self.runtime.spawn(async move {
+                    closed.await;
+                    mailbox.post([Letter::Link(LinkEvent::Ended(None))]);
+                });
+            }
+        }
+    }
+
+    /// Lets go of everything at once. No event follows.
+    #[napi(catch_unwind)]
+    pub fn destroy(&mut self, env: &Env) -> Result<()> {
+        self.parts.clone().abandon();
+        self.cleanup.take().map_or(Ok(()), |hook| env.remove_env_cleanup_hook(hook))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn feed(&self, text: String) -> Result<()> {
+        self.client().map(|client| client.feed(text.as_bytes()))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn write_raw(&self, bytes: Uint8ArraySlice<'_>) -> Result<()> {
+        self.client().map(|client| client.write_raw(bytes.to_vec()))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn pause(&self) -> Result<()> {
+        self.client().map(Client::pause)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn resume(&self) -> Result<()> {
+        self.client().map(Client::resume)
+    }
+
+    /// Ends the link, and sends `ended` with this reason after the events that came before.
+    #[napi(catch_unwind)]
+    pub fn cut(&self, reason: String) -> Result<()> {
+        self.client().map(|client| client.cut(&reason))
+    }
+}
+
+impl Session {
+    fn new(
+        env: &Env,
+        on_mail: &Function<'_, (), ()>,
+        backend: impl FnOnce(&Handle, Arc<Mailbox>) -> Result<Backend>,
+    ) -> Result<Self> {
+        let runtime = runtime::handle()
+            .map_err(|error| throw_errno(env, errno_of(&error), "cannot start the engine"))?;
+        let mailbox = Arc::new(Mailbox::new(on_mail)?);
+        let parts = Parts { backend: backend(&runtime, mailbox.clone())?, mailbox };
+        let cleanup = Some(env.add_env_cleanup_hook(parts.clone(), Parts::abandon)?);
+        Ok(Self { parts, runtime, cleanup })
+    }
+
+    fn session(&self) -> &dyn spawnkeep_engine::Session {
+        match &self.parts.backend {
+            Backend::Local(engine) => &**engine,
+            Backend::Remote(client) => client,
+        }
+    }
+
+    fn client(&self) -> Result<&Client> {
+        match &self.parts.backend {
+            Backend::Remote(client) => Ok(client),
+            Backend::Local(_) => Err(Error::from_reason("a local session has no link")),
+        }
+    }
+}
