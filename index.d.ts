@@ -1,0 +1,43 @@
+/// <reference types="node" />
+/// <reference lib="esnext.disposable" />
+
+import type { spawn as spawnChild } from './types/child-process.js'
+import type { Runtime, RuntimeOptions } from './types/seam.js'
+
+export * from './types/child-process.js'
+export * from './types/jobs.js'
+export * from './types/seam.js'
+
+/** Given a spec, starts a command and returns its handle. Given a string first, it is Node's `spawn`. */
+export declare const spawn: Runtime['spawn'] & typeof spawnChild
+/** Runs a command to its end, and resolves with its capped output whatever the exit. */
+export declare const run: Runtime['run']
+/** Starts a command on a new pseudo-terminal. */
+export declare const spawnTerminal: Runtime['spawnTerminal']
+/** Finds a bare name in `PATH`, or checks an absolute path. */
+export declare const resolveExecutable: Runtime['resolveExecutable']
+/** Reports the containment in force. */
+export declare const capabilities: Runtime['capabilities']
+
+/** Makes a group of commands that ends together, on this machine or behind a transport. */
+export declare function createRuntime(options?: RuntimeOptions): Runtime
+
+/** Decodes lines of canonical base64, ended by a completion line. Faults throw `BAD_FRAME`. */
+export declare class FrameDecoder {
+  constructor(options?: {
+    /** The line that ends the stream. Default: `'!spawnkeep-complete!'`. */
+    completion?: string | undefined
+    /** The most that one frame holds, after decoding. Default: 16 MiB. */
+    maxFrameBytes?: number | undefined
+  })
+  /** Takes a chunk that may be split anywhere, and returns the bytes of the frames it completes. */
+  push(chunk: string | Uint8Array): Buffer
+  /** Throws if the stream ends inside a frame or, unless `requireComplete` is false, too early. */
+  finish(options?: { requireComplete?: boolean | undefined }): void
+}
+
+/** Turns off pagers, editors, colours and credential prompts. Spread it into `env`. */
+export declare const nonInteractiveEnv: Readonly<Record<string, string>>
+
+/** Drops escape sequences, and resolves carriage returns and backspaces. */
+export declare function plainText(text: string | Uint8Array): string

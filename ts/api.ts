@@ -1,0 +1,29 @@
+// The `spawnkeep` entry's exports. `index.d.ts` describes them.
+
+import type * as declared from '../index.js'
+import { ChildProcess, functions } from './child-process/index.ts'
+import { FrameDecoder } from './frames.ts'
+import { Jobs } from './jobs/jobs.ts'
+import { defaultRuntime, Runtime } from './runtime.ts'
+import { nonInteractiveEnv, plainText } from './text.ts'
+
+function spawn(...args: unknown[]): unknown {
+  const [first] = args
+  const isSpec = args.length === 1 && typeof first === 'object' && first !== null && !Array.isArray(first)
+  return Reflect.apply(isSpec ? defaultRuntime.spawn : functions.spawn, undefined, args)
+}
+
+export const api: { [Name in keyof typeof declared as Exclude<Name, 'default'>]: (typeof declared)[Name] } = {
+  ...functions,
+  ChildProcess,
+  spawn: spawn as typeof declared.spawn,
+  run: defaultRuntime.run,
+  spawnTerminal: defaultRuntime.spawnTerminal,
+  resolveExecutable: defaultRuntime.resolveExecutable,
+  capabilities: defaultRuntime.capabilities,
+  createRuntime: (options) => new Runtime(options),
+  createJobs: (options) => new Jobs(options),
+  FrameDecoder,
+  nonInteractiveEnv,
+  plainText,
+}

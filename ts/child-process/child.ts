@@ -1,0 +1,68 @@
+// The command behind a child of the `child_process` functions.
+
+import { types } from 'node:util'
+import { Command } from '../command/command.ts'
+import { errnoOf } from '../errors.ts'
+import type { CommandEvent, Stdio } from '../native/types.ts'
+import { defaultRuntime } from '../runtime.ts'
+import type { Plan } from '../spec/command.ts'
+import type { SpawnOptions, StdioEntry } from './internals.ts'
+
+export class Child extends Command {
+  /** Why it did not start, as libuv would say it. */
+  errno = 0
+  readonly #onEvent: (event: CommandEvent) => void
+
+  /** Returns once the start has succeeded or failed. `pipe` gives what is behind a piped descriptor. */
+  constructor(
+    options: SpawnOptions,
+    graceMs: number,
+    pipe: (entry: StdioEntry) => Stdio,
+    onEvent: (event: CommandEvent) => void,
+  ) {
+    const plan = planChild(options, graceMs, pipe)
+    super(defaultRuntime.session(), plan)
+    this.#onEvent = onEvent
+    this.launch(plan)
+    if (this.pid === -1) this.errno ||= toErrno(undefined)
+  }
+
+  override receive(event: CommandEvent): void {
+    if (event.type === 'failed') this.errno = toErrno(event.failure)
+    super.receive(event)
+    this.#onEvent(event)
+  }
+
+  /** The root's end, in libuv's terms. A lost keeper's tree is killed. */
+  get status(): { code: number | null; signal: string | null } {
+    const { exitCode, signal } = this.outcome ?? { exitCode: null, signal: 'SIGKILL' }
+    // Node has no name for a real-time signal.
+    return { code: exitCode, signal: signal !== null && /\d\d$/.test(signal) ? '' : signal }
+  }
+}
+
+/** The errno in an error's `code`. For any other error, the nearest thing is a failed fork. */
+export function toErrno(error: unknown): number {
+  return errnoOf(String((error as { code?: unknown } | undefined)?.code)) ?? (errnoOf('EAGAIN') as number)
+}
+
+function planChild(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry) => Stdio): Plan {
+  const stdio = options.stdio.map((entry): Stdio => {
+    if (entry.type === 'ignore') return { type: 'ignore' }
+    if (entry.type === 'pipe' || entry.type === 'overlapped') return pipe(entry)
+    return { type: 'host', fd: (entry.fd ?? entry.handle?.fd ?? -1) | 0 }
+  })
+  const { file, envPairs } = options
+  const cwd = types.isUint8Array(options.cwd) ? Buffer.from(options.cwd).toString() : options.cwd
+  const program = {
+    file,
+    argv: options.args?.length ? options.args.map(String) : [file],
+    cwd: typeof cwd === 'string' && cwd !== '' ? cwd : undefined,
+    env: { inherit: envPairs === undefined },
+    graceMs,
+    shellFallback: true,
+    uid: options.uid == null ? undefined : options.uid >>> 0,
+    gid: options.gid == null ? undefined : options.gid >>> 0,
+  }
+  return { spec: { program, stdio, shareGroup: !options.detached, drainMs: 0 }, base: envPairs?.join('\0') }
+}

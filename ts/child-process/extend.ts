@@ -1,0 +1,132 @@
+// Gives a ChildProcess its contained handle, and the members that Node's does not have.
+
+import { ChildProcess } from 'node:child_process'
+import { once } from 'node:events'
+import type { Contained } from '../../types/child-process.js'
+import type { Outcome } from '../../types/seam.js'
+import { clearTimeout, deferred, noop, setTimeout, settlesWithin } from '../async.ts'
+import { codedError } from '../errors.ts'
+import { nameOfSignal } from '../spec/check.ts'
+import { replaceHandle } from './internals.ts'
+import { ContainedHandle, type Call } from './process-handle.ts'
+
+/** Contains a child that has been constructed and has not spawned yet. */
+export function contain(child: ChildProcess, call: Call): void {
+  if (isExtended(child)) return
+  replaceHandle(child, (original) => {
+    const handle = new ContainedHandle(child, original, call)
+    const exit = deferred<Outcome>()
+    handle.onexit = (status, signal) => {
+      if (status < 0) child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
+      // Node emits `exit` from here, and a listener may throw.
+      process.nextTick(() => exit.resolve({ exitCode: child.exitCode, signal: child.signalCode }))
+      original.onexit(status, signal)
+    }
+    const failed = (): boolean => handle.pid === undefined
+    const command = (): NonNullable<ContainedHandle['command']> => {
+      if (handle.command === undefined) throw uncontained()
+      return handle.command
+    }
+    define(child, () => drained(child, exit.promise, call.graceMs, handle.command?.done), {
+      terminate: () => void (handle.command ? handle.command.terminate() : child.kill()),
+      waitForExit: async (signal) => failed() || command().waitForExit(signal),
+      processes: async () => (failed() ? [] : command().processes()),
+      release: async () => {
+        if (failed()) return
+        child.unref()
+        await command().release()
+      },
+    })
+    if (call.buffered) watchMaxBuffer(child, handle)
+    return handle
+  })
+}
+
+/** Gives a child of the runtime's own functions the same members, as far as they can work. */
+export function imitate(child: ChildProcess, { graceMs }: Call): void {
+  if (isExtended(child)) return
+  const exit = deferred<Outcome>()
+  child.once('exit', (exitCode, signal) => exit.resolve({ exitCode, signal }))
+  if (child.pid === undefined) child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
+  const refuse = (): Promise<never> => Promise.reject(uncontained())
+  define(child, () => drained(child, exit.promise, graceMs, undefined), {
+    terminate() {
+      if (!child.kill()) return
+      const timer = setTimeout(() => child.kill('SIGKILL'), graceMs).unref()
+      child.once('exit', () => clearTimeout(timer))
+    },
+    waitForExit: refuse,
+    processes: refuse,
+    release: async () => child.unref(),
+  })
+}
+
+/** True also for a child that another copy of this package has extended. */
+function isExtended(child: ChildProcess): boolean {
+  return Object.hasOwn(child, 'waitForExit')
+}
+
+const wantsDone = new WeakSet<ChildProcess>()
+
+/** None is enumerable, and all can be overwritten: libraries copy children, and add members of their own. */
+function define(
+  child: ChildProcess,
+  makeDone: () => Promise<Outcome>,
+  methods: Omit<Contained, 'done'>,
+): void {
+  const set = (key: string, value: unknown): void =>
+    void Object.defineProperty(child, key, { value, writable: true, configurable: true })
+  for (const [key, method] of Object.entries(methods)) set(key, method)
+  let done: Promise<Outcome> | undefined
+  Object.defineProperty(child, 'done', {
+    configurable: true,
+    get() {
+      wantsDone.add(child)
+      if (done === undefined) (done = makeDone()).catch(noop)
+      return done
+    },
+    set: (value) => set('done', value),
+  })
+}
+
+/** A failed start rejects `done`. It stays an uncaught `error` event, unless `done` is in use. */
+function rejectAndRethrow(child: ChildProcess, reject: (error: Error) => void): (error: Error) => void {
+  const unheard = (): boolean => child.listenerCount('error') === 0 && !wantsDone.has(child)
+  return (error) => {
+    reject(error)
+    if (unheard()) child.emit('error', error)
+  }
+}
+
+async function drained(
+  child: ChildProcess,
+  exit: Promise<Outcome>,
+  drainMs: number,
+  kept: Promise<Outcome> | undefined,
+): Promise<Outcome> {
+  const outcome = await exit
+  // This rejects if the keeper was lost.
+  await kept
+  const open = [child.stdout, child.stderr].filter((stream) => stream?.destroyed === false)
+  if (open.length > 0)
+    await settlesWithin(Promise.all(open.map((stream) => stream && once(stream, 'close'))), drainMs)
+  return outcome
+}
+
+/**
+ * Over `maxBuffer`, Node destroys both streams and calls `kill` with the signal's number. That has
+ * to be seen here, since after the child's own exit the call never reaches the handle.
+ */
+function watchMaxBuffer(child: ChildProcess, handle: ContainedHandle): void {
+  const kill = (signal?: NodeJS.Signals | number): boolean => {
+    const cutOff = child.stdout?.destroyed && child.stderr?.destroyed
+    if (cutOff && typeof signal === 'number' && nameOfSignal(signal) === handle.killSignal)
+      handle.strikeLimit()
+    return ChildProcess.prototype.kill.call(child, signal)
+  }
+  Object.defineProperty(child, 'kill', { value: kill, writable: true, configurable: true })
+}
+
+function uncontained(): Error {
+  return codedError('UNSUPPORTED', 'this child is not contained, so nothing is known of its tree')
+}

@@ -1,0 +1,112 @@
+// All that is known of Node's private parts. Each is checked before it is used.
+//
+// Node's own code validates the arguments, makes the streams and runs IPC. Only the last step, the
+// call into libuv, is replaced: `child._handle` for a ChildProcess, and the `spawn_sync` binding
+// for the Sync forms.
+
+import type { ChildProcess } from 'node:child_process'
+
+/** An entry of the `stdio` array that Node has normalised. */
+export interface StdioEntry {
+  type: 'ignore' | 'pipe' | 'overlapped' | 'inherit' | 'fd' | 'wrap'
+  fd?: number
+  handle?: { fd: number; open(fd: number): number }
+  /** For the Sync forms, from the child's point of view. */
+  writable?: boolean
+  input?: ArrayBufferView
+}
+
+export interface SpawnOptions {
+  file: string
+  args?: unknown[] | undefined
+  cwd?: unknown
+  envPairs?: string[] | undefined
+  stdio: StdioEntry[]
+  detached?: boolean | undefined
+  uid?: number | null | undefined
+  gid?: number | null | undefined
+}
+
+export interface SyncOptions extends SpawnOptions {
+  timeout?: number | null
+  maxBuffer?: number | null
+  killSignal?: number
+}
+
+export interface SyncResult {
+  error?: number
+  status: number | null
+  signal: string | null
+  output: (Buffer | null)[] | null
+  pid: number
+}
+
+/** What a ChildProcess expects of its `_handle`. Errors are negative errnos. */
+export interface ProcessHandle {
+  pid: number | undefined
+  onexit: (status: number, signal: string) => void
+  spawn(...args: unknown[]): number
+  kill(signal: number): number
+  ref(): void
+  unref(): void
+  close(): void
+}
+
+interface SyncBinding {
+  spawn(options: SyncOptions): SyncResult
+}
+
+type Internal = ChildProcess & { _handle?: ProcessHandle | null }
+
+/** `kProcessFlagDetached` in Node's process_wrap.cc. */
+const DETACHED_FLAG = 1
+
+/** Whether Node's ChildProcess has the shape that is known here. */
+export function isRecognised(Class: typeof ChildProcess): boolean {
+  if (process.versions.bun !== undefined || process.versions.deno !== undefined) return false
+  const handle = (new Class() as Internal)._handle
+  return (
+    typeof handle?.spawn === 'function' &&
+    typeof handle.onexit === 'function' &&
+    typeof handle.kill === 'function'
+  )
+}
+
+/** Gives a child that has not spawned yet another handle. The old one was never opened. */
+export function replaceHandle(child: Internal, replace: (original: ProcessHandle) => ProcessHandle): void {
+  if (child._handle) child._handle = replace(child._handle)
+}
+
+/** Reads the arguments of `_handle.spawn`: one object up to Node 22, and eight values from 24 on. */
+export function readSpawnArguments(args: unknown[]): SpawnOptions | undefined {
+  const [file, argv, cwd, envPairs, stdio, flags, uid, gid] = args
+  const detached = (Number(flags) & DETACHED_FLAG) !== 0
+  const options =
+    args.length === 8 && typeof flags === 'number'
+      ? { file, args: argv, cwd, envPairs, stdio, detached, uid, gid }
+      : file
+  return (args.length === 1 || args.length === 8) && areSpawnOptions(options) ? options : undefined
+}
+
+export function areSpawnOptions(value: unknown): value is SpawnOptions {
+  const { file, stdio } = (value ?? {}) as Partial<SpawnOptions>
+  const known = ['ignore', 'pipe', 'overlapped', 'inherit', 'fd', 'wrap']
+  return (
+    typeof file === 'string' && Array.isArray(stdio) && stdio.every((entry) => known.includes(entry?.type))
+  )
+}
+
+/** The object whose `spawn` the Sync forms call. */
+export function syncBinding(): SyncBinding | undefined {
+  // Under --pending-deprecation, `process.binding` would warn about code that the user did not write.
+  const { noDeprecation } = process
+  Reflect.set(process, 'noDeprecation', true)
+  try {
+    const binding = (process as unknown as { binding(name: string): SyncBinding }).binding('spawn_sync')
+    return typeof binding.spawn === 'function' ? binding : undefined
+  } catch {
+    return undefined
+  } finally {
+    Reflect.set(process, 'noDeprecation', noDeprecation)
+  }
+}

@@ -1,0 +1,176 @@
+// Stands in for libuv's process handle inside a ChildProcess.
+
+import { AsyncResource } from 'node:async_hooks'
+import type { ChildProcess } from 'node:child_process'
+import { constants } from 'node:os'
+import { clearTimeout, noop, onAbort, setTimeout } from '../async.ts'
+import { errnoOf } from '../errors.ts'
+import { addon } from '../native/load.ts'
+import type { CommandEvent } from '../native/types.ts'
+import { MAX_MS, nameOfSignal } from '../spec/check.ts'
+import { Child, toErrno } from './child.ts'
+import { readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
+import { warnUncontained } from './warning.ts'
+
+/** What the caller asked for, of the things that Node does not hand down. */
+export interface Call {
+  graceMs: number
+  timeout?: unknown
+  signal?: unknown
+  killSignal?: unknown
+  /** Whether this is `exec` or `execFile`, which have `maxBuffer`. */
+  buffered?: boolean
+}
+
+/** After one of these, a child that exits has been asked to, and what it leaves is terminated. */
+const ENDING = new Set(['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGQUIT', 'SIGKILL'])
+
+export class ContainedHandle implements ProcessHandle {
+  pid: number | undefined
+  onexit: ProcessHandle['onexit']
+  command: Child | undefined
+  readonly #child: ChildProcess
+  readonly #original: ProcessHandle
+  readonly #call: Call
+  readonly #context = new AsyncResource('PROCESSWRAP')
+  readonly #sent = new Set<string>()
+  /** Set if Node's own handle had to be used after all. */
+  #fallback: ProcessHandle | undefined
+  #detached = false
+  #exited = false
+  /** Whether `timeout`, `signal` or `maxBuffer` has struck, which ends the whole tree. */
+  #overLimit = false
+
+  constructor(child: ChildProcess, original: ProcessHandle, call: Call) {
+    this.#child = child
+    this.#original = original
+    this.#call = call
+    this.onexit = original.onexit
+  }
+
+  spawn(...args: unknown[]): number {
+    const options = readSpawnArguments(args)
+    if (options === undefined) {
+      warnUncontained('this version of Node spawns in a way that spawnkeep does not know')
+      this.#fallback = this.#original
+      const errno = this.#fallback.spawn(...args)
+      this.pid = this.#fallback.pid
+      return errno
+    }
+    try {
+      this.command = this.#start(options)
+    } catch (error) {
+      return toErrno(error)
+    }
+    if (this.command.errno !== 0) return this.command.errno
+    this.pid = this.command.pid
+    this.#detached = options.detached === true
+    this.#watchLimits()
+    return 0
+  }
+
+  /** Pipes are sockets, as under Node: they are duplex, and IPC passes handles over them. */
+  #start(options: SpawnOptions): Child {
+    const childEnds: number[] = []
+    try {
+      return new Child(
+        options,
+        this.#call.graceMs,
+        (entry) => {
+          const [ours, theirs] = addon().socketPair()
+          childEnds.push(theirs)
+          entry.handle?.open(ours)
+          return { type: 'host', fd: theirs }
+        },
+        (event) => this.#receive(event),
+      )
+    } finally {
+      for (const fd of childEnds) addon().closeDescriptor(fd)
+    }
+  }
+
+  /** Runs just ahead of Node's own timer and listener, which then call `kill`. */
+  #watchLimits(): void {
+    const { timeout, signal } = this.#call
+    const abortable =
+      typeof (signal as AbortSignal | undefined)?.aborted === 'boolean' ? (signal as AbortSignal) : undefined
+    const strike = (): void => this.strikeLimit()
+    const timer =
+      typeof timeout === 'number' && timeout > 0
+        ? setTimeout(strike, timeout > MAX_MS ? 1 : timeout).unref()
+        : undefined
+    if (abortable?.aborted) strike()
+    const stop = onAbort(abortable, strike)
+    if (timer === undefined && stop === noop) return
+    this.#child.once('close', () => {
+      clearTimeout(timer)
+      stop()
+    })
+  }
+
+  strikeLimit(): void {
+    this.#overLimit = true
+    if (this.#exited) this.command?.terminateWith(this.killSignal)
+  }
+
+  /** The name of the signal that limits send. */
+  get killSignal(): string {
+    const { killSignal = 'SIGTERM' } = this.#call
+    const number =
+      typeof killSignal === 'string'
+        ? constants.signals[killSignal.toUpperCase() as NodeJS.Signals]
+        : killSignal
+    return nameOfSignal(number as number) ?? 'SIGTERM'
+  }
+
+  kill(number: number): number {
+    if (this.#fallback) return this.#fallback.kill(number)
+    const { command, pid } = this
+    if (command === undefined || pid === undefined) return errnoOf('ESRCH') as number
+    const signal = nameOfSignal(number)
+    if (signal === undefined && number !== 0) return errnoOf('EINVAL') as number
+    if (signal !== undefined) {
+      this.#sent.add(signal)
+      // The keeper sends it, as only the parent knows that the id is still the child's.
+      if (this.#overLimit && !command.terminating) command.terminateWith(signal)
+      else command.request({ type: 'signal', signal, tree: false })
+    }
+    return isForbidden(pid) ? (errnoOf('EPERM') as number) : 0
+  }
+
+  ref(): void {
+    this.#fallback?.ref()
+    this.command?.ref()
+    if (this.#detached && !this.command?.released) this.command?.request({ type: 'detach', detached: false })
+  }
+
+  unref(): void {
+    this.#fallback?.unref()
+    this.command?.unref()
+    if (this.#detached) this.command?.request({ type: 'detach', detached: true })
+  }
+
+  close(): void {
+    this.#fallback?.close()
+    this.#context.emitDestroy()
+  }
+
+  #receive({ type }: CommandEvent): void {
+    const { command } = this
+    if ((type !== 'exited' && type !== 'lost') || this.#exited || command === undefined) return
+    this.#exited = true
+    const { code, signal } = command.status
+    if (this.#overLimit || this.#sent.has(signal ?? '') || [...this.#sent].some((sent) => ENDING.has(sent)))
+      command.terminate()
+    this.#context.runInAsyncScope(this.onexit, this, code ?? 0, signal ?? '')
+  }
+}
+
+/** Whether the kernel would refuse the host a signal to `pid`. Signal 0 delivers nothing. */
+function isForbidden(pid: number): boolean {
+  try {
+    return !process.kill(pid, 0)
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'EPERM'
+  }
+}

@@ -1,0 +1,115 @@
+// Stands in for the binding behind `spawnSync`, `execSync` and `execFileSync`.
+
+import { performance } from 'node:perf_hooks'
+import { errnoOf } from '../errors.ts'
+import type { CommandEvent } from '../native/types.ts'
+import { nameOfSignal } from '../spec/check.ts'
+import { Child, toErrno } from './child.ts'
+import type { SyncOptions, SyncResult } from './internals.ts'
+
+export function spawnSync(options: SyncOptions, graceMs: number): SyncResult {
+  try {
+    return new SyncRun(options, graceMs).finish()
+  } catch (error) {
+    if (errnoOf(String((error as NodeJS.ErrnoException).code)) === undefined) throw error
+    return failure(toErrno(error))
+  }
+}
+
+function failure(error: number): SyncResult {
+  return { error, status: null, signal: null, output: null, pid: 0 }
+}
+
+class SyncRun {
+  readonly #options: SyncOptions
+  readonly #child: Child
+  readonly #began = performance.now()
+  /** For each descriptor that is captured. */
+  readonly #chunks: (Buffer[] | null)[]
+  /** The descriptors that are still to be read to their end. */
+  readonly #open = new Set<number>()
+  #writes = 0
+  #bytes = 0
+  #exited = false
+  #closed = false
+  /** A limit that was passed, which counts for more than a failed write. */
+  #limitError: number | undefined
+  #pipeError: number | undefined
+
+  constructor(options: SyncOptions, graceMs: number) {
+    this.#options = options
+    this.#chunks = options.stdio.map((entry) => (entry.writable ? [] : null))
+    this.#child = new Child(
+      options,
+      graceMs,
+      () => ({ type: 'duplex' }),
+      (event) => this.#receive(event),
+    )
+  }
+
+  /** Like Node, waits for the exit and for every captured stream. Past a limit, waits for the proof. */
+  finish(): SyncResult {
+    const child = this.#child
+    if (child.errno !== 0) return failure(child.errno)
+    this.#writeInputs()
+    const { timeout } = this.#options
+    while (
+      !this.#closed &&
+      (!this.#exited || this.#open.size + this.#writes > 0) &&
+      this.#limitError === undefined
+    ) {
+      const left = timeout ? this.#began + timeout - performance.now() : undefined
+      if ((left !== undefined && left <= 0) || !child.session.deliverNext(child.id, left))
+        this.#overLimit('ETIMEDOUT')
+    }
+    while (child.terminating && !this.#closed && !child.proof.given && !child.proof.failure)
+      child.session.deliverNext(child.id)
+    // The loop is stopped, and may stay so for many more calls: take what has come meanwhile.
+    while (!this.#closed && child.proof.given && child.session.deliverNext(child.id, 0));
+
+    const error = this.#limitError ?? this.#pipeError
+    const { code, signal } = child.status
+    const output = this.#chunks.map((chunks) => chunks && Buffer.concat(chunks.splice(0)))
+    this.#chunks.length = 0
+    return { ...(error !== undefined && { error }), status: code, signal, output, pid: child.pid }
+  }
+
+  #writeInputs(): void {
+    const child = this.#child
+    for (const [fd, { type, writable, input }] of this.#options.stdio.entries()) {
+      if (writable) this.#open.add(fd)
+      if ((type !== 'pipe' && type !== 'overlapped') || writable) continue
+      if (input?.byteLength) {
+        this.#writes++
+        child.session.native.write(
+          child.id,
+          fd,
+          new Uint8Array(input.buffer, input.byteOffset, input.byteLength),
+        )
+      }
+      child.request({ type: 'endInput', fd })
+    }
+  }
+
+  #receive(event: CommandEvent): void {
+    if (event.type === 'exited' || event.type === 'lost') this.#exited = true
+    else if (event.type === 'closed') this.#closed = true
+    else if (event.type === 'outputEnded') this.#open.delete(event.fd)
+    else if (event.type === 'written') {
+      this.#writes--
+      if (event.failure) this.#pipeError ??= toErrno(event.failure)
+    } else if (event.type === 'output') {
+      this.#child.request({ type: 'credit', fd: event.fd, bytes: event.bytes.length })
+      if (this.#limitError !== undefined) return
+      this.#chunks[event.fd]?.push(event.bytes)
+      this.#bytes += event.bytes.length
+      const { maxBuffer } = this.#options
+      if (maxBuffer && this.#bytes > maxBuffer) this.#overLimit('ENOBUFS')
+    }
+  }
+
+  #overLimit(code: string): void {
+    this.#limitError = errnoOf(code)
+    this.#child.terminateWith(nameOfSignal(this.#options.killSignal ?? -1) ?? 'SIGTERM')
+  }
+}

@@ -1,0 +1,113 @@
+// A command's stdin.
+
+import { Writable } from 'node:stream'
+import { noop } from '../async.ts'
+import { codedError, fromFailure } from '../errors.ts'
+import type { Failure } from '../native/types.ts'
+import type { Command } from './command.ts'
+
+/** Small, so that a request to kill is never far behind on a link. */
+const PIECE_BYTES = 256 << 10
+const WINDOW_BYTES = 1 << 20
+
+type Callback = (error?: Error) => void
+
+interface Piece {
+  bytes: Uint8Array
+  /** Only on the last piece of a write. */
+  callback: Callback | undefined
+}
+
+/** Feeds writes to the engine, a window at a time. */
+export class Input {
+  readonly #command: Command
+  /** The first `#sent` of these are with the engine. */
+  readonly #pieces: Piece[] = []
+  #sent = 0
+  #sentBytes = 0
+  #ending = false
+  #error: Error | undefined
+
+  constructor(command: Command) {
+    this.#command = command
+  }
+
+  write(bytes: Uint8Array, callback: Callback): void {
+    if (this.#error || this.#ending) return process.nextTick(callback, this.#error ?? closedError())
+    let start = 0
+    do {
+      const end = start + PIECE_BYTES
+      this.#pieces.push({
+        bytes: bytes.subarray(start, end),
+        callback: end >= bytes.length ? callback : undefined,
+      })
+      start = end
+    } while (start < bytes.length)
+    this.#send()
+  }
+
+  /** `write`, as a promise that holds the event loop. */
+  put(bytes: Uint8Array): Promise<void> {
+    return this.#command.session.await(
+      new Promise((resolve, reject) => this.write(bytes, (error) => (error ? reject(error) : resolve()))),
+    )
+  }
+
+  /** Closes it, after what has been written. */
+  end(): void {
+    this.#ending = true
+    this.#send()
+  }
+
+  onWritten(failure: Failure | null): void {
+    if (failure) return this.fail(fromFailure(failure))
+    const piece = this.#pieces.shift()
+    if (piece === undefined) return
+    this.#sent--
+    this.#sentBytes -= piece.bytes.length
+    this.#send()
+    piece.callback?.()
+  }
+
+  /** Fails the writes that wait, and all later ones. */
+  fail(error?: Error): void {
+    if (this.#error || (error === undefined && this.#ending && this.#pieces.length === 0)) return
+    this.#error = error ?? closedError()
+    for (const { callback } of this.#pieces.splice(0)) if (callback) process.nextTick(callback, this.#error)
+  }
+
+  toStream(): Writable {
+    const stream = new Writable({
+      writev: (chunks, callback) => {
+        this.write(
+          chunks.length === 1 ? chunks[0]?.chunk : Buffer.concat(chunks.map(({ chunk }) => chunk)),
+          callback,
+        )
+      },
+      final: (callback) => {
+        this.end()
+        callback()
+      },
+      destroy: (error, callback) => {
+        this.end()
+        callback(error)
+      },
+    })
+    // A command that closes its stdin must not end the host. The write's callback gets the error.
+    return stream.on('error', noop)
+  }
+
+  #send(): void {
+    if (this.#error) return
+    const { session, id } = this.#command
+    for (let piece; this.#sentBytes < WINDOW_BYTES && (piece = this.#pieces[this.#sent]); this.#sent++) {
+      this.#sentBytes += piece.bytes.length
+      session.native.write(id, 0, piece.bytes)
+    }
+    if (this.#ending && this.#sent === this.#pieces.length) this.#command.request({ type: 'endInput', fd: 0 })
+  }
+}
+
+function closedError(): Error {
+  return codedError('EPIPE', 'cannot write: the command has exited, or its input is closed')
+}

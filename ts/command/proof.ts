@@ -1,0 +1,51 @@
+// The proof that a tree is gone, and those who wait for it.
+
+import { deferred, onAbort, type Deferred } from '../async.ts'
+import type { Session } from '../session.ts'
+
+export class Proof {
+  given = false
+  /** Why there is no proof, for now or for good. */
+  failure: Error | undefined
+  readonly #session: Session
+  readonly #waiting = new Set<Deferred<boolean>>()
+  #final = false
+
+  constructor(session: Session) {
+    this.#session = session
+  }
+
+  /** True with the proof, and false if `signal` aborts first. */
+  async wait(signal?: AbortSignal): Promise<boolean> {
+    if (this.given) return true
+    if (this.failure) throw this.failure
+    if (signal?.aborted) return false
+    const waiter = deferred<boolean>()
+    const stop = onAbort(signal, () => waiter.resolve(false))
+    this.#waiting.add(waiter)
+    try {
+      return await this.#session.await(waiter.promise)
+    } finally {
+      this.#waiting.delete(waiter)
+      stop()
+    }
+  }
+
+  give(): void {
+    this.given = true
+    this.failure = undefined
+    for (const waiter of this.#waiting) waiter.resolve(true)
+  }
+
+  deny(error: Error, final = false): void {
+    if (this.given) return
+    this.failure = error
+    this.#final = final
+    for (const waiter of this.#waiting) waiter.reject(error)
+  }
+
+  /** Another termination has begun, which may succeed. */
+  retry(): void {
+    if (!this.#final) this.failure = undefined
+  }
+}

@@ -1,0 +1,102 @@
+// A command's collected output.
+
+import type { OutputRead, OutputReader, OutputSummary } from '../../types/seam.js'
+import { deferred, noop, type Deferred } from '../async.ts'
+import type { NativeReader } from '../native/types.ts'
+import * as check from '../spec/check.ts'
+import type { Command } from './command.ts'
+import { Credit } from './output.ts'
+
+/** Sees raw bytes, and their offset in the stream. */
+export type Tap = (bytes: Buffer, offset: number) => void
+
+/** For a command that never reached the engine. */
+const EMPTY: NativeReader = {
+  readFrom: () => ({ text: '', nextOffset: 0, lossy: false }),
+  snapshot: () => ({ text: '', totalBytes: 0, omittedBytes: 0, end: 0 }),
+  pieces: () => [],
+  watch: () => true,
+  settle: noop,
+}
+
+const offset = check.integer(0)
+
+export class Reader implements OutputReader {
+  readonly native: NativeReader
+  readonly #command: Command
+  readonly #fd: number
+  readonly #credit: Credit
+  readonly #taps = new Set<Tap>()
+  #change: Deferred<void> | undefined
+
+  constructor(command: Command, fd: number, native: NativeReader | null | undefined) {
+    this.native = native ?? EMPTY
+    this.#command = command
+    this.#fd = fd
+    this.#credit = new Credit(command, fd)
+  }
+
+  readFrom(byte: number): OutputRead {
+    return this.native.readFrom(offset(byte, 'byte'))
+  }
+
+  snapshot(): OutputSummary & { text: string } {
+    const { end: _, ...snapshot } = this.native.snapshot(undefined, undefined, false)
+    return snapshot
+  }
+
+  async *follow(byte = 0): AsyncGenerator<OutputRead> {
+    for (let next = offset(byte, 'byte'); ;) {
+      // Asked for before the read, so that no change can fall between the two.
+      const ended = this.native.watch()
+      const read = this.native.readFrom(next)
+      next = Math.max(next, read.nextOffset)
+      if (read.text !== '' || read.lossy) yield read
+      else if (!ended) await this.#command.session.await((this.#change ??= deferred()).promise)
+      if (ended) return
+    }
+  }
+
+  /** Has `tap` see the bytes that the engine forwards, as it does under `tee`. */
+  listen(tap: Tap): void {
+    this.#taps.add(tap)
+  }
+
+  /**
+   * Has `tap` see what is in memory since the mark, and then every later byte, however fast they
+   * come. It may see some twice. Returns the way to stop.
+   */
+  tap(tap: Tap): () => void {
+    const from = this.replay(tap)
+    if (this.#taps.add(tap).size === 1) this.#command.request({ type: 'tee', fd: this.#fd, from })
+    return () => {
+      this.#taps.delete(tap)
+      if (this.#taps.size === 0) this.#command.request({ type: 'tee', fd: this.#fd, from: undefined })
+    }
+  }
+
+  /** Has `tap` see what is in memory since the mark, and returns the offset after it. */
+  replay(tap: Tap): number {
+    let end = 0
+    for (const piece of this.native.pieces()) {
+      tap(piece.bytes, piece.offset)
+      end = piece.offset + piece.bytes.length
+    }
+    return end
+  }
+
+  accept(bytes: Buffer, at: number): void {
+    this.#credit.consume(bytes.length)
+    for (const tap of this.#taps) tap(bytes, at)
+  }
+
+  notify(): void {
+    this.#change?.resolve()
+    this.#change = undefined
+  }
+
+  finish(): void {
+    this.native.settle(false)
+    this.notify()
+  }
+}

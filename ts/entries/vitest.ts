@@ -1,0 +1,72 @@
+// `spawnkeep/vitest`: a setup file that fails a test file which leaves a process behind.
+
+import { createRequire } from 'node:module'
+import * as vitest from 'vitest'
+import type { Command } from '../command/command.ts'
+import type * as Core from '../core.ts'
+
+// Vitest evaluates a setup file anew for each test file. Through `require`, the core is shared all the same.
+const { async, observers, register } = createRequire(import.meta.url)('./core.cjs') as typeof Core
+
+/** A process that exits this soon after the last hook was on its way out, and is no leak. */
+const SETTLE_MS = 300
+
+/** How long the check may take: a leak's whole grace, however long the file's own hooks may be. */
+const CHECK_TIMEOUT_MS = 120_000
+
+const OUTSIDE = 'outside any test'
+
+/** This file's commands whose trees may be alive, and who started each. */
+const origins = new Map<Command, string>()
+const runningTests = new Set<string>()
+
+function observe(command: Command): void {
+  origins.set(
+    command,
+    runningTests.size === 0
+      ? OUTSIDE
+      : `by the test ${[...runningTests].map((name) => `"${name}"`).join(' or ')}`,
+  )
+  void command.closed.then(() => origins.delete(command))
+}
+
+/** Ends one tree, and returns a line for each of its processes if that was a leak. */
+async function end(command: Command, origin: string): Promise<string[]> {
+  const suspect = (): boolean => command.referenced && !command.terminating && !command.proof.given
+  if (suspect()) await async.settlesWithin(command.closed, SETTLE_MS)
+  const leaked = suspect() ? await command.processes().catch(() => []) : []
+  const lines = leaked.map(({ pid, argv }) => `  pid ${pid}: ${argv.join(' ')}\n    started ${origin}`)
+  await command[Symbol.asyncDispose]().catch((error: Error & { code?: string }) => {
+    if (error.code === 'SURVIVORS') lines.push(`  ${error.message}\n    started ${origin}`)
+  })
+  return lines
+}
+
+async function check(): Promise<void> {
+  const ends = [...origins]
+    .filter(([{ released, proof }]) => !released && !proof.given)
+    .map(([command, origin]) => end(command, origin))
+  const lines = (await Promise.all(ends)).flat()
+  if (lines.length === 0) return
+  const count = lines.length === 1 ? '1 process' : `${lines.length} processes`
+  const message = `This test file leaked ${count}, which spawnkeep has ended:\n${lines.join('\n')}`
+  if (process.env.SPAWNKEEP_LEAKS === 'warn') return console.warn(message)
+  throw Object.assign(new Error(message), { name: 'ProcessLeakError', stack: '' })
+}
+
+register()
+// Without isolation, the previous file's observer is still there.
+observers.set('vitest', observe)
+
+vitest.beforeEach(({ task, onTestFinished }) => {
+  const names = [task.name]
+  for (let { suite } = task; suite; suite = suite.suite) names.unshift(suite.name)
+  const name = names.join(' > ')
+  runningTests.add(name)
+  onTestFinished(() => void runningTests.delete(name))
+})
+
+// `aroundAll`, from Vitest 4.1 on, encloses the file's hooks in whatever order they run, and also
+// when one throws. Before it, the first `afterAll` to be registered is the last to run.
+if ('aroundAll' in vitest) vitest.aroundAll((runFile) => runFile().finally(check), CHECK_TIMEOUT_MS)
+else (vitest as { afterAll: typeof import('vitest').afterAll }).afterAll(check, CHECK_TIMEOUT_MS)

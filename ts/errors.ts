@@ -1,0 +1,24 @@
+import { constants } from 'node:os'
+import type { CommandError } from '../types/seam.js'
+import type { Failure } from './native/types.ts'
+
+export function codedError(code: string, message: string, options?: ErrorOptions): CommandError {
+  return Object.assign(new Error(message, options), { code })
+}
+
+/** The error for one of the engine's failures, with `errno` and `path` as Node would set them. */
+export function fromFailure({ code, message, path }: Failure): CommandError {
+  const errno = errnoOf(code)
+  return Object.assign(codedError(code, message), errno !== undefined && { errno }, path !== null && { path })
+}
+
+/** The negative number by which libuv knows an errno's name. */
+export function errnoOf(code: string): number | undefined {
+  return Object.hasOwn(constants.errno, code)
+    ? -constants.errno[code as keyof typeof constants.errno]
+    : undefined
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error)
+}

@@ -1,0 +1,100 @@
+// Finds and loads the addon, on first use. Nothing else knows where the binaries are.
+
+import { existsSync, readFileSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import { homedir } from 'node:os'
+import { dirname, isAbsolute, join, resolve } from 'node:path'
+import bundled from '#bundled-addon'
+import { codedError, messageOf } from '../errors.ts'
+import type { Addon } from './types.ts'
+
+let loaded: { addon: Addon; directory: string } | Error | undefined
+
+/** The addon. Throws `UNSUPPORTED`, with the cause, if there is none for this machine. */
+export function addon(): Addon {
+  return load().addon
+}
+
+/** The places where this machine's static executable may be run from. */
+export function keeperPlaces(): { keeper: string | undefined; beside: string; cache: string | undefined } {
+  const keeper = process.env.SPAWNKEEP_KEEPER
+  return {
+    keeper: keeper ? resolve(keeper) : undefined,
+    beside: join(load().directory, `spawnkeep-keeper.${process.platform}-${process.arch}`),
+    cache: cacheDirectory(),
+  }
+}
+
+/** The static executable for a Linux machine of this architecture, if the package has it. */
+export function linuxKeeper(arch: 'x64' | 'arm64'): Buffer | undefined {
+  if (process.platform === 'linux' && process.arch === arch) return addon().embeddedKeeper()
+  const file = find(`spawnkeep-keeper.linux-${arch}`, undefined)
+  return file === undefined ? undefined : readFileSync(file)
+}
+
+function load(): { addon: Addon; directory: string } {
+  if (loaded instanceof Error) throw loaded
+  if (loaded !== undefined) return loaded
+  try {
+    return (loaded = open())
+  } catch (cause) {
+    const error = codedError('UNSUPPORTED', `spawnkeep cannot load its addon: ${messageOf(cause)}`, { cause })
+    // A shortage of descriptors or memory passes, and is not held against the machine.
+    if (!/too many open files|cannot allocate memory/i.test(error.message)) loaded = error
+    throw error
+  }
+}
+
+function open(): { addon: Addon; directory: string } {
+  if (process.platform !== 'linux' && process.platform !== 'darwin') {
+    throw new Error(`there is none for ${process.platform}`)
+  }
+  // A glibc addon can crash a musl host as it loads, so the C library is part of the file's name.
+  const triple = `${process.platform}-${process.arch}${process.platform === 'linux' ? `-${libc()}` : ''}`
+  const name = `spawnkeep.${triple}.node`
+  const file = process.env.SPAWNKEEP_ADDON || find(name, `spawnkeep-${triple}`)
+  if (file === undefined) {
+    const embedded = bundled?.(triple)
+    if (embedded) return { addon: embedded as Addon, directory: dirname(process.execPath) }
+    throw new Error(`${name} is not in the package, in spawnkeep-${triple}, or beside the program`)
+  }
+  const module = { exports: {} }
+  process.dlopen(module, resolve(file))
+  return { addon: module.exports as Addon, directory: dirname(resolve(file)) }
+}
+
+function libc(): 'gnu' | 'musl' {
+  try {
+    return readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu'
+  } catch {
+    const report = process.report.getReport() as { header?: { glibcVersionRuntime?: string } }
+    return report.header?.glibcVersionRuntime === undefined ? 'musl' : 'gnu'
+  }
+}
+
+/** Looks in this package, then beside a bundle, then in the packages that can be resolved from there. */
+function find(name: string, platformPackage: string | undefined): string | undefined {
+  // An ES module bundle has no `__filename`.
+  const here = typeof __filename === 'string' ? __filename : resolve(process.argv[1] ?? 'index.js')
+  const near = [join(here, '../../native', name), join(here, '..', name)].find((file) => existsSync(file))
+  if (near !== undefined) return near
+  const within = (packageName: string | undefined, folder: string): string | undefined => {
+    try {
+      const file = join(createRequire(here).resolve(`${packageName}/package.json`), '..', folder, name)
+      return existsSync(file) ? file : undefined
+    } catch {
+      return undefined
+    }
+  }
+  return (platformPackage && within(platformPackage, '.')) ?? within('spawnkeep', 'native')
+}
+
+function cacheDirectory(): string | undefined {
+  try {
+    const base = process.env.XDG_CACHE_HOME || join(homedir(), '.cache')
+    return isAbsolute(base) ? join(base, 'spawnkeep') : undefined
+  } catch {
+    // This user has no home.
+    return undefined
+  }
+}

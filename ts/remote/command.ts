@@ -1,0 +1,109 @@
+// A link through a local command, the carrier, whose stdin and stdout reach a shell on the far side.
+
+import type { CommandTransportOptions } from '../../types/remote.js'
+import { addon, async, check, CommandHandle, defaultRuntime, messageOf, planSpawn } from '../core.ts'
+import type { Transport } from '../runtime.ts'
+import { bootstrapScript, executableFor } from './bootstrap.ts'
+import { Connection, makeTransport, pause, QUOTE_BYTES, type Aftermath, type Terms } from './connection.ts'
+
+/** How long a carrier whose link has ended gets to exit by itself, and say why. */
+const LAST_WORDS_MS = 300
+
+export const COMMAND_TRANSPORT_KEYS = ['leaseMs', 'env'] as const
+
+export function viaCommand(argv: readonly string[], options: CommandTransportOptions = {}): Transport {
+  check.fields(options, 'options', COMMAND_TRANSPORT_KEYS)
+  return carriedBy(`'${check.texts(argv, 'argv')[0]}'`, argv, options)
+}
+
+export function carriedBy(
+  name: string,
+  argv: readonly string[],
+  { leaseMs, env }: CommandTransportOptions,
+): Transport {
+  const plan = planSpawn({
+    argv,
+    env,
+    inheritEnv: 'all',
+    tag: 'spawnkeep:transport',
+    drainMs: 0,
+    stdio: { stderr: { maxBytes: QUOTE_BYTES } },
+  })
+  return makeTransport(name, leaseMs, (terms) => {
+    const session = defaultRuntime.session()
+    // The engine reads and writes its end of this socket, so the event loop has no part in the link.
+    const [ours, theirs] = addon().socketPair()
+    try {
+      const end = { type: 'host', fd: theirs } as const
+      const spec = { ...plan.spec, stdio: [end, end, ...plan.spec.stdio.slice(2)] }
+      const carrier = new CommandHandle(session, { ...plan, spec })
+      carrier.unref()
+      return new CommandConnection(terms, ours, carrier)
+    } finally {
+      addon().closeDescriptor(ours)
+      addon().closeDescriptor(theirs)
+    }
+  })
+}
+
+class CommandConnection extends Connection {
+  readonly #carrier: CommandHandle
+  #stage: 'knocking' | 'scripted' | 'uploaded' = 'knocking'
+  #spared = false
+
+  constructor(terms: Terms, socket: number, carrier: CommandHandle) {
+    super(terms, socket)
+    this.#carrier = carrier
+  }
+
+  /** A login profile can eat stdin, so only this line is sent, again and again, until a shell runs it. */
+  protected async run(): Promise<void> {
+    for (
+      let ms = 100;
+      this.#stage === 'knocking' && this.state === 'connecting';
+      ms = Math.min(2 * ms, 1000)
+    ) {
+      // With two spaces, so that an echo of the input does not pass for its output.
+      this.session.native.writeRaw(Buffer.from(`\necho; echo ${this.nonce}  ready\n`))
+      await pause(ms)
+    }
+  }
+
+  protected hear(words: string): void {
+    const [word, arch = ''] = words.split(' ')
+    const { nonce, leaseMs } = this
+    const executable = word === 'upload' ? executableFor(arch) : undefined
+    if (word === 'ready' && this.#stage === 'knocking') {
+      this.#stage = 'scripted'
+      this.session.native.writeRaw(
+        Buffer.from(bootstrapScript({ nonce, leaseMs, upload: `upload-${nonce}`, fromStdin: true })),
+      )
+    } else if (executable && this.#stage === 'scripted') {
+      this.#stage = 'uploaded'
+      this.session.native.writeRaw(executable.bytes)
+    }
+  }
+
+  /** If the far side is this machine, a released tree is inside the carrier's, which must then outlive the host. */
+  onRelease(): void {
+    this.#spared = true
+    this.#carrier.request({ type: 'detach', detached: true })
+  }
+
+  protected async cleanUp(): Promise<Aftermath> {
+    const carrier = this.#carrier
+    const exited = await async.settlesWithin(carrier.done, LAST_WORDS_MS)
+    const how = ({ exitCode, signal }: Awaited<typeof carrier.done>): string =>
+      `${carrier.argv[0]} ${signal ? `was killed by ${signal}` : `exited with code ${exitCode}`}`
+    const fate = exited ? await carrier.done.then(how, messageOf) : ''
+    const stderr = carrier.collected.stderr?.readFrom(0).text.trim()
+    if (this.#spared) {
+      carrier.kill('SIGKILL')
+      await carrier.release()
+    } else {
+      carrier.terminate()
+      await async.settlesWithin(carrier.closed, LAST_WORDS_MS)
+    }
+    return { details: [fate, stderr && `stderr: ${stderr}`] }
+  }
+}

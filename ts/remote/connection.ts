@@ -1,0 +1,114 @@
+// What all transports share: a session, the far side's words before it opens, and the way it ends.
+
+import { randomBytes } from 'node:crypto'
+import { addon, async, check, codedError, messageOf, Session } from '../core.ts'
+import type { LinkEvent } from '../native/types.ts'
+import type { Transport } from '../runtime.ts'
+import type { Link } from '../session.ts'
+
+/** How much of what the far side has printed an error quotes. */
+export const QUOTE_BYTES = 2000
+
+export interface Terms {
+  name: string
+  leaseMs: number
+  maxSpillBytes: number
+}
+
+/** What is known of a link's end, beyond the reason. */
+export interface Aftermath {
+  /** What else the error should say. Empty entries are left out. */
+  details: (string | false | undefined)[]
+  /** The far machine is known to be gone, and its trees with it. */
+  proven?: boolean
+}
+
+export function makeTransport(
+  name: string,
+  lease: unknown,
+  connect: (terms: Terms) => Connection,
+): Transport {
+  const leaseMs = check.optional(check.deadline, lease, 'leaseMs') ?? 30_000
+  return { name, leaseMs, connect: (maxSpillBytes) => connect({ name, leaseMs, maxSpillBytes }).start() }
+}
+
+export function token(): string {
+  return randomBytes(12).toString('hex')
+}
+
+export abstract class Connection implements Link {
+  readonly name: string
+  protected readonly leaseMs: number
+  protected readonly nonce = token()
+  protected readonly session: Session
+  protected state: 'connecting' | 'open' | 'ended' = 'connecting'
+  protected readonly opened = async.deferred()
+  /** The end of what the far side has printed outside the protocol. */
+  #noise = ''
+
+  constructor({ name, leaseMs, maxSpillBytes }: Terms, socket: number | undefined) {
+    this.name = name
+    this.leaseMs = leaseMs
+    const options = { nonce: this.nonce, leaseMs, maxSpillBytes, socket }
+    this.session = new Session((onMail) => addon().Session.remote(options, onMail), this)
+  }
+
+  /** Gets the far side serving, and keeps it reachable. An error ends the link. */
+  protected abstract run(): Promise<void>
+
+  /** Hears a line of the bootstrap script's. */
+  protected abstract hear(words: string): void
+
+  /** Lets go of the transport's own resources. `orderly` says that both sides said goodbye. */
+  protected abstract cleanUp(orderly: boolean): Promise<Aftermath>
+
+  start(): Session {
+    this.run().catch((error: unknown) => this.cut(messageOf(error)))
+    return this.session
+  }
+
+  receive(event: LinkEvent): void {
+    if (event.type === 'open') {
+      this.state = 'open'
+      this.#noise = ''
+      this.opened.resolve()
+    } else if (event.type === 'ended') {
+      void this.#end(event.reason)
+    } else if (event.type === 'line') {
+      const words = event.text.startsWith(`${this.nonce} `)
+        ? event.text.slice(this.nonce.length + 1)
+        : undefined
+      if (words === undefined) this.overhear(`${event.text}\n`)
+      else if (words.startsWith('error ')) this.cut(words.slice('error '.length, QUOTE_BYTES))
+      else this.hear(words)
+    }
+  }
+
+  protected overhear(text: string): void {
+    this.#noise = (this.#noise + text).slice(-QUOTE_BYTES)
+  }
+
+  protected cut(reason: string): void {
+    this.session.native.cut(reason)
+  }
+
+  async #end(reason: string | null): Promise<void> {
+    const verb = this.state === 'open' ? 'lost the link to' : 'cannot connect to'
+    const asked = !this.session.usable
+    this.state = 'ended'
+    this.session.usable = false
+    const { details, proven } = await this.cleanUp(reason === null).catch((): Aftermath => ({ details: [] }))
+    const causes = [
+      reason ?? 'the far side has closed it',
+      ...details,
+      this.#noise && `it printed: ${this.#noise.trim()}`,
+    ]
+    const message = `${verb} ${this.name}: ${causes.filter(Boolean).join('; ')}`
+    this.session.end(asked ? undefined : codedError('TRANSPORT_LOST', message), proven)
+  }
+}
+
+/** A pause that does not keep the host alive by itself. */
+export function pause(ms: number): Promise<void> {
+  return new Promise((resolve) => async.setTimeout(resolve, ms).unref())
+}

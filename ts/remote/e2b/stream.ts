@@ -1,0 +1,76 @@
+// One subscription to the far side's output: an SDK command handle, for as long as it lasts.
+
+import type { E2bSandbox } from '../../../types/remote.js'
+import { async } from '../../core.ts'
+
+type Options = Parameters<E2bSandbox['commands']['connect']>[1]
+type SdkHandle = Awaited<ReturnType<E2bSandbox['commands']['connect']>>
+
+/** A handle keeps all that it has seen, and throws at 512 MiB. It is replaced at this size. */
+const FULL_BYTES = 8 << 20
+
+export interface Listeners {
+  /** Called once, before any output. */
+  onSubscribed?(): void
+  onStdout(text: string): void
+  onStderr(text: string): void
+}
+
+export class Stream {
+  /** Resolves when the stream is over: true if that is because the process has exited. */
+  readonly over = async.deferred<boolean>()
+  /** Resolves when it should be replaced, in good order. */
+  readonly spent = async.deferred()
+  heardAt = performance.now()
+  pid = -1
+  #handle: SdkHandle | undefined
+  #bytes = 0
+  #live = true
+
+  static async open(
+    subscribe: (options: Options) => Promise<SdkHandle>,
+    listeners: Listeners,
+  ): Promise<Stream> {
+    const stream = new Stream()
+    let subscribed = false
+    const announce = (): void => {
+      if (!subscribed) listeners.onSubscribed?.()
+      subscribed = true
+    }
+    const pass =
+      (listener: (text: string) => void) =>
+      (text: string): void => {
+        if (!stream.#live) return
+        announce()
+        stream.heardAt = performance.now()
+        if ((stream.#bytes += text.length) >= FULL_BYTES) stream.spent.resolve()
+        listener(text)
+      }
+    // The SDK's default timeout would kill the process after a minute.
+    const handle = await subscribe({
+      timeoutMs: 0,
+      onStdout: pass(listeners.onStdout),
+      onStderr: pass(listeners.onStderr),
+    })
+    announce()
+    stream.#handle = handle
+    stream.pid = handle.pid
+    handle.wait().then(
+      () => stream.over.resolve(true),
+      (error: unknown) => stream.over.resolve(nameOf(error) === 'CommandExitError'),
+    )
+    return stream
+  }
+
+  close(): void {
+    this.#live = false
+    this.over.resolve(false)
+    this.#handle?.disconnect().catch(async.noop)
+    this.#handle = undefined
+  }
+}
+
+/** The SDK's errors are told apart by name, so that it never has to be imported. */
+export function nameOf(error: unknown): string | undefined {
+  return (error as Error | undefined)?.name
+}

@@ -1,0 +1,110 @@
+// A runtime: the commands that end together, and the session that they run in.
+
+import type * as api from '../types/seam.js'
+import { allFinished, noop, unlessAborted } from './async.ts'
+import { CommandHandle } from './command/handle.ts'
+import { codedError } from './errors.ts'
+import type { Answer, Query } from './native/types.ts'
+import { run } from './run.ts'
+import { Session } from './session.ts'
+import * as check from './spec/check.ts'
+import { overrides, type Plan } from './spec/command.ts'
+import { planSpawn } from './spec/stdio.ts'
+import { spawnTerminal } from './terminal.ts'
+
+/** What the functions of `spawnkeep/remote` return. */
+export interface Transport extends api.Transport {
+  connect(maxSpillBytes: number): Session
+}
+
+export class Runtime implements api.Runtime {
+  readonly #connect: () => Session
+  readonly #handles = new Set<CommandHandle>()
+  #session: Session | undefined
+  #disposal: Promise<void> | undefined
+
+  constructor(options: api.RuntimeOptions = {}) {
+    const given = check.fields(options, 'options', ['transport', 'maxSpillBytes'])
+    const maxSpillBytes =
+      check.optional(check.integer(0), given.maxSpillBytes, 'maxSpillBytes') ?? 4 * 2 ** 30
+    const transport = given.transport as Transport | undefined
+    if (transport !== undefined && typeof transport?.connect !== 'function') {
+      throw check.invalid('transport must come from a function of spawnkeep/remote')
+    }
+    this.#connect = () => (transport ? transport.connect(maxSpillBytes) : Session.local(maxSpillBytes))
+  }
+
+  /** The session, which is opened on first use, and again after a link is lost. */
+  session(): Session {
+    if (this.#disposal) throw codedError('DISPOSED', 'the runtime has been disposed')
+    if (!this.#session?.usable) this.#session = this.#connect()
+    return this.#session
+  }
+
+  // These are arrow functions, so that callers can take them off the runtime.
+
+  readonly start = (plan: Plan): CommandHandle => {
+    const handle = new CommandHandle(this.session(), plan)
+    this.#handles.add(handle)
+    void handle.closed.then(() => this.#handles.delete(handle))
+    return handle
+  }
+
+  readonly spawn = (spec: api.SpawnSpec): api.Handle => this.start(planSpawn(spec))
+
+  readonly run = (spec: api.RunSpec): Promise<api.RunResult> => run(this.start, spec)
+
+  readonly spawnTerminal = (spec: api.TerminalSpec): Promise<api.Terminal> => spawnTerminal(this.start, spec)
+
+  readonly resolveExecutable = async (
+    command: string,
+    env: api.Env = {},
+    signal?: AbortSignal,
+  ): Promise<string> => {
+    if (check.word(command, 'command').includes('/') && !command.startsWith('/')) {
+      throw check.invalid(`command '${command}' is a relative path; give an absolute path or a bare name`)
+    }
+    overrides(env, 'env')
+    check.optional(check.abortSignal, signal, 'signal')?.throwIfAborted()
+    const inherit = !Object.hasOwn(env, 'PATH')
+    const isRemote = this.session().link !== undefined
+    const path = inherit && !isRemote ? process.env.PATH : env.PATH
+    const query = { type: 'resolve', command, path, inherit: inherit && isRemote } as const
+    return (await unlessAborted(this.#query(query, 'resolved'), signal)).path
+  }
+
+  readonly capabilities = async (): Promise<api.Capabilities> => {
+    const { containment } = await this.#query({ type: 'capabilities' }, 'capabilities')
+    return { containment, survivesHostKill: true }
+  }
+
+  readonly list = (): CommandHandle[] =>
+    [...this.#handles].filter(({ proof, released }) => !proof.given && !released)
+
+  readonly dispose = (): Promise<void> => (this.#disposal ??= this.#dispose())
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.dispose()
+  }
+
+  async #dispose(): Promise<void> {
+    const end = async (handle: CommandHandle): Promise<void> => {
+      await handle[Symbol.asyncDispose]()
+      await handle.session.await(handle.done).catch(noop)
+    }
+    try {
+      await allFinished([...this.#handles].filter(({ released }) => !released).map(end))
+    } finally {
+      await this.#session?.close()
+    }
+  }
+
+  async #query<Type extends Answer['type']>(query: Query, type: Type): Promise<Answer & { type: Type }> {
+    const answer = await this.session().query(query)
+    if (answer.type !== type) throw codedError('TRANSPORT_LOST', 'the far side answered another question')
+    return answer as Answer & { type: Type }
+  }
+}
+
+/** The runtime behind the package's own functions. It ends with the Node environment. */
+export const defaultRuntime = new Runtime()

@@ -1,0 +1,112 @@
+// Turns the fields that all specs share into the engine's terms.
+
+import { fileURLToPath } from 'node:url'
+import type { Limits } from '../../types/seam.js'
+import type { Program, Spec } from '../native/types.ts'
+import * as check from './check.ts'
+
+export const DEFAULT_GRACE_MS = 2000
+
+export const COMMAND_KEYS = [
+  'argv',
+  'cwd',
+  'env',
+  'inheritEnv',
+  'dropEnv',
+  'graceMs',
+  'timeoutMs',
+  'idleTimeoutMs',
+  'signal',
+  'tag',
+  'user',
+  'nice',
+  'oomScoreAdj',
+  'limits',
+  'cgroup',
+] as const
+
+/** A spec that has been checked, with its defaults filled in. */
+export interface Plan {
+  spec: Spec
+  tag?: string | undefined
+  signal?: AbortSignal | undefined
+  /** Written to stdin, which is then closed. */
+  input?: Uint8Array | undefined
+  /** The whole environment, as NUL-ended entries, in place of the host's. */
+  base?: string | undefined
+}
+
+const LIMIT_KEYS = ['cpuSeconds', 'openFiles', 'fileBytes', 'dataBytes'] as const
+const inheritance = check.oneOf('scrubbed', 'all', 'none')
+const nice = check.integer(-20, 19)
+const oomScore = check.integer(-1000, 1000)
+
+export const leftovers = check.oneOf('keep', 'terminate', 'release')
+
+/** A plan whose `stdio` is still to be filled in. */
+export function planCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number], unknown>>): Plan {
+  const argv = check.texts(given.argv, 'argv')
+  if (!argv[0]) throw check.invalid('argv must start with a program')
+  const inherit = check.optional(inheritance, given.inheritEnv, 'inheritEnv') ?? 'scrubbed'
+  const program: Program = {
+    file: argv[0],
+    argv,
+    cwd: check.optional(path, given.cwd, 'cwd'),
+    env: {
+      inherit: inherit !== 'none',
+      scrub: inherit === 'scrubbed',
+      drop: check.optional(check.texts, given.dropEnv, 'dropEnv') ?? [],
+      overrides: check.optional(overrides, given.env, 'env') ?? [],
+    },
+    graceMs: check.optional(check.delay, given.graceMs, 'graceMs') ?? DEFAULT_GRACE_MS,
+    user: check.optional(user, given.user, 'user'),
+    nice: check.optional(nice, given.nice, 'nice'),
+    oomScoreAdj: check.optional(oomScore, given.oomScoreAdj, 'oomScoreAdj'),
+    limits: check.optional(limits, given.limits, 'limits') ?? {},
+    cgroup: check.optional(absolutePath, given.cgroup, 'cgroup'),
+  }
+  return {
+    spec: {
+      program,
+      stdio: [],
+      timeoutMs: check.optional(check.deadline, given.timeoutMs, 'timeoutMs'),
+      idleTimeoutMs: check.optional(check.deadline, given.idleTimeoutMs, 'idleTimeoutMs'),
+      drainMs: program.graceMs,
+    },
+    tag: check.optional(check.text, given.tag, 'tag'),
+    signal: check.optional(check.abortSignal, given.signal, 'signal'),
+  }
+}
+
+/** `NAME=value` for each name that is set, and a bare `NAME` for each that is removed. */
+export function overrides(value: unknown, name: string): string[] {
+  return Object.entries(check.record(value, name)).map(([key, setting]) => {
+    if (!/^[^=]+$/.test(key) || key.includes('\0'))
+      throw check.invalid(`${name} has an invalid name, ${JSON.stringify(key)}`)
+    return setting === undefined ? key : `${key}=${check.text(setting, `${name}.${key}`)}`
+  })
+}
+
+function path(value: unknown, name: string): string {
+  if (!(value instanceof URL)) return check.word(value, name)
+  if (value.protocol !== 'file:') throw check.invalid(`${name} must be a file: URL, not ${value.protocol}`)
+  return check.word(fileURLToPath(value), name)
+}
+
+function absolutePath(value: unknown, name: string): string {
+  if (!check.text(value, name).startsWith('/')) throw check.invalid(`${name} must be an absolute path`)
+  return value as string
+}
+
+function user(value: unknown, name: string): string {
+  return typeof value === 'number'
+    ? String(check.integer(0, 2 ** 32 - 2)(value, name))
+    : check.word(value, name)
+}
+
+function limits(value: unknown, name: string): Limits {
+  const given = check.fields(value, name, LIMIT_KEYS)
+  const limit = (key: keyof Limits): number | undefined =>
+    check.optional(check.integer(key === 'cpuSeconds' ? 1 : 0), given[key], `${name}.${key}`)
+  return Object.fromEntries(LIMIT_KEYS.map((key) => [key, limit(key)]))
+}

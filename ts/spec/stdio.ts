@@ -1,0 +1,90 @@
+// Turns `spawn`'s spec, and the settings for collecting, into the engine's terms.
+
+import type { Collect, Spill, Stdio } from '../native/types.ts'
+import * as check from './check.ts'
+import { COMMAND_KEYS, leftovers, planCommand, type Plan } from './command.ts'
+
+/** The most that one stream keeps in memory. V8 makes no string much longer. */
+const MAX_KEPT_BYTES = 500 << 20
+
+const SPAWN_KEYS = [...COMMAND_KEYS, 'stdio', 'drainMs', 'leftovers'] as const
+const MODES = [
+  check.oneOf('ignore', 'pipe', 'inherit'),
+  check.oneOf('pipe', 'inherit', 'ignore'),
+  check.oneOf('pipe', 'inherit', 'ignore', 'stdout'),
+] as const
+
+export const keptBytes = check.integer(0, MAX_KEPT_BYTES)
+
+export function planSpawn(spec: unknown): Plan {
+  const given = check.fields(spec, 'spec', SPAWN_KEYS)
+  const plan = planCommand(given)
+  const stdio = given.stdio === undefined ? {} : given.stdio
+  const {
+    stdin = 'ignore',
+    stdout = 'pipe',
+    stderr = 'pipe',
+  } = check.fields(stdio, 'stdio', ['stdin', 'stdout', 'stderr'])
+  if (typeof stdin === 'object')
+    plan.input = input(check.fields(stdin, 'stdio.stdin', ['data']).data, 'stdio.stdin.data')
+  plan.spec.stdio = [
+    plan.input ? { type: 'input' } : named(0, stdin, 'stdio.stdin'),
+    typeof stdout === 'object' ? collect(stdout, 'stdio.stdout') : named(1, stdout, 'stdio.stdout'),
+    typeof stderr === 'object' ? collect(stderr, 'stdio.stderr') : named(2, stderr, 'stdio.stderr'),
+  ]
+  plan.spec.shareGroup = stdin === 'inherit'
+  const watched = plan.spec.stdio.some(({ type }) => type === 'output' || type === 'collect')
+  if (plan.spec.idleTimeoutMs !== undefined && !watched) {
+    throw check.invalid('idleTimeoutMs needs stdout or stderr to be piped or collected')
+  }
+  return planEnd(plan, given, plan.spec.drainMs, 'keep')
+}
+
+/** Adds `drainMs` and `leftovers`, whose defaults differ between the ways to start a command. */
+export function planEnd(
+  plan: Plan,
+  given: { drainMs?: unknown; leftovers?: unknown },
+  drainMs: number,
+  policy: 'keep' | 'terminate',
+): Plan {
+  plan.spec.drainMs = check.optional(check.delay, given.drainMs, 'drainMs') ?? drainMs
+  plan.spec.leftovers = check.optional(leftovers, given.leftovers, 'leftovers') ?? policy
+  return plan
+}
+
+/** A copy, so that the caller may reuse its array at once. */
+export function input(value: unknown, name: string): Uint8Array {
+  return typeof value === 'string' ? Buffer.from(value) : Buffer.from(check.bytes(value, name))
+}
+
+export function collect(value: unknown, name: string): Collect {
+  const given = check.fields(value, name, ['maxBytes', 'headBytes', 'spill'])
+  const maxBytes = keptBytes(given.maxBytes, `${name}.maxBytes`)
+  const headBytes =
+    check.optional(check.integer(0, MAX_KEPT_BYTES - maxBytes), given.headBytes, `${name}.headBytes`) ?? 0
+  return {
+    type: 'collect',
+    maxBytes,
+    headBytes,
+    spill: spill(given.spill, `${name}.spill`, headBytes + maxBytes),
+  }
+}
+
+export function spill(
+  value: unknown,
+  name: string,
+  afterBytes: number,
+  afterLines?: number,
+): Spill | undefined {
+  if (value === undefined) return undefined
+  const given = check.fields(value, name, ['maxBytes', 'dir'])
+  const maxBytes = check.integer(0)(given.maxBytes, `${name}.maxBytes`)
+  return { afterBytes, afterLines, maxBytes, dir: check.optional(check.word, given.dir, `${name}.dir`) }
+}
+
+function named(fd: 0 | 1 | 2, value: unknown, name: string): Stdio {
+  const mode = MODES[fd](value, name)
+  if (mode === 'inherit') return { type: 'host', fd }
+  if (mode === 'pipe') return { type: fd === 0 ? 'input' : 'output' }
+  return { type: mode }
+}

@@ -1,0 +1,40 @@
+// Help with output that a person will not be reading.
+
+import { addon } from './native/load.ts'
+import * as check from './spec/check.ts'
+
+export const nonInteractiveEnv: Readonly<Record<string, string>> = Object.freeze({
+  // Pagers.
+  PAGER: 'cat',
+  GIT_PAGER: 'cat',
+  GH_PAGER: 'cat',
+  MANPAGER: 'cat',
+  SYSTEMD_PAGER: 'cat',
+  AWS_PAGER: '',
+  // Editors: the text is accepted as it stands.
+  EDITOR: 'true',
+  VISUAL: 'true',
+  GIT_EDITOR: 'true',
+  GIT_SEQUENCE_EDITOR: 'true',
+  // Colours and progress bars. FORCE_COLOR=0 overrides a value that the host has.
+  TERM: 'dumb',
+  NO_COLOR: '1',
+  FORCE_COLOR: '0',
+  CLICOLOR: '0',
+  CLICOLOR_FORCE: '0',
+  CARGO_TERM_COLOR: 'never',
+  // Prompts.
+  GIT_TERMINAL_PROMPT: '0',
+  GIT_ASKPASS: '',
+  GCM_INTERACTIVE: 'never',
+  GH_PROMPT_DISABLED: '1',
+  SSH_ASKPASS_REQUIRE: 'never',
+  DEBIAN_FRONTEND: 'noninteractive',
+  PIP_NO_INPUT: '1',
+})
+
+export function plainText(text: string | Uint8Array): string {
+  return addon().plainText(
+    typeof text === 'string' ? text : Buffer.from(check.bytes(text, 'text')).toString(),
+  )
+}
