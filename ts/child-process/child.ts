@@ -60,7 +60,7 @@ function planChild(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEn
     cwd: typeof cwd === 'string' && cwd !== '' ? cwd : undefined,
     env: { inherit: envPairs === undefined },
     graceMs,
-    shellFallback: true,
+    likeExecvp: true,
     uid: options.uid == null ? undefined : options.uid >>> 0,
     gid: options.gid == null ? undefined : options.gid >>> 0,
   }

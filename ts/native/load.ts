@@ -38,10 +38,10 @@ function load(): { addon: Addon; directory: string } {
   try {
     return (loaded = open())
   } catch (cause) {
-    const error = codedError('UNSUPPORTED', `spawnkeep cannot load its addon: ${messageOf(cause)}`, { cause })
-    // A shortage of descriptors or memory passes, and is not held against the machine.
-    if (!/too many open files|cannot allocate memory/i.test(error.message)) loaded = error
-    throw error
+    const message = `spawnkeep cannot load its addon: ${messageOf(cause)}`
+    // A shortage of descriptors passes, and is not held against the machine.
+    if (/too many open files/i.test(message)) throw codedError('EMFILE', message, { cause })
+    throw (loaded = codedError('UNSUPPORTED', message, { cause }))
   }
 }
 
@@ -64,12 +64,8 @@ function open(): { addon: Addon; directory: string } {
 }
 
 function libc(): 'gnu' | 'musl' {
-  try {
-    return readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu'
-  } catch {
-    const report = process.report.getReport() as { header?: { glibcVersionRuntime?: string } }
-    return report.header?.glibcVersionRuntime === undefined ? 'musl' : 'gnu'
-  }
+  // Much quicker than `process.report`, and nothing works without /proc anyway.
+  return readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu'
 }
 
 /** Looks in this package, then beside a bundle, then in the packages that can be resolved from there. */

@@ -87,7 +87,7 @@ export interface Program {
   cwd: string | undefined
   env: { inherit: boolean; scrub?: boolean; drop?: readonly string[]; overrides?: string[] }
   graceMs: number
-  shellFallback?: boolean | undefined
+  likeExecvp?: boolean | undefined
   user?: string | undefined
   uid?: number | undefined
   gid?: number | undefined

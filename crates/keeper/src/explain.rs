@@ -28,11 +28,7 @@ pub fn failure(
     let failure = match stage {
         Stage::Fork => os_failure(errno, format_args!("cannot create a process for '{}'", program.file)),
         Stage::Step(index) => step_failure(program, &plan.steps[index], errno),
-        Stage::Exec => {
-            let mut failure = os_failure(errno, format_args!("cannot execute '{}'", program.file));
-            failure.message.extend(exec_hint(program, plan, errno).map(|hint| format!("; {hint}")));
-            failure.at(&program.file)
-        }
+        Stage::Exec => exec_failure(program, plan, errno),
     };
     if moved {
         let _ = unistd::chdir("/");
@@ -74,20 +70,29 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
     os_failure(errno, what)
 }
 
-fn exec_hint(program: &Program, plan: &Plan<'_>, errno: Errno) -> Option<String> {
+fn exec_failure(program: &Program, plan: &Plan<'_>, errno: Errno) -> Failure {
     let base = Path::new(program.cwd.as_deref().unwrap_or("."));
     let resolve =
         |file: &CString| base.join(OsStr::from_bytes(file.as_bytes())).components().collect::<PathBuf>();
     let existing = plan.candidates.iter().map(resolve).find(|file| file.exists());
-    match (errno, existing) {
+    let not_in_path = existing.is_none() && !program.file.contains('/');
+    let errno = match errno {
+        // These come from a directory of PATH, and say nothing about the program.
+        Errno::EACCES | Errno::ENOTDIR if not_in_path && !program.like_execvp => Errno::ENOENT,
+        errno => errno,
+    };
+    let hint = match (errno, existing) {
         (Errno::E2BIG, _) => Some(too_big(plan)),
         (Errno::ENOEXEC, _) => Some("it is not a program for this machine, and has no #! line".into()),
         (Errno::ENOENT, Some(file)) => Some(missing_interpreter(&file)),
-        (Errno::ENOENT, None) if !program.file.contains('/') => Some("it is in no directory of PATH".into()),
+        (Errno::ENOENT, None) if not_in_path => Some("it is in no directory of PATH".into()),
         (Errno::EACCES, Some(file)) if file.is_dir() => Some(format!("'{}' is a directory", file.display())),
         (Errno::EACCES, Some(file)) => Some(format!("'{}' is not executable for this user", file.display())),
         _ => None,
-    }
+    };
+    let mut failure = os_failure(errno, format_args!("cannot execute '{}'", program.file));
+    failure.message.extend(hint.map(|hint| format!("; {hint}")));
+    failure.at(&program.file)
 }
 
 fn missing_interpreter(file: &Path) -> String {

@@ -1,6 +1,7 @@
 //! The keeper: takes orders, and holds one command at a time.
 
 mod command;
+mod hangup;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};

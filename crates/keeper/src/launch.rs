@@ -88,7 +88,7 @@ pub fn launch(order: &Launch, mut fds: VecDeque<OwnedFd>) -> Result<Launched, Fa
         candidates: &c_strings(candidates(&program.file, path))?,
         argv: &c_strings(program.argv.iter().map(String::as_str))?,
         env: &c_strings(env)?,
-        shell_fallback: program.shell_fallback,
+        shell_fallback: program.like_execvp,
         descriptors,
     };
     let directory = held.first().filter(|_| order.directory);

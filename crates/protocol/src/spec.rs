@@ -45,8 +45,9 @@ pub struct Program {
     pub env: Environment,
     /// From TERM to KILL.
     pub grace_ms: u32,
-    /// Hands a file without `#!` to `/bin/sh`, as `execvp` does.
-    pub shell_fallback: bool,
+    /// Keeps the habits of `execvp`: a file without `#!` goes to `/bin/sh`, and a name that is not
+    /// found gives `EACCES` if some directory of `PATH` could not be searched.
+    pub like_execvp: bool,
     /// An account's name or decimal id.
     pub user: Option<String>,
     /// A bare user id, as Node's `uid` option.

@@ -31,7 +31,7 @@ pub struct Entry {
     pub born: u64,
     /// Whether all its threads have exited.
     pub dead: bool,
-    /// Whether it ignores TERM or handles HUP, as interactive shells do.
+    /// Whether it looks like an interactive shell: it ignores TERM, or does job control and handles HUP.
     pub wants_hangup: bool,
 }
 

@@ -4,15 +4,18 @@ use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
+use nix::sys::signal::Signal;
+use parking_lot::Mutex;
 use spawnkeep_protocol::Failure;
 use spawnkeep_protocol::keeper::{Chore, VERSION, encode};
 use spawnkeep_protocol::session::Containment;
 use spawnkeep_sys::process::Credentials;
+use spawnkeep_sys::{Pid, signal};
 use spawnkeep_tree::os_failure;
 
 use super::{Channel, Executable, Keeper};
@@ -21,6 +24,8 @@ use super::{Channel, Executable, Keeper};
 pub struct Nursery {
     channel: Arc<Channel>,
     credentials: Credentials,
+    /// Taken out before it is reaped, so that its id is never used after that.
+    child: Arc<Mutex<Option<Child>>>,
     exit: Shared<BoxFuture<'static, ()>>,
 }
 
@@ -34,7 +39,7 @@ impl Nursery {
             Channel::pair().map_err(|errno| os_failure(errno, "cannot start the nursery"))?;
         let containment = if containment == Containment::Subreaper { "subreaper" } else { "process-group" };
         // With these options the standard library uses `posix_spawn`, which copies no memory.
-        let mut child = executable.spawn(|path: &Path| {
+        let child = executable.spawn(|path: &Path| {
             let mut command = Command::new(path);
             command
                 .arg0("spawnkeep-keeper")
@@ -43,13 +48,15 @@ impl Nursery {
                 .process_group(0);
             command.stdin(socket.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
         })?;
-        let watched = channel.clone();
+        let child = Arc::new(Mutex::new(Some(child)));
+        let (watched, unreaped) = (channel.clone(), child.clone());
         let reaper = tokio::spawn(async move {
             while !poll_fn(|cx| watched.poll_receive(cx)).await.is_empty() {}
             // Its socket closes as it exits, so this wait is short.
-            let _ = child.kill().and_then(|()| child.wait());
+            let child = unreaped.lock().take();
+            let _ = child.map(|mut child| (child.kill(), child.wait()));
         });
-        Ok(Self { channel, credentials, exit: reaper.map(drop).boxed().shared() })
+        Ok(Self { channel, credentials, child, exit: reaper.map(drop).boxed().shared() })
     }
 
     /// Whether it is alive, and its keepers would give commands these credentials.
@@ -60,8 +67,16 @@ impl Nursery {
     pub fn fork(&self) -> Result<Keeper, Failure> {
         let made = Channel::pair()
             .and_then(|(channel, socket)| self.send(&Chore::Fork, vec![socket]).map(|()| channel));
+        self.resume();
         let channel = made.map_err(|errno| os_failure(errno, "cannot start a keeper"))?;
         Ok(Keeper::new(channel, &self.channel))
+    }
+
+    /// If something has stopped it, nothing else would start it again.
+    fn resume(&self) {
+        if let Some(child) = &*self.child.lock() {
+            let _ = signal::to_child(Pid::from_raw(child.id() as i32), Signal::SIGCONT);
+        }
     }
 
     pub fn has_forked(&self, keeper: &Keeper) -> bool {
@@ -88,5 +103,6 @@ impl Nursery {
 impl Drop for Nursery {
     fn drop(&mut self) {
         self.channel.hang_up();
+        self.resume();
     }
 }

@@ -8,9 +8,10 @@ use nix::sys::signal::Signal;
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::keeper::{Launch, Placement, Report};
 use spawnkeep_protocol::session::{Containment, Exit};
-use spawnkeep_sys::{Entry, Errno, Pid, process, signal, table};
+use spawnkeep_sys::{Entry, Errno, Pid, process, signal};
 use spawnkeep_tree::{Signaller, Tree, own_children, signal_name};
 
+use super::hangup::Hangup;
 use crate::ending::Killing;
 use crate::launch::Launched;
 
@@ -27,7 +28,7 @@ enum Phase {
     /// The host has gone, and TERM is due at this time.
     Lingering(Instant),
     /// TERM has been sent, and KILL is due at this time.
-    Grace(Instant),
+    Grace(Instant, Option<Hangup>),
     Killing(Killing),
 }
 
@@ -84,7 +85,8 @@ impl Command {
     pub fn deadline(&self) -> Option<Instant> {
         let due = match &self.phase {
             Phase::Running => None,
-            Phase::Lingering(due) | Phase::Grace(due) => Some(*due),
+            Phase::Lingering(due) | Phase::Grace(due, None) => Some(*due),
+            Phase::Grace(due, Some(hangup)) => Some(hangup.due.min(*due)),
             Phase::Killing(killing) => killing.deadline(),
         };
         due.into_iter().chain(self.look_after.map(|delay| Instant::now() + delay)).min()
@@ -99,13 +101,14 @@ impl Command {
         }
         match self.phase {
             Phase::Lingering(due) if due <= Instant::now() => self.terminate(Signal::SIGTERM),
-            Phase::Grace(due) if due <= Instant::now() => {
+            Phase::Grace(due, _) if due <= Instant::now() => {
                 reports.push(Report::Escalated);
                 if self.containment == Containment::ProcessGroup {
                     self.signal(Signal::SIGKILL, true);
                 }
                 self.phase = Phase::Killing(Killing::new());
             }
+            Phase::Grace(_, Some(ref mut hangup)) => hangup.advance(),
             _ => {}
         }
         if let Phase::Killing(killing) = &mut self.phase
@@ -161,29 +164,18 @@ impl Command {
     /// Starts the grace, unless a termination is under way.
     pub fn terminate(&mut self, first: Signal) {
         match &self.phase {
-            Phase::Grace(_) => return,
+            Phase::Grace(..) => return,
             Phase::Killing(killing) if !killing.has_given_up() => return,
             _ => {}
         }
         // One snapshot only: a process born during the grace is part of the cleanup.
         let members = self.members();
         self.signaller.send(&members, &[first, Signal::SIGCONT]);
-        if self.placement == Placement::Terminal {
-            self.hang_up(&members);
-        }
+        let in_session = members.into_iter().filter(|member| member.session == self.root);
+        let hangup = (self.placement == Placement::Terminal).then(|| Hangup::new(in_session.collect()));
         self.look_after = self.look_after.and(Some(LOOK_SOONEST));
         let grace = if first == Signal::SIGKILL { Duration::ZERO } else { self.grace };
-        self.phase = Phase::Grace(Instant::now() + grace);
-    }
-
-    /// Interactive shells ignore TERM. Other members are spared HUP, which would kill them in the
-    /// middle of their TERM handlers. Dispositions are read anew, as TERM may have met later ones.
-    fn hang_up(&self, members: &[Entry]) {
-        for member in members.iter().filter(|member| member.session == self.root) {
-            if table::entry(member.pid).is_some_and(|now| now.wants_hangup) {
-                let _ = signal::to_entry(member, Signal::SIGHUP);
-            }
-        }
+        self.phase = Phase::Grace(Instant::now() + grace, hangup);
     }
 
     pub fn signal(&mut self, signal: Signal, tree: bool) {

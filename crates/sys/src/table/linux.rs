@@ -36,6 +36,8 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Entry> {
     let id = |number| field(number)?.parse().ok().map(Pid::from_raw);
     let count = |number| field(number)?.parse::<u64>().ok();
     let bit = |signal: libc::c_int| 1 << (signal - 1);
+    let (ignored, handled) = (count(33)?, count(34)?);
+    let ignores = |signal| ignored & bit(signal) != 0;
     Some(Entry {
         pid,
         parent: id(4)?,
@@ -44,7 +46,7 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Entry> {
         born: count(22)?,
         // A process whose first thread has exited shows Z while its other threads run on.
         dead: matches!(field(3)?, "Z" | "X") && count(20)? <= 1,
-        wants_hangup: count(33)? & bit(libc::SIGTERM) != 0 || count(34)? & bit(libc::SIGHUP) != 0,
+        wants_hangup: ignores(libc::SIGTERM) || (ignores(libc::SIGTTOU) && handled & bit(libc::SIGHUP) != 0),
     })
 }
 

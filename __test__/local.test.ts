@@ -1,0 +1,4 @@
+import { createRuntime } from 'spawnkeep'
+import { conformance } from './conformance/index.ts'
+
+conformance(createRuntime)

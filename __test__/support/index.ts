@@ -1,0 +1,156 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { chmodSync, mkdtempSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { createInterface } from 'node:readline'
+import { fileURLToPath } from 'node:url'
+import { createRuntime } from 'spawnkeep'
+import { expect, onTestFinished, vi } from 'vitest'
+import { hosts } from '../../scripts/hosts.mjs'
+
+export const repository = fileURLToPath(new URL('../..', import.meta.url))
+/** A folder in which `spawnkeep` resolves to a copy of the package. */
+export const stage = process.env.SPAWNKEEP_TEST_ROOT
+export const { nodes, bun, pnpm } = hosts()
+export const everyHost = bun ? [...nodes, { name: 'bun', path: bun }] : nodes
+export const isRoot = () => process.getuid() === 0
+
+export const bash = (script, ...args) => ['bash', '-c', script, 'bash', ...args]
+
+export function scratch() {
+  const dir = mkdtempSync(join(stage, 's-'))
+  chmodSync(dir, 0o777)
+  return dir
+}
+
+export function write(dir, name, text, mode = 0o644) {
+  writeFileSync(join(dir, name), text, { mode })
+  return join(dir, name)
+}
+
+export function stat(pid) {
+  try {
+    const text = readFileSync(`/proc/${pid}/stat`, 'latin1')
+    const [state, ppid, group, session] = text.slice(text.lastIndexOf(')') + 2).split(' ')
+    return {
+      pid,
+      name: text.slice(text.indexOf('(') + 1, text.lastIndexOf(')')),
+      state,
+      ppid: +ppid,
+      group: +group,
+      session: +session,
+    }
+  } catch {
+    return undefined
+  }
+}
+
+export const isAlive = (pid) => !['Z', 'X', undefined].includes(stat(pid)?.state)
+
+export const everyProcess = () =>
+  readdirSync('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .map((pid) => stat(+pid))
+    .filter(Boolean)
+
+export const childrenOf = (pid) => everyProcess().filter(({ ppid }) => ppid === pid)
+
+/** The living processes whose directory is `dir`, from /proc. A tree cannot shed that as it can its environment. */
+export function livingIn(dir) {
+  return everyProcess().filter(({ pid }) => {
+    try {
+      return readdirSync(`/proc/${pid}/task`).some((task) => linkOf(`/proc/${pid}/task/${task}/cwd`) === dir)
+    } catch {
+      return false
+    }
+  })
+}
+
+function linkOf(path) {
+  try {
+    return readlinkSync(path)
+  } catch {
+    return undefined
+  }
+}
+
+/** For states that announce themselves with no event, such as those in /proc. */
+export const eventually = (check, timeout = 15_000) => vi.waitFor(check, { timeout, interval: 5 })
+
+export const sleepersIn = (dir, count) =>
+  eventually(() =>
+    expect(livingIn(dir).filter(({ name }) => name === 'sleep').length).toBeGreaterThanOrEqual(count),
+  )
+
+export const emptied = (dir) => eventually(() => expect(livingIn(dir)).toEqual([]))
+
+/** Ends what a test has left in `dir` on purpose. */
+export function reapAfterTest(dir) {
+  onTestFinished(() => {
+    for (const { pid } of livingIn(dir)) if (isAlive(pid)) process.kill(pid, 'SIGKILL')
+  })
+}
+
+export function ownRuntime(options) {
+  const runtime = createRuntime(options)
+  onTestFinished(() => runtime.dispose().catch(() => {}))
+  return runtime
+}
+
+/** Resolves with the collected text, once it matches. */
+export async function seen(reader, pattern, from = 0) {
+  let text = ''
+  for await (const read of reader.follow(from)) {
+    text += read.text
+    if (typeof pattern === 'string' ? text.includes(pattern) : pattern.test(text)) return text
+  }
+  throw new Error(`the output ended without ${pattern}: ${JSON.stringify(text)}`)
+}
+
+export const failureOf = (promise) =>
+  promise.then(
+    (value) => expect.unreachable(`resolved with ${JSON.stringify(value)}`),
+    (error) => error,
+  )
+
+/** Starts a script as a host of its own, through Node's real child_process. `sk` is the package. */
+export function startHost(
+  script,
+  {
+    path = join(stage, 'node'),
+    flags = [],
+    env = {},
+    args = [],
+    prelude = "import sk from 'spawnkeep'",
+    ...options
+  } = {},
+) {
+  const home = scratch()
+  const file = write(home, 'host.mjs', `${prelude}\n${script}`)
+  const child = spawn(path, [...flags, file, ...args], {
+    cwd: home,
+    env: { ...process.env, ...env },
+    timeout: 60_000,
+    killSignal: 'SIGKILL',
+    ...options,
+  })
+  onTestFinished(() => void child.kill('SIGKILL'))
+  let [stdout, stderr] = ['', '']
+  child.stdout.on('data', (chunk) => (stdout += chunk))
+  child.stderr.on('data', (chunk) => (stderr += chunk))
+  const lines = createInterface(child.stdout)[Symbol.asyncIterator]()
+  const ended = once(child, 'close').then(([code, signal]) => ({ code, signal, stdout, stderr }))
+  return {
+    child,
+    home,
+    ended,
+    line: async () => (await lines.next()).value ?? expect.unreachable((await ended).stderr),
+  }
+}
+
+/** Runs a script to its own end, and parses the JSON that it prints. */
+export async function inHost(script, options) {
+  const { code, signal, stdout, stderr } = await startHost(script, options).ended
+  expect({ code, signal }, stderr).toEqual({ code: 0, signal: null })
+  return JSON.parse(stdout)
+}

@@ -1,0 +1,17 @@
+// Copies the package to where any user can read it, and makes a home for all scratch folders.
+
+import { chmodSync, cpSync, mkdirSync, mkdtempSync, realpathSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+
+export default function stage() {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), 'sk-test-')))
+  chmodSync(root, 0o1777)
+  mkdirSync(join(root, 'node_modules/spawnkeep'), { recursive: true })
+  for (const name of ['package.json', 'index.d.ts', 'types', 'dist', 'native']) {
+    cpSync(name, join(root, 'node_modules/spawnkeep', name), { recursive: true })
+  }
+  cpSync(process.execPath, join(root, 'node'))
+  process.env.SPAWNKEEP_TEST_ROOT = root
+  return () => rmSync(root, { recursive: true, force: true })
+}

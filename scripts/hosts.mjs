@@ -1,0 +1,30 @@
+// The runtimes that the tests and the benchmark run on. Run as a script, this installs them.
+
+import { execFileSync } from 'node:child_process'
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+
+const folder = fileURLToPath(new URL('../__test__/hosts', import.meta.url))
+
+/** @type {(path: string) => string | undefined} */
+const installed = (path) => [join(folder, 'node_modules', path)].find((file) => existsSync(file))
+
+/** Executables by name. They are published for Linux on x64 only; elsewhere, the running Node stands in. */
+export function hosts() {
+  const versions = ['node20', 'node22', 'node24'].flatMap((name) => {
+    const path = installed(`${name}/bin/node`)
+    return path ? [{ name, path }] : []
+  })
+  const nodes = versions.length > 0 ? versions : [{ name: 'node', path: process.execPath }]
+  return { nodes, bun: installed('@oven/bun-linux-x64/bin/bun'), pnpm: installed('pnpm/bin/pnpm.cjs') }
+}
+
+export function installHosts() {
+  execFileSync('npm', ['install', '--ignore-scripts', '--no-bin-links', '--no-audit', '--no-fund'], {
+    cwd: folder,
+    stdio: ['ignore', 2, 2],
+  })
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) installHosts()

@@ -1,0 +1,41 @@
+import { defineConfig } from 'vitest/config'
+
+const shared = {
+  pool: 'forks',
+  testTimeout: 30_000,
+  hookTimeout: 30_000,
+  // The tests run the build as it is shipped, without transforming it.
+  server: { deps: { external: [/\/dist\//] } },
+}
+
+/** What must also hold without privileges. */
+const core = ['local', 'host', 'identity', 'keeper'].map((name) => `__test__/${name}.test.ts`)
+
+export default defineConfig({
+  test: {
+    globalSetup: '__test__/support/stage.ts',
+    maxWorkers: 2,
+    projects: [
+      {
+        test: {
+          ...shared,
+          name: 'main',
+          include: ['__test__/**/*.test.ts'],
+          exclude: ['**/node_modules/**'],
+        },
+      },
+      ...(process.getuid?.() === 0
+        ? [
+            {
+              test: {
+                ...shared,
+                name: 'unprivileged',
+                include: core,
+                setupFiles: '__test__/support/unprivileged.ts',
+              },
+            },
+          ]
+        : []),
+    ],
+  },
+})
