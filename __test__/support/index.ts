@@ -1,12 +1,15 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { chmodSync, mkdtempSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs'
+import { chmodSync, mkdtempSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { fileURLToPath } from 'node:url'
 import { createRuntime } from 'spawnkeep'
 import { expect, onTestFinished, vi } from 'vitest'
 import { hosts } from '../../scripts/hosts.mjs'
+import { isAlive, livingIn } from './proc.mjs'
+
+export * from './proc.mjs'
 
 export const repository = fileURLToPath(new URL('../..', import.meta.url))
 /** A folder in which `spawnkeep` resolves to a copy of the package. */
@@ -26,52 +29,6 @@ export function scratch() {
 export function write(dir, name, text, mode = 0o644) {
   writeFileSync(join(dir, name), text, { mode })
   return join(dir, name)
-}
-
-export function stat(pid) {
-  try {
-    const text = readFileSync(`/proc/${pid}/stat`, 'latin1')
-    const [state, ppid, group, session] = text.slice(text.lastIndexOf(')') + 2).split(' ')
-    return {
-      pid,
-      name: text.slice(text.indexOf('(') + 1, text.lastIndexOf(')')),
-      state,
-      ppid: +ppid,
-      group: +group,
-      session: +session,
-    }
-  } catch {
-    return undefined
-  }
-}
-
-export const isAlive = (pid) => !['Z', 'X', undefined].includes(stat(pid)?.state)
-
-export const everyProcess = () =>
-  readdirSync('/proc')
-    .filter((name) => /^\d+$/.test(name))
-    .map((pid) => stat(+pid))
-    .filter(Boolean)
-
-export const childrenOf = (pid) => everyProcess().filter(({ ppid }) => ppid === pid)
-
-/** The living processes whose directory is `dir`, from /proc. A tree cannot shed that as it can its environment. */
-export function livingIn(dir) {
-  return everyProcess().filter(({ pid }) => {
-    try {
-      return readdirSync(`/proc/${pid}/task`).some((task) => linkOf(`/proc/${pid}/task/${task}/cwd`) === dir)
-    } catch {
-      return false
-    }
-  })
-}
-
-function linkOf(path) {
-  try {
-    return readlinkSync(path)
-  } catch {
-    return undefined
-  }
 }
 
 /** For states that announce themselves with no event, such as those in /proc. */

@@ -3,7 +3,7 @@
 import { AsyncResource } from 'node:async_hooks'
 import type { ChildProcess } from 'node:child_process'
 import { constants } from 'node:os'
-import { clearTimeout, noop, onAbort, setTimeout } from '../async.ts'
+import { clearTimeout, onAbort, setTimeout } from '../async.ts'
 import { errnoOf } from '../errors.ts'
 import { addon } from '../native/load.ts'
 import type { CommandEvent } from '../native/types.ts'
@@ -16,7 +16,8 @@ import { warnUncontained } from './warning.ts'
 export interface Call {
   graceMs: number
   timeout?: unknown
-  signal?: unknown
+  /** Node has checked it by the time that it is used. */
+  signal?: AbortSignal | undefined
   killSignal?: unknown
   /** Whether this is `exec` or `execFile`, which have `maxBuffer`. */
   buffered?: boolean
@@ -65,7 +66,7 @@ export class ContainedHandle implements ProcessHandle {
     if (this.command.errno !== 0) return this.command.errno
     this.pid = this.command.pid
     this.#detached = options.detached === true
-    this.#watchLimits()
+    this.#watchTimeout()
     return 0
   }
 
@@ -89,23 +90,21 @@ export class ContainedHandle implements ProcessHandle {
     }
   }
 
-  /** Runs just ahead of Node's own timer and listener, which then call `kill`. */
-  #watchLimits(): void {
-    const { timeout, signal } = this.#call
-    const abortable =
-      typeof (signal as AbortSignal | undefined)?.aborted === 'boolean' ? (signal as AbortSignal) : undefined
-    const strike = (): void => this.strikeLimit()
-    const timer =
-      typeof timeout === 'number' && timeout > 0
-        ? setTimeout(strike, timeout > MAX_MS ? 1 : timeout).unref()
-        : undefined
-    if (abortable?.aborted) strike()
-    const stop = onAbort(abortable, strike)
-    if (timer === undefined && stop === noop) return
-    this.#child.once('close', () => {
-      clearTimeout(timer)
-      stop()
-    })
+  /** Rings just ahead of Node's own timer, which then calls `kill`. */
+  #watchTimeout(): void {
+    const { timeout } = this.#call
+    if (typeof timeout !== 'number' || timeout <= 0) return
+    const timer = setTimeout(() => this.strikeLimit(), timeout > MAX_MS ? 1 : timeout).unref()
+    this.#child.once('close', () => clearTimeout(timer))
+  }
+
+  /** Node stops listening to the signal at the exit, although leftovers may still hold the streams. */
+  #watchSignalUntilClose(): void {
+    const { signal } = this.#call
+    if (!signal || this.#child.stdio.every((stream) => !stream || stream.destroyed)) return
+    const stop = onAbort(signal, () => this.strikeLimit())
+    this.#child.once('close', stop)
+    if (signal.aborted) this.strikeLimit()
   }
 
   strikeLimit(): void {
@@ -131,6 +130,7 @@ export class ContainedHandle implements ProcessHandle {
     if (signal === undefined && number !== 0) return errnoOf('EINVAL') as number
     if (signal !== undefined) {
       this.#sent.add(signal)
+      this.#overLimit ||= this.#call.signal?.aborted === true
       // The keeper sends it, as only the parent knows that the id is still the child's.
       if (this.#overLimit && !command.terminating) command.terminateWith(signal)
       else command.request({ type: 'signal', signal, tree: false })
@@ -162,6 +162,7 @@ export class ContainedHandle implements ProcessHandle {
     const { code, signal } = command.status
     if (this.#overLimit || this.#sent.has(signal ?? '') || [...this.#sent].some((sent) => ENDING.has(sent)))
       command.terminate()
+    if (this.#call.signal) process.nextTick(() => this.#watchSignalUntilClose())
     this.#context.runInAsyncScope(this.onexit, this, code ?? 0, signal ?? '')
   }
 }

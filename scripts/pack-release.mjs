@@ -1,0 +1,49 @@
+// Packs the tarballs to publish, from the binaries in native/, into a folder.
+//
+//   node scripts/pack-release.mjs <folder> [--partial]
+//
+// Each package in npm/ gets its addon. The main package gets both Linux executables, so that any
+// host can drive either far side, and depends on the others optionally. `--partial` allows
+// platforms to be missing, for trying this out.
+
+import { execFileSync } from 'node:child_process'
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { basename, join, resolve } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { parseArgs } from 'node:util'
+import { TARGETS } from './targets.mjs'
+
+const { values, positionals } = parseArgs({ options: { partial: { type: 'boolean' } }, allowPositionals: true })
+const destination = resolve(positionals[0] ?? 'release')
+process.chdir(fileURLToPath(new URL('..', import.meta.url)))
+mkdirSync(destination, { recursive: true })
+
+/** @type {(path: string) => Record<string, any>} */
+const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'))
+
+/**
+ * @param {object} manifest
+ * @param {[from: string, to: string][]} files
+ */
+function pack(manifest, files) {
+  const folder = mkdtempSync(join(tmpdir(), 'spawnkeep-pack-'))
+  for (const [from, to] of [...files, ['LICENSE', 'LICENSE']]) cpSync(from, join(folder, to), { recursive: true })
+  writeFileSync(join(folder, 'package.json'), `${JSON.stringify(manifest, undefined, 2)}\n`)
+  execFileSync('npm', ['pack', '--silent', '--pack-destination', destination], { cwd: folder, stdio: 'inherit' })
+  rmSync(folder, { recursive: true })
+}
+
+const { scripts: _scripts, devDependencies: _tools, ...main } = readJson('package.json')
+const contents = ['dist', 'index.d.ts', 'types', 'docs', 'README.md']
+main.optionalDependencies = {}
+
+for (const { triple, machine } of Object.values(TARGETS)) {
+  const binaries = [`native/spawnkeep.${triple}.node`, `native/spawnkeep-keeper.${machine}`]
+  if (values.partial && !binaries.every((path) => existsSync(path))) continue
+  const manifest = { ...readJson(`npm/${triple}/package.json`), version: main.version }
+  pack(manifest, binaries.map((path) => [path, basename(path)]))
+  main.optionalDependencies[manifest.name] = main.version
+  if (machine.startsWith('linux')) contents.push(binaries[1])
+}
+pack(main, contents.map((path) => [path, path]))
