@@ -1,0 +1,67 @@
+// How each peer runs a command with its output piped and read.
+
+/**
+ * @typedef {object} Started
+ * @property {Promise<unknown>} done
+ * @property {() => unknown} stop The peer's usual way to end a command.
+ * @typedef {(argv: string[], cwd?: string) => Started} Start
+ */
+
+/** @type {(spawn: Function, detached?: boolean) => Start} */
+const childProcess = (spawn, detached = false) => ([file, ...args], cwd) => {
+  const child = spawn(file, args, { cwd, detached, stdio: ['ignore', 'pipe', 'pipe'] })
+  child.stdout.resume()
+  child.stderr.resume()
+  const stop = () => (detached ? process.kill(-child.pid) : child.kill())
+  return { done: new Promise((resolve) => child.on('close', resolve)), stop }
+}
+
+/** @type {Record<string, () => Promise<Start>>} */
+export const PEERS = {
+  async spawnkeep() {
+    const { spawn } = await import('spawnkeep')
+    return (argv, cwd) => {
+      const handle = spawn({ argv, cwd })
+      handle.stdout.resume()
+      handle.stderr.resume()
+      return { done: handle.done, stop: () => (handle.terminate(), handle.waitForExit()) }
+    }
+  },
+  'spawnkeep drop-in': async () => childProcess((await import('spawnkeep')).spawn),
+  child_process: async () => childProcess((await import('node:child_process')).spawn),
+  'process-group kill': async () => childProcess((await import('node:child_process')).spawn, true),
+  async execa() {
+    const { execa } = await import('execa')
+    return ([file, ...args], cwd) => {
+      const child = execa(file, args, { cwd, stdin: 'ignore', reject: false })
+      return { done: child, stop: () => child.kill() }
+    }
+  },
+  async tinyexec() {
+    const { x } = await import('tinyexec')
+    return ([file, ...args], cwd) => {
+      const child = x(file, args, { nodeOptions: { cwd } })
+      return { done: Promise.resolve(child), stop: () => child.kill() }
+    }
+  },
+  'Bun.spawn': async () => (argv, cwd) => {
+    const child = globalThis.Bun.spawn(argv, { cwd, stdout: 'pipe', stderr: 'pipe' })
+    return { done: Promise.all([child.exited, child.stdout.text(), child.stderr.text()]), stop: () => child.kill() }
+  },
+  async 'spawnkeep terminal'() {
+    const { spawnTerminal } = await import('spawnkeep')
+    return (argv) => {
+      const opening = spawnTerminal({ argv })
+      const done = opening.then((terminal) => (terminal.output.resume(), terminal.done))
+      return { done, stop: async () => (await opening).terminate() }
+    }
+  },
+  async 'node-pty'() {
+    const { spawn } = (await import('@lydell/node-pty')).default
+    return ([file, ...args]) => {
+      const terminal = spawn(file, args, { encoding: null })
+      terminal.onData(() => {})
+      return { done: new Promise((resolve) => terminal.onExit(resolve)), stop: () => terminal.kill() }
+    }
+  },
+}
