@@ -1,6 +1,6 @@
 // Links through a local shell, and what can go wrong with them.
 
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
 import { docker, kubectl, ssh, viaCommand } from 'spawnkeep/remote'
 import { expect, test } from 'vitest'
@@ -52,6 +52,14 @@ test('the executable is uploaded once, under its hash, into a private folder, wh
   const first = inode()
   await echo(over(['bash', '--posix'], { env }))
   expect(inode()).toBe(first)
+})
+
+test('a link outlives the file that was uploaded for it', async () => {
+  const env = { XDG_CACHE_HOME: scratch() }
+  const runtime = over(['sh'], { env })
+  await runtime.capabilities()
+  rmSync(`${env.XDG_CACHE_HOME}/${folder}`, { recursive: true })
+  await echo(runtime)
 })
 
 test('the far side needs only sh and base utilities', async () => {

@@ -45,6 +45,8 @@ export abstract class Connection implements Link {
   protected readonly opened = async.deferred()
   /** The end of what the far side has printed outside the protocol. */
   #noise = ''
+  /** The first reason found here. The engine may have seen the link close before it hears of it. */
+  #cause: string | undefined
 
   constructor({ name, leaseMs, maxSpillBytes }: Terms, socket: number | undefined) {
     this.name = name
@@ -89,20 +91,18 @@ export abstract class Connection implements Link {
   }
 
   protected cut(reason: string): void {
+    this.#cause ??= reason
     this.session.native.cut(reason)
   }
 
   async #end(reason: string | null): Promise<void> {
     const verb = this.state === 'open' ? 'lost the link to' : 'cannot connect to'
     const asked = !this.session.usable
+    const cause = this.#cause ?? reason ?? 'the far side has closed it'
     this.state = 'ended'
     this.session.usable = false
     const { details, proven } = await this.cleanUp(reason === null).catch((): Aftermath => ({ details: [] }))
-    const causes = [
-      reason ?? 'the far side has closed it',
-      ...details,
-      this.#noise && `it printed: ${this.#noise.trim()}`,
-    ]
+    const causes = [cause, ...details, this.#noise && `it printed: ${this.#noise.trim()}`]
     const message = `${verb} ${this.name}: ${causes.filter(Boolean).join('; ')}`
     this.session.end(asked ? undefined : codedError('TRANSPORT_LOST', message), proven)
   }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -106,7 +105,7 @@ impl Server {
             let relay_at = self.update_relays();
             tokio::select! {
                 biased;
-                count = poll_fn(|cx| backlog::poll_read(cx, input, &mut buffer, usize::MAX)) => {
+                count = poll_fn(|cx| backlog::poll_read(cx, input, &mut buffer)) => {
                     if count? == 0 {
                         return Ok(false);
                     }
@@ -146,7 +145,8 @@ impl Server {
         match (message, &self.engine) {
             (Up::Hello { max_spill_bytes, resumable }, None) => {
                 self.outbox.resumable = resumable;
-                let executable = Executable::At(std::env::current_exe()?);
+                // Not by its path, which a racing upload or a cleaner of caches may have unlinked.
+                let executable = Executable::At("/proc/self/exe".into());
                 let config = Config { executable, temp_dir: std::env::temp_dir(), max_spill_bytes };
                 let engine = Engine::new(config, tokio::runtime::Handle::current(), self.news.clone());
                 self.engine = Some(engine.map_err(io::Error::other)?);
@@ -214,9 +214,7 @@ fn localise(mut spec: Spec) -> io::Result<Spec> {
     }
     let env = &mut spec.program.env;
     if env.inherit {
-        env.base = std::env::vars_os()
-            .flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat())
-            .collect();
+        env.base = spawnkeep_sys::process::environment();
     }
     Ok(spec)
 }
