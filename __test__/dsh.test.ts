@@ -36,5 +36,5 @@ test.for(['local', 'remote'])("the harness's bash and terminal consumers work: %
     'XDG_CACHE_HOME',
     'HISTFILE',
   ])
-  if (where === 'local') expect(seen.names.filter(Boolean).sort()).toEqual(seen.expectedNames.sort())
+  if (where === 'local') expect(seen.names.filter(Boolean).toSorted()).toEqual(seen.expectedNames.toSorted())
 })

@@ -154,6 +154,42 @@ test("a command gets the host's directory, umask, environment and priority as th
   expect(result).toBe(`${cwd}\n0027\nyes\n17\n`)
 })
 
+test.for(hosts(everyHost))(
+  'every change to process.env reaches the next command: $name',
+  async ({ path }) => {
+    const script = `
+    import { spawn } from 'node:child_process'
+    import { text } from 'node:stream/consumers'
+    const args = ['-c', 'printf %s "\${V-unset}"']
+    const seen = []
+    const look = async () => seen.push({
+      seam: (await sk.run({ argv: ['sh', ...args] })).stdout,
+      dropIn: await text(sk.spawn('sh', args).stdout),
+      node: await text(spawn('sh', args).stdout),
+    })
+    await look()
+    for (const change of [
+      () => (process.env.V = 'a'),
+      () => (process.env.V = 'b'),
+      () => delete process.env.V,
+      () => (process.env = { ...process.env, V: 'replaced' }),
+      () => (process.env.V = 'é'),
+    ]) change(), await look()
+    console.log(JSON.stringify(seen))`
+    const seen = await inHost(script, { path })
+    expect(seen.map(({ seam }) => seam)).toEqual(['unset', 'a', 'b', 'unset', 'replaced', 'é'])
+    expect(seen.map(({ dropIn }) => dropIn)).toEqual(seen.map(({ node }) => node))
+  },
+)
+
+test("a worker's commands get the worker's environment", async () => {
+  const result = await inHost(`
+    import { isMainThread, Worker } from 'node:worker_threads'
+    if (isMainThread) new Worker(new URL(import.meta.url), { env: { ...process.env, V: 'own' } })
+    else console.log(JSON.stringify([(await sk.run({ argv: ['printenv', 'V'] })).stdout, String(sk.execSync('printenv V'))]))`)
+  expect(result).toEqual(['own\n', 'own\n'])
+})
+
 test('credentials are scrubbed by default, and git still gets its settings', async () => {
   const env = {
     OPENAI_API_KEY: 'x',

@@ -9,7 +9,8 @@ const runtime = createRuntime({ transport: e2b(await sandboxAt(process.argv[2]))
 await runtime.run({ argv: ['true'] })
 let missing = 2 ** 30
 const growth = await growthDuring(async () => {
-  for await (const chunk of runtime.spawn({ argv: ['head', '-c', '1G', '/dev/zero'] }).stdout) missing -= chunk.length
+  for await (const chunk of runtime.spawn({ argv: ['head', '-c', '1G', '/dev/zero'] }).stdout)
+    missing -= chunk.length
 })
 await runtime.dispose()
 console.log(JSON.stringify({ missing, growth }))

@@ -8,12 +8,15 @@ await run({ argv: ['true'] })
 const jobs = createJobs({ maxJobs: 100 })
 let ids = []
 const growth = await growthDuring(async () => {
-  ids = Array.from({ length: 100 }, () => jobs.start('bench', { argv: ['sh', '-c', 'yes >&2 & yes'], timeoutMs: 60_000 }))
+  ids = Array.from({ length: 100 }, () =>
+    jobs.start('bench', { argv: ['sh', '-c', 'yes >&2 & yes'], timeoutMs: 60_000 }),
+  )
   await sleep(8000)
 })
 for (const id of ids) {
   const { stdout, stderr } = await jobs.poll('bench', id)
-  if (![stdout, stderr].every((text) => /\d{7} bytes omitted/.test(text))) throw new Error('a job has not filled its memory')
+  if (![stdout, stderr].every((text) => /\d{7} bytes omitted/.test(text)))
+    throw new Error('a job has not filled its memory')
 }
 await jobs.shutdown()
 console.log(growth)

@@ -17,13 +17,19 @@ const NODE_PEERS = ['spawnkeep', 'spawnkeep drop-in', 'child_process', 'execa', 
 
 /** @type {(names: string[], work: (workers: Workers) => Promise<void>) => Promise<void>} */
 async function withWorkers(names, work) {
-  const argv = (name) => (name === 'posix_spawn' ? [here('../target/posix_spawn')] : [name === 'Bun.spawn' ? bun : process.execPath, here('worker.mjs'), name])
-  const workers = Object.fromEntries(names.filter((name) => argv(name)[0]).map((name) => [name, converse(argv(name))]))
+  const argv = (name) =>
+    name === 'posix_spawn'
+      ? [here('../target/posix_spawn')]
+      : [name === 'Bun.spawn' ? bun : process.execPath, here('worker.mjs'), name]
+  const workers = Object.fromEntries(
+    names.filter((name) => argv(name)[0]).map((name) => [name, converse(argv(name))]),
+  )
   await work(workers).finally(() => Promise.all(Object.values(workers).map((worker) => worker.close())))
 }
 
 /** @type {(workers: Workers, request: string, rounds: number, names?: string[]) => Promise<Record<string, number>>} */
-const compare = (workers, request, rounds, names = Object.keys(workers)) => interleave(rounds, Object.fromEntries(names.map((name) => [name, () => workers[name].ask(request)])))
+const compare = (workers, request, rounds, names = Object.keys(workers)) =>
+  interleave(rounds, Object.fromEntries(names.map((name) => [name, () => workers[name].ask(request)])))
 
 /** @param {Report} report */
 export async function spawning(report) {
@@ -31,10 +37,23 @@ export async function spawning(report) {
   await withWorkers([...NODE_PEERS, 'Bun.spawn', 'posix_spawn'], async (workers) => {
     const small = await compare(workers, 'true 50', 40)
     report.chart('/bin/true, start to done', small)
-    for (const [peer, limit] of [['child_process', 0.5], ['Bun.spawn', 1.25], ['posix_spawn', 1.3]]) report.ratio('`/bin/true`, piped, start to `done`', small, peer, limit)
+    for (const [peer, limit] of [
+      ['child_process', 0.5],
+      ['Bun.spawn', 1.25],
+      ['posix_spawn', 1.3],
+    ])
+      report.ratio('`/bin/true`, piped, start to `done`', small, peer, limit)
     report.ratio('The same, drop-in `spawn`', small, 'child_process', 0.7, 'spawnkeep drop-in')
-    report.ratio('Event loop blocked by `spawn(spec)`', await compare(workers, 'blocked 50', 20, ['spawnkeep', 'child_process']), 'child_process', 0.15)
-    const ending = await interleave(20, { spawnkeep: () => workers.spawnkeep.ask('terminate 20'), 'a child_process spawn': () => workers.child_process.ask('true 20') })
+    report.ratio(
+      'Event loop blocked by `spawn(spec)`',
+      await compare(workers, 'blocked 50', 20, ['spawnkeep', 'child_process']),
+      'child_process',
+      0.15,
+    )
+    const ending = await interleave(20, {
+      spawnkeep: () => workers.spawnkeep.ask('terminate 20'),
+      'a child_process spawn': () => workers.child_process.ask('true 20'),
+    })
     report.ratio('`terminate()` to proof, one `sleep`', ending, 'a child_process spawn', 0.4)
 
     await Promise.all(NODE_PEERS.map((name) => workers[name].ask('ballast 1')))
@@ -50,7 +69,11 @@ export async function output(report) {
   await withWorkers(['spawnkeep', 'child_process'], async ({ spawnkeep, child_process: node }) => {
     await spawnkeep.ask('true 1')
     const [growth] = await spawnkeep.ask('collectedGrowth 1')
-    const times = await interleave(11, { spawnkeep: () => spawnkeep.ask('piped 1'), 'spawnkeep, collected': () => spawnkeep.ask('collected 1'), child_process: () => node.ask('piped 1') })
+    const times = await interleave(11, {
+      spawnkeep: () => spawnkeep.ask('piped 1'),
+      'spawnkeep, collected': () => spawnkeep.ask('collected 1'),
+      child_process: () => node.ask('piped 1'),
+    })
     report.chart('512 MiB of output', times)
     report.ratio('512 MiB from `dd`, piped', times, 'child_process', 0.9)
     report.ratio('The same, collected', times, 'child_process', 0.7, 'spawnkeep, collected')
@@ -67,14 +90,25 @@ export async function startup(report) {
       console.log(performance.now() - began)`
     return Number((await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script])).stdout)
   }
-  report.ratio('Import plus first command, in a fresh process', await interleave(15, { spawnkeep: first('spawnkeep'), execa: first('execa') }), 'execa', 0.5)
+  report.ratio(
+    'Import plus first command, in a fresh process',
+    await interleave(15, { spawnkeep: first('spawnkeep'), execa: first('execa') }),
+    'execa',
+    0.5,
+  )
 }
 
 /** @param {Report} report */
 export async function scale(report) {
   await withWorkers(['spawnkeep'], async ({ spawnkeep }) => {
-    for (const [task, work] of [['many', 'Each of 1,000 commands at once'], ['tree', 'Ending each process of a tree of 1,000']]) {
-      const times = await interleave(7, { spawnkeep: () => spawnkeep.ask(`${task}:1000 1`), 'each of 100': () => spawnkeep.ask(`${task}:100 3`) })
+    for (const [task, work] of [
+      ['many', 'Each of 1,000 commands at once'],
+      ['tree', 'Ending each process of a tree of 1,000'],
+    ]) {
+      const times = await interleave(7, {
+        spawnkeep: () => spawnkeep.ask(`${task}:1000 1`),
+        'each of 100': () => spawnkeep.ask(`${task}:100 3`),
+      })
       report.ratio(work, times, 'each of 100', 1.5)
     }
   })
@@ -86,16 +120,31 @@ export async function footprint(report) {
   const runtime = createRuntime()
   const handles = Array.from({ length: 1000 }, () => runtime.spawn({ argv: ['sleep', '60'] }))
   const keepers = (await Promise.all(handles.map(({ started }) => started))).map((pid) => stat(pid).ppid)
-  const field = (path, name) => Number(new RegExp(`^${name}:\\s+(\\d+)`, 'm').exec(readFileSync(path, 'utf8'))[1])
-  const kib = keepers.reduce((sum, pid) => sum + field(`/proc/${pid}/smaps_rollup`, 'Pss') + field(`/proc/${pid}/status`, 'VmPTE'), 0)
-  report.amount('Memory of each of 1,000 keepers, with page tables', (kib * 1.024) / keepers.length, 'kB', 256)
+  const field = (path, name) =>
+    Number(new RegExp(`^${name}:\\s+(\\d+)`, 'm').exec(readFileSync(path, 'utf8'))[1])
+  const kib = keepers.reduce(
+    (sum, pid) => sum + field(`/proc/${pid}/smaps_rollup`, 'Pss') + field(`/proc/${pid}/status`, 'VmPTE'),
+    0,
+  )
+  report.amount(
+    'Memory of each of 1,000 keepers, with page tables',
+    (kib * 1.024) / keepers.length,
+    'kB',
+    256,
+  )
 
   const nursery = stat(keepers[0]).ppid
   await Promise.all(handles.map((handle) => handle[Symbol.asyncDispose]()))
   await sleep(2000)
   const idle = childrenOf(nursery).map(({ pid }) => pid)
-  const engine = execFileSync('sh', ['-c', 'grep -lx spawnkeep /proc/$PPID/task/*/comm'], { encoding: 'utf8' }).split('/')[4]
-  const wakeUps = () => [engine, nursery, ...idle].reduce((sum, id) => sum + field(`/proc/${id}/status`, 'voluntary_ctxt_switches'), 0)
+  const engine = execFileSync('sh', ['-c', 'grep -lx spawnkeep /proc/$PPID/task/*/comm'], {
+    encoding: 'utf8',
+  }).split('/')[4]
+  const wakeUps = () =>
+    [engine, nursery, ...idle].reduce(
+      (sum, id) => sum + field(`/proc/${id}/status`, 'voluntary_ctxt_switches'),
+      0,
+    )
   const before = wakeUps()
   await sleep(3000)
   report.amount('Keepers left, 2 s after that', idle.length, '', 1)
@@ -106,8 +155,20 @@ export async function footprint(report) {
 /** @param {Report} report */
 export async function terminals(report) {
   await withWorkers(['spawnkeep terminal', 'node-pty'], async (workers) => {
-    report.ratio('A terminal, open to exit', await compare(workers, 'true 25', 12), 'node-pty', 0.6, 'spawnkeep terminal')
-    report.ratio('32 MiB through a terminal', await compare(workers, 'flood 1', 9), 'node-pty', 1, 'spawnkeep terminal')
+    report.ratio(
+      'A terminal, open to exit',
+      await compare(workers, 'true 25', 12),
+      'node-pty',
+      0.6,
+      'spawnkeep terminal',
+    )
+    report.ratio(
+      '32 MiB through a terminal',
+      await compare(workers, 'flood 1', 9),
+      'node-pty',
+      1,
+      'spawnkeep terminal',
+    )
   })
 }
 
@@ -124,9 +185,14 @@ export async function leaks(report) {
     const columns = {}
     for (const [name, worker] of Object.entries(workers)) {
       const folders = TREES.map(() => mkdtempSync(`${report.scratch}/tree-`))
-      columns[name] = await worker.ask(`left:${folders.map((folder, index) => `${index},${folder}`).join(';')} 1`)
+      columns[name] = await worker.ask(
+        `left:${folders.map((folder, index) => `${index},${folder}`).join(';')} 1`,
+      )
       for (const { pid } of folders.flatMap(livingIn)) process.kill(pid, 'SIGKILL')
     }
-    report.leaks(TREES.map(({ script }) => script), columns)
+    report.leaks(
+      TREES.map(({ script }) => script),
+      columns,
+    )
   })
 }

@@ -10,7 +10,19 @@ import { here } from './measure.mjs'
 import { delayed, overSsh, throughE2b } from './remote.mjs'
 import { Report } from './report.mjs'
 
-const PARTS = { spawning, output, startup, scale, footprint, terminals, jobs, delayed, throughE2b, overSsh, leaks }
+const PARTS = {
+  spawning,
+  output,
+  startup,
+  scale,
+  footprint,
+  terminals,
+  jobs,
+  delayed,
+  throughE2b,
+  overSsh,
+  leaks,
+}
 
 const { values, positionals } = parseArgs({ options: { write: { type: 'boolean' } }, allowPositionals: true })
 const unknown = positionals.find((name) => !(name in PARTS))

@@ -33,7 +33,12 @@ export function converse([file, ...args]) {
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]()
   const exit = once(child, 'exit')
   const read = async () => JSON.parse((await lines.next()).value)
-  return { pid: child.pid, read, ask: (line) => (child.stdin.write(`${line}\n`), read()), close: () => (child.stdin.end(), exit) }
+  return {
+    pid: child.pid,
+    read,
+    ask: (line) => (child.stdin.write(`${line}\n`), read()),
+    close: () => (child.stdin.end(), exit),
+  }
 }
 
 /**

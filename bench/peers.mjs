@@ -8,13 +8,15 @@
  */
 
 /** @type {(spawn: Function, detached?: boolean) => Start} */
-const childProcess = (spawn, detached = false) => ([file, ...args], cwd) => {
-  const child = spawn(file, args, { cwd, detached, stdio: ['ignore', 'pipe', 'pipe'] })
-  child.stdout.resume()
-  child.stderr.resume()
-  const stop = () => (detached ? process.kill(-child.pid) : child.kill())
-  return { done: new Promise((resolve) => child.on('close', resolve)), stop }
-}
+const childProcess =
+  (spawn, detached = false) =>
+  ([file, ...args], cwd) => {
+    const child = spawn(file, args, { cwd, detached, stdio: ['ignore', 'pipe', 'pipe'] })
+    child.stdout.resume()
+    child.stderr.resume()
+    const stop = () => (detached ? process.kill(-child.pid) : child.kill())
+    return { done: new Promise((resolve) => child.on('close', resolve)), stop }
+  }
 
 /** @type {Record<string, () => Promise<Start>>} */
 export const PEERS = {
@@ -46,7 +48,10 @@ export const PEERS = {
   },
   'Bun.spawn': async () => (argv, cwd) => {
     const child = globalThis.Bun.spawn(argv, { cwd, stdout: 'pipe', stderr: 'pipe' })
-    return { done: Promise.all([child.exited, child.stdout.text(), child.stderr.text()]), stop: () => child.kill() }
+    return {
+      done: Promise.all([child.exited, child.stdout.text(), child.stderr.text()]),
+      stop: () => child.kill(),
+    }
   },
   async 'spawnkeep terminal'() {
     const { spawnTerminal } = await import('spawnkeep')

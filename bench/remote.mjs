@@ -34,13 +34,23 @@ export async function delayed(report) {
   })
   report.amount('Remote: warm `run` of `echo hi`', times.run / ROUND_TRIP_MS, 'round trips', 1.5)
   report.amount('Remote: `terminate()` to proof', times.terminate / ROUND_TRIP_MS, 'round trips', 1.5)
-  report.amount('Remote: 100 commands at once, beyond their own time', (times.hundred - times.ownTime) / ROUND_TRIP_MS, 'round trips', 3)
+  report.amount(
+    'Remote: 100 commands at once, beyond their own time',
+    (times.hundred - times.ownTime) / ROUND_TRIP_MS,
+    'round trips',
+    3,
+  )
 
   const crossed = () => Number(readFileSync(`${report.scratch}/bytes-${ROUND_TRIP_MS / 2}`, 'utf8'))
   const before = crossed()
   const { output } = await slow.run({ argv: ['head', '-c', '1G', '/dev/zero'] })
   if (output.stdout.totalBytes !== 2 ** 30) throw new Error('the collector miscounted')
-  report.amount('Remote: what crosses the link for 1 GiB, collected', (crossed() - before) / 2 ** 20, 'MiB', 16)
+  report.amount(
+    'Remote: what crosses the link for 1 GiB, collected',
+    (crossed() - before) / 2 ** 20,
+    'MiB',
+    16,
+  )
   await Promise.all([slow.dispose(), quick.dispose()])
 }
 
@@ -63,10 +73,23 @@ export async function overSsh(report) {
   writeFileSync(`${dir}/data`, Buffer.alloc(256 << 20, randomBytes(1 << 20)))
   const runtime = createRuntime({ transport: ssh('127.0.0.1', client) })
   const settings = Object.entries(client.options).map(([key, value]) => `-o${key}=${value}`)
-  const plain = () => spawn('ssh', [...client.args, ...settings, '-p', client.port, '-i', client.identity, '127.0.0.1', 'cat ~/data'])
+  const plain = () =>
+    spawn('ssh', [
+      ...client.args,
+      ...settings,
+      '-p',
+      client.port,
+      '-i',
+      client.identity,
+      '127.0.0.1',
+      'cat ~/data',
+    ])
   // From the first byte, so that plain ssh is not charged for its handshake.
   const rest = async ({ stdout }) => (await once(stdout, 'data'), time(() => once(stdout, 'end')))
-  const times = await interleave(7, { spawnkeep: () => rest(runtime.spawn({ argv: ['cat', `${dir}/data`] })), 'ssh host cat': () => rest(plain()) })
+  const times = await interleave(7, {
+    spawnkeep: () => rest(runtime.spawn({ argv: ['cat', `${dir}/data`] })),
+    'ssh host cat': () => rest(plain()),
+  })
   report.ratio('Remote: 256 MiB piped over loopback ssh', times, 'ssh host cat', 2)
   await runtime.dispose()
   await stop()

@@ -1,10 +1,14 @@
 // Collects the results, and renders them as Markdown tables and an SVG chart.
 
 /** @type {(value: number) => string} */
-const figure = (value) => (value >= 100 || Number.isInteger(value) ? Math.round(value).toLocaleString('en') : value.toPrecision(value < 1 ? 2 : 3))
+const figure = (value) =>
+  value >= 100 || Number.isInteger(value)
+    ? Math.round(value).toLocaleString('en')
+    : value.toPrecision(value < 1 ? 2 : 3)
 
 /** @type {(rows: unknown[][]) => string} */
-const table = ([head, ...rows]) => [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n')
+const table = ([head, ...rows]) =>
+  [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n')
 
 export class Report {
   #rows = []
@@ -20,13 +24,31 @@ export class Report {
   ratio(work, times, peer, limit, ours = 'spawnkeep') {
     if (!(peer in times)) return
     const ratio = times[ours] / times[peer]
-    this.#add([work, `${figure(times[ours])} ms`, `${peer}: ${figure(times[peer])} ms`, `${ratio.toFixed(2)}×`, `≤ ${limit}×`], ratio <= limit)
+    this.#add(
+      [
+        work,
+        `${figure(times[ours])} ms`,
+        `${peer}: ${figure(times[peer])} ms`,
+        `${ratio.toFixed(2)}×`,
+        `≤ ${limit}×`,
+      ],
+      ratio <= limit,
+    )
   }
 
   /** @type {(work: string, times: Record<string, number>, peer: string, least: number, ours?: string) => void} */
   speedup(work, times, peer, least, ours = 'spawnkeep') {
     const speedup = times[peer] / times[ours]
-    this.#add([work, `${figure(times[ours])} ms`, `${peer}: ${figure(times[peer])} ms`, `${speedup.toFixed(0)}× faster`, `≥ ${least}×`], speedup >= least)
+    this.#add(
+      [
+        work,
+        `${figure(times[ours])} ms`,
+        `${peer}: ${figure(times[peer])} ms`,
+        `${speedup.toFixed(0)}× faster`,
+        `≥ ${least}×`,
+      ],
+      speedup >= least,
+    )
   }
 
   /** @type {(work: string, value: number, unit: string, limit: number) => void} */
@@ -36,12 +58,15 @@ export class Report {
 
   /** @type {(title: string, times: Record<string, number>) => void} */
   chart(title, times) {
-    this.#panels.push({ title, bars: Object.entries(times).sort((a, b) => a[1] - b[1]) })
+    this.#panels.push({ title, bars: Object.entries(times).toSorted((a, b) => a[1] - b[1]) })
   }
 
   /** @type {(scripts: string[], columns: Record<string, number[]>) => void} */
   leaks(scripts, columns) {
-    const rows = scripts.map((script, index) => [`\`${script}\``, ...Object.values(columns).map((counts) => counts[index])])
+    const rows = scripts.map((script, index) => [
+      `\`${script}\``,
+      ...Object.values(columns).map((counts) => counts[index]),
+    ])
     this.#leaks = table([['Command', ...Object.keys(columns)], ...rows])
     console.log(this.#leaks)
   }
@@ -54,7 +79,10 @@ export class Report {
 
   /** The generated parts of the page, by the name of their marker. */
   sections() {
-    return { figures: table([['Work', 'spawnkeep', 'Beside', 'Ratio', 'Target', ''], ...this.#rows]), leaks: this.#leaks }
+    return {
+      figures: table([['Work', 'spawnkeep', 'Beside', 'Ratio', 'Target', ''], ...this.#rows]),
+      leaks: this.#leaks,
+    }
   }
 
   svg() {

@@ -11,7 +11,10 @@ let bytes = 0
 /** @type {(work: () => unknown) => unknown} */
 const later = (work) => (Number(delayMs) > 0 ? setTimeout(work, Number(delayMs)) : work())
 
-for (const [from, to] of [[process.stdin, shell.stdin], [shell.stdout, process.stdout]]) {
+for (const [from, to] of [
+  [process.stdin, shell.stdin],
+  [shell.stdout, process.stdout],
+]) {
   to.on('error', () => process.exit())
   from.on('end', () => later(() => to.end()))
   from.on('data', (chunk) => {

@@ -32,10 +32,13 @@ const TASKS = {
     return time(stop)
   },
   /** Per command. */
-  many: async (count) => (await time(() => Promise.all(Array.from({ length: +count }, () => start(['/bin/true']).done)))) / +count,
+  many: async (count) =>
+    (await time(() => Promise.all(Array.from({ length: +count }, () => start(['/bin/true']).done)))) / +count,
   /** Per process. */
   async tree(count) {
-    const handle = (await import('spawnkeep')).spawn({ argv: ['bash', '-c', `for i in $(seq ${count}); do sleep 60 & done; sleep .2; echo; wait`] })
+    const handle = (await import('spawnkeep')).spawn({
+      argv: ['bash', '-c', `for i in $(seq ${count}); do sleep 60 & done; sleep .2; echo; wait`],
+    })
     await handle.stdout[Symbol.asyncIterator]().next()
     return (await time(() => handle[Symbol.asyncDispose]())) / +count
   },
@@ -46,7 +49,9 @@ const TASKS = {
     const [index, cwd] = detail.split(',')
     const { stop } = start(['bash', '-c', TREES[index].script], cwd)
     await sleep(500)
-    await Promise.resolve().then(stop).catch(() => {})
+    await Promise.resolve()
+      .then(stop)
+      .catch(() => {})
     // Long enough for any escalation: execa's is the slowest, at 5 s.
     for (let waited = 0; waited < 6000 && livingIn(cwd).length > 0; waited += 500) await sleep(500)
     return livingIn(cwd).length
@@ -57,7 +62,8 @@ for await (const line of createInterface({ input: process.stdin })) {
   const [task, count] = line.split(' ')
   const [name, details = ''] = task.split(':')
   const samples = []
-  for (let index = 0; index < Number(count); index++) samples.push(...(await Promise.all(details.split(';').map(TASKS[name]))))
+  for (let index = 0; index < Number(count); index++)
+    samples.push(...(await Promise.all(details.split(';').map(TASKS[name]))))
   console.log(JSON.stringify(samples))
 }
 process.exit()

@@ -14,7 +14,10 @@ import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { TARGETS } from './targets.mjs'
 
-const { values, positionals } = parseArgs({ options: { partial: { type: 'boolean' } }, allowPositionals: true })
+const { values, positionals } = parseArgs({
+  options: { partial: { type: 'boolean' } },
+  allowPositionals: true,
+})
 const destination = resolve(positionals[0] ?? 'release')
 process.chdir(fileURLToPath(new URL('..', import.meta.url)))
 mkdirSync(destination, { recursive: true })
@@ -28,9 +31,13 @@ const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'))
  */
 function pack(manifest, files) {
   const folder = mkdtempSync(join(tmpdir(), 'spawnkeep-pack-'))
-  for (const [from, to] of [...files, ['LICENSE', 'LICENSE']]) cpSync(from, join(folder, to), { recursive: true })
+  for (const [from, to] of [...files, ['LICENSE', 'LICENSE']])
+    cpSync(from, join(folder, to), { recursive: true })
   writeFileSync(join(folder, 'package.json'), `${JSON.stringify(manifest, undefined, 2)}\n`)
-  execFileSync('npm', ['pack', '--silent', '--pack-destination', destination], { cwd: folder, stdio: 'inherit' })
+  execFileSync('npm', ['pack', '--silent', '--pack-destination', destination], {
+    cwd: folder,
+    stdio: 'inherit',
+  })
   rmSync(folder, { recursive: true })
 }
 
@@ -42,8 +49,14 @@ for (const { triple, machine } of Object.values(TARGETS)) {
   const binaries = [`native/spawnkeep.${triple}.node`, `native/spawnkeep-keeper.${machine}`]
   if (values.partial && !binaries.every((path) => existsSync(path))) continue
   const manifest = { ...readJson(`npm/${triple}/package.json`), version: main.version }
-  pack(manifest, binaries.map((path) => [path, basename(path)]))
+  pack(
+    manifest,
+    binaries.map((path) => [path, basename(path)]),
+  )
   main.optionalDependencies[manifest.name] = main.version
   if (machine.startsWith('linux')) contents.push(binaries[1])
 }
-pack(main, contents.map((path) => [path, path]))
+pack(
+  main,
+  contents.map((path) => [path, path]),
+)

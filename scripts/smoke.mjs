@@ -5,7 +5,10 @@ import { text } from 'node:stream/consumers'
 import { capabilities, execFileSync, run, spawnTerminal } from 'spawnkeep'
 
 const result = await run({ argv: ['sh', '-c', 'sleep 20 & echo $!'] })
-assert.deepEqual(result.leftovers.map(({ pid }) => pid), [Number(result.stdout)])
+assert.deepEqual(
+  result.leftovers.map(({ pid }) => pid),
+  [Number(result.stdout)],
+)
 const state = (await run({ argv: ['ps', '-o', 'stat=', '-p', result.stdout.trim()] })).stdout
 assert.match(state, /^(Z|$)/)
 

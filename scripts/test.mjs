@@ -23,10 +23,16 @@ function tally({ status }, [passed, failed, skipped]) {
 }
 
 function rust() {
-  const step = spawnSync('cargo', ['test', '--locked', '--workspace', '--no-fail-fast', '--quiet'], { stdio: ['ignore', 'pipe', 'inherit'], encoding: 'utf8' })
+  const step = spawnSync('cargo', ['test', '--locked', '--workspace', '--no-fail-fast', '--quiet'], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+    encoding: 'utf8',
+  })
   process.stdout.write(step.stdout ?? '')
   const results = [...(step.stdout ?? '').matchAll(/(\d+) passed; (\d+) failed; (\d+) ignored/g)]
-  tally(step, [1, 2, 3].map((column) => results.reduce((sum, result) => sum + Number(result[column]), 0)))
+  tally(
+    step,
+    [1, 2, 3].map((column) => results.reduce((sum, result) => sum + Number(result[column]), 0)),
+  )
 }
 
 /**
@@ -37,7 +43,9 @@ function vitest(node, args) {
   const report = join(reports, 'vitest.json')
   rmSync(report, { force: true })
   const options = ['--reporter=dot', '--reporter=json', `--outputFile=${report}`]
-  const step = spawnSync(node, ['node_modules/vitest/vitest.mjs', 'run', ...options, ...args], { stdio: ['ignore', 'inherit', 'inherit'] })
+  const step = spawnSync(node, ['node_modules/vitest/vitest.mjs', 'run', ...options, ...args], {
+    stdio: ['ignore', 'inherit', 'inherit'],
+  })
   const counts = existsSync(report) ? JSON.parse(readFileSync(report, 'utf8')) : {}
   tally(step, [counts.numPassedTests ?? 0, counts.numFailedTests ?? 0, counts.numPendingTests ?? 0])
 }
@@ -53,6 +61,9 @@ for (const { name, path } of hosts().nodes) {
 rmSync(reports, { recursive: true })
 
 if (!hasSshd && !process.env.CI) console.log('sshd is not installed, so the tests over ssh were skipped.')
-if (total.skipped > 0) console.log(`${total.skipped} tests were skipped, as they need something that their run lacks, such as root.`)
+if (total.skipped > 0)
+  console.log(
+    `${total.skipped} tests were skipped, as they need something that their run lacks, such as root.`,
+  )
 console.log(`${total.passed} passed, ${total.failed} failed`)
 process.exitCode = total.failed === 0 ? 0 : 1

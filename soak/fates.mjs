@@ -22,7 +22,12 @@ export const FATES = {
   },
   async spilled({ runtime, cwd, random }) {
     const size = random(400_000)
-    const { output } = await runtime.run({ argv: zeros(size), cwd, maxBytes: 1000, spill: { maxBytes: 300_000 } })
+    const { output } = await runtime.run({
+      argv: zeros(size),
+      cwd,
+      maxBytes: 1000,
+      spill: { maxBytes: 300_000 },
+    })
     assert.equal(output.stdout.totalBytes, size)
   },
   async terminated({ runtime, cwd, random }) {
@@ -34,7 +39,9 @@ export const FATES = {
   },
   async 'timed out'({ runtime, cwd, random }) {
     const spec = { argv: sh("trap '' TERM; sleep 30"), cwd, graceMs: random(5) }
-    assert.ok((await runtime.run({ ...spec, [random(2) ? 'timeoutMs' : 'idleTimeoutMs']: 1 + random(5) })).timedOut)
+    assert.ok(
+      (await runtime.run({ ...spec, [random(2) ? 'timeoutMs' : 'idleTimeoutMs']: 1 + random(5) })).timedOut,
+    )
   },
   async stalled({ runtime, cwd, random }) {
     const handle = runtime.spawn({ argv: zeros(50_000_000), cwd })
@@ -53,7 +60,9 @@ export const FATES = {
     await assert.rejects(runtime.run({ argv: ['/no/such'], cwd, input: 'x' }), { code: 'ENOENT' })
   },
   async 'killed its keeper'({ runtime, cwd }) {
-    await assert.rejects(runtime.run({ argv: sh('sleep 30 & kill -9 $PPID; wait'), cwd }), { code: 'KEEPER_LOST' })
+    await assert.rejects(runtime.run({ argv: sh('sleep 30 & kill -9 $PPID; wait'), cwd }), {
+      code: 'KEEPER_LOST',
+    })
   },
   async 'on a terminal'({ runtime, cwd, random }) {
     const size = random(30_000)

@@ -12,7 +12,9 @@ import { createRuntime, execFile } from 'spawnkeep'
 import { descendants, livingIn } from '../__test__/support/proc.mjs'
 import { FATES, killNursery, terminateWorker } from './fates.mjs'
 
-const { values } = parseArgs({ options: { commands: { type: 'string', default: '100000' }, seed: { type: 'string', default: '1' } } })
+const { values } = parseArgs({
+  options: { commands: { type: 'string', default: '100000' }, seed: { type: 'string', default: '1' } },
+})
 const ROUNDS = 10
 const LANES = 8
 const MAX_SPILL_BYTES = 8 << 20
@@ -37,7 +39,11 @@ function generator(index) {
 async function settle() {
   for (let tries = 0; tries < 100 && descendants().length > 4; tries++) await sleep(50)
   for (let pass = 0; pass < 3; pass++) await sleep(10, globalThis.gc())
-  return { processes: descendants(), descriptors: readdirSync('/proc/self/fd').length, mib: process.memoryUsage.rss() / 2 ** 20 }
+  return {
+    processes: descendants(),
+    descriptors: readdirSync('/proc/self/fd').length,
+    mib: process.memoryUsage.rss() / 2 ** 20,
+  }
 }
 
 const [cwd, spills] = ['cwd', 'spills'].map((name) => mkdtempSync(join(tmpdir(), `spawnkeep-soak-${name}-`)))
@@ -54,7 +60,9 @@ async function lane(until) {
     const random = generator(index)
     const [name, fate] = Object.entries(FATES)[random(Object.keys(FATES).length)]
     const watchdog = setTimeout(() => assert.fail(`command ${index} (${name}) hangs`), 60_000)
-    await fate({ runtime, cwd, random }).catch((cause) => Promise.reject(new Error(`command ${index} (${name}) failed`, { cause })))
+    await fate({ runtime, cwd, random }).catch((cause) =>
+      Promise.reject(new Error(`command ${index} (${name}) failed`, { cause })),
+    )
     clearTimeout(watchdog)
     tally.set(name, (tally.get(name) ?? 0) + 1)
   }
@@ -67,9 +75,15 @@ for (let round = 1; round <= ROUNDS; round++) {
   await execFile('true').done
   const held = await settle()
   history.push(held)
-  console.log(`${next} commands: ${held.processes.length} helper processes, ${held.descriptors} descriptors, ${held.mib.toFixed(0)} MiB`)
+  console.log(
+    `${next} commands: ${held.processes.length} helper processes, ${held.descriptors} descriptors, ${held.mib.toFixed(0)} MiB`,
+  )
   assert.deepEqual([livingIn(cwd), runtime.list()], [[], []], 'a process is left')
-  assert.deepEqual(held.processes.filter(({ state }) => state === 'Z'), [], 'a zombie is left')
+  assert.deepEqual(
+    held.processes.filter(({ state }) => state === 'Z'),
+    [],
+    'a zombie is left',
+  )
   assert.ok(held.processes.length <= 4, 'the pools have not shrunk')
   assert.equal(held.descriptors, history[0].descriptors, 'a descriptor is left')
 }

@@ -1,7 +1,7 @@
 //! The addon: the engine's sessions, collectors and frames, as JavaScript objects.
 //!
-//! It holds no logic of its own beyond getting events onto the event loop. `ts/native.ts` declares
-//! what it exports. Every entry catches panics, so that none reaches the host.
+//! It holds no logic of its own beyond getting events onto the event loop. `ts/native/types.ts`
+//! declares what it exports. Every entry catches panics, so that none reaches the host.
 
 #![allow(missing_docs, reason = "napi generates public items without comments")]
 
@@ -27,6 +27,12 @@ pub fn embedded_keeper() -> Buffer {
     KEEPER.into()
 }
 
+/// The process's environment, for telling whether it has changed.
+#[napi(catch_unwind)]
+pub fn environment() -> String {
+    String::from_utf8_lossy(&spawnkeep_sys::process::environment()).into_owned()
+}
+
 /// What a terminal would show of `text`.
 #[napi(catch_unwind)]
 pub fn plain_text(text: String) -> String {
@@ -45,6 +51,11 @@ pub fn socket_pair(env: &Env) -> Result<Vec<i32>> {
 #[napi(catch_unwind)]
 pub fn close_descriptor(fd: i32) {
     let _ = nix::unistd::close(fd);
+}
+
+/// For a message that the TypeScript side should never have made.
+fn bug(error: serde_json::Error) -> Error {
+    Error::from_reason(format!("spawnkeep cannot read its own message: {error}"))
 }
 
 /// Throws an `Error` with this `code`.

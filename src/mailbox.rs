@@ -6,10 +6,12 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use napi::bindgen_prelude::{Buffer, Function, Object, Unknown};
+use napi::bindgen_prelude::{BufferSlice, Either, Function, Object};
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
-use napi::{Env, JsValue, Result, Status};
+use napi::{Env, Result, Status};
 use parking_lot::{Condvar, Mutex};
+use serde::Serialize;
+use serde_json::json;
 use spawnkeep_engine::Sink;
 use spawnkeep_engine::remote::LinkEvent;
 use spawnkeep_protocol::Id;
@@ -32,25 +34,53 @@ struct State {
     /// Gone once the mailbox is closed.
     bell: Option<Bell>,
     rung: bool,
+    announces_starts: bool,
+}
+
+impl State {
+    fn ring(&mut self) {
+        let can_wait = |letter: &Letter| {
+            !self.announces_starts && matches!(letter, Letter::Command(_, Event::Started { .. }))
+        };
+        if let Some(bell) =
+            self.bell.as_ref().filter(|_| !self.rung && !self.letters.iter().rev().all(can_wait))
+        {
+            self.rung = true;
+            bell.call((), ThreadsafeFunctionCallMode::NonBlocking);
+        }
+    }
 }
 
 impl Mailbox {
     pub fn new(on_mail: &Function<'_, (), ()>) -> Result<Self> {
         let bell = on_mail.build_threadsafe_function().callee_handled::<false>().weak::<true>().build()?;
         Ok(Self {
-            state: Mutex::new(State { letters: VecDeque::new(), bell: Some(bell), rung: false }),
+            state: Mutex::new(State {
+                letters: VecDeque::new(),
+                bell: Some(bell),
+                rung: false,
+                announces_starts: false,
+            }),
             arrival: Condvar::new(),
         })
     }
 
     pub fn post(&self, letters: impl IntoIterator<Item = Letter>) {
-        let state = &mut *self.state.lock();
-        let Some(bell) = &state.bell else { return };
-        state.letters.extend(letters);
-        if !state.letters.is_empty() && !std::mem::replace(&mut state.rung, true) {
-            bell.call((), ThreadsafeFunctionCallMode::NonBlocking);
+        let mut state = self.state.lock();
+        if state.bell.is_some() {
+            state.letters.extend(letters);
+            state.ring();
+            drop(state);
+            self.arrival.notify_all();
         }
-        self.arrival.notify_all();
+    }
+
+    /// Whether a start rings the bell. Most callers never look at one, and it can wait for the
+    /// command's next event.
+    pub fn announce_starts(&self, announce: bool) {
+        let mut state = self.state.lock();
+        state.announces_starts = announce;
+        state.ring();
     }
 
     /// Answers the bell, and says how many letters wait. Later ones ring it again.
@@ -110,39 +140,43 @@ impl Sink for Mailbox {
     }
 }
 
+#[derive(Serialize)]
+struct Addressed<'a> {
+    id: Id,
+    #[serde(flatten)]
+    event: &'a Event,
+}
+
+/// An object with a `type`, and for a command its `id`. Unless it holds bytes it comes as JSON,
+/// which V8 parses faster than Node-API can set its properties.
+pub type JsLetter<'env> = Either<String, Object<'env>>;
+
 impl Letter {
-    /// An object with a `type`, and for a command its `id`.
-    pub fn into_js(self, env: &Env) -> Result<Unknown<'_>> {
-        let typed =
-            |name: &str| Object::new(env).and_then(|mut object| object.set("type", name).map(|()| object));
-        let mut object;
-        match self {
+    pub fn into_js(self, env: &Env) -> Result<JsLetter<'_>> {
+        let with_bytes = |name: &str, bytes: Vec<u8>| -> Result<Object<'_>> {
+            let mut object = Object::new(env)?;
+            object.set("type", name)?;
+            // A copy is cheaper than lending the vector, which only a major collection would free.
+            object.set("bytes", BufferSlice::copy_from(env, bytes)?)?;
+            Ok(object)
+        };
+        let text = match self {
             Self::Command(id, Event::Output { fd, offset, bytes }) => {
-                object = typed("output")?;
+                let mut object = with_bytes("output", bytes)?;
+                object.set("id", id)?;
                 object.set("fd", fd)?;
                 object.set("offset", offset as f64)?;
-                object.set("bytes", Buffer::from(bytes))?;
-                object.set("id", id)?;
+                return Ok(Either::B(object));
             }
+            Self::Link(LinkEvent::Send(bytes)) => return with_bytes("send", bytes).map(Either::B),
             Self::Command(id, event) => {
-                object = env.to_js_value(&event)?.coerce_to_object()?;
-                object.set("id", id)?;
+                serde_json::to_string(&Addressed { id, event: &event }).map_err(crate::bug)?
             }
-            Self::Link(LinkEvent::Open) => object = typed("open")?,
-            Self::Link(LinkEvent::Paused) => object = typed("paused")?,
-            Self::Link(LinkEvent::Line(text)) => {
-                object = typed("line")?;
-                object.set("text", text)?;
-            }
-            Self::Link(LinkEvent::Send(bytes)) => {
-                object = typed("send")?;
-                object.set("bytes", Buffer::from(bytes))?;
-            }
-            Self::Link(LinkEvent::Ended(reason)) => {
-                object = typed("ended")?;
-                object.set("reason", reason)?;
-            }
-        }
-        Ok(object.to_unknown())
+            Self::Link(LinkEvent::Open) => json!({ "type": "open" }).to_string(),
+            Self::Link(LinkEvent::Paused) => json!({ "type": "paused" }).to_string(),
+            Self::Link(LinkEvent::Line(text)) => json!({ "type": "line", "text": text }).to_string(),
+            Self::Link(LinkEvent::Ended(reason)) => json!({ "type": "ended", "reason": reason }).to_string(),
+        };
+        Ok(Either::A(text))
     }
 }

@@ -1,9 +1,9 @@
-//! A session, here or far away, as a JavaScript object.
+//! A session, here or far away, as a JavaScript object. Specs, requests and queries come as JSON.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use napi::bindgen_prelude::{Function, Uint8ArraySlice, Unknown};
+use napi::bindgen_prelude::{Function, Uint8ArraySlice};
 use napi::{CleanupEnvHook, Env, Error, Result};
 use napi_derive::napi;
 use spawnkeep_engine::remote::{Client, LinkConfig, LinkEvent};
@@ -13,9 +13,9 @@ use spawnkeep_protocol::session::Request;
 use spawnkeep_sys::{errno_of, fd};
 use tokio::runtime::Handle;
 
-use crate::mailbox::{Letter, Mailbox};
+use crate::mailbox::{JsLetter, Letter, Mailbox};
 use crate::reader::Reader;
-use crate::{KEEPER, runtime, throw, throw_errno};
+use crate::{KEEPER, bug, runtime, throw, throw_errno};
 
 #[napi(object, object_to_js = false)]
 pub struct LocalOptions {
@@ -110,16 +110,17 @@ impl Session {
     }
 
     /// Starts a command. `base` is the environment's lowest layer, with a NUL after each entry.
+    /// Without it, that is the process's own.
     #[napi(catch_unwind)]
-    pub fn start(&self, env: &Env, id: u32, spec: Unknown<'_>, base: String) -> Result<Vec<Option<Reader>>> {
-        let mut spec: Spec = env.from_js_value(spec)?;
-        spec.program.env.base = base.into_bytes();
+    pub fn start(&self, id: u32, spec: String, base: Option<String>) -> Result<Vec<Option<Reader>>> {
+        let mut spec: Spec = serde_json::from_str(&spec).map_err(bug)?;
+        spec.program.env.base = base.map_or_else(spawnkeep_sys::process::environment, String::into_bytes);
         Ok(self.session().start(id, spec).into_iter().map(|collector| collector.map(Reader::new)).collect())
     }
 
     #[napi(catch_unwind)]
-    pub fn request(&self, env: &Env, id: u32, request: Unknown<'_>) -> Result<()> {
-        self.session().request(id, env.from_js_value(request)?);
+    pub fn request(&self, id: u32, request: String) -> Result<()> {
+        self.session().request(id, serde_json::from_str(&request).map_err(bug)?);
         Ok(())
     }
 
@@ -129,8 +130,8 @@ impl Session {
     }
 
     #[napi(catch_unwind)]
-    pub fn query(&self, env: &Env, id: u32, query: Unknown<'_>) -> Result<()> {
-        self.session().query(id, env.from_js_value(query)?);
+    pub fn query(&self, id: u32, query: String) -> Result<()> {
+        self.session().query(id, serde_json::from_str(&query).map_err(bug)?);
         Ok(())
     }
 
@@ -141,7 +142,7 @@ impl Session {
     }
 
     #[napi(catch_unwind)]
-    pub fn pop<'env>(&self, env: &'env Env) -> Result<Option<Unknown<'env>>> {
+    pub fn pop<'env>(&self, env: &'env Env) -> Result<Option<JsLetter<'env>>> {
         self.parts.mailbox.pop().map(|letter| letter.into_js(env)).transpose()
     }
 
@@ -152,9 +153,14 @@ impl Session {
         env: &'env Env,
         id: u32,
         timeout_ms: Option<f64>,
-    ) -> Result<Option<Unknown<'env>>> {
+    ) -> Result<Option<JsLetter<'env>>> {
         let timeout = timeout_ms.and_then(|ms| Duration::try_from_secs_f64(ms.max(0.0) / 1e3).ok());
         self.parts.mailbox.wait_for(id, timeout).map(|letter| letter.into_js(env)).transpose()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn announce_starts(&self, announce: bool) {
+        self.parts.mailbox.announce_starts(announce);
     }
 
     #[napi(catch_unwind)]

@@ -34,6 +34,10 @@ export class Runtime implements api.Runtime {
     this.#connect = () => (transport ? transport.connect(maxSpillBytes) : Session.local(maxSpillBytes))
   }
 
+  get isOpen(): boolean {
+    return this.#session?.usable === true
+  }
+
   /** The session, which is opened on first use, and again after a link is lost. */
   session(): Session {
     if (this.#disposal) throw codedError('DISPOSED', 'the runtime has been disposed')

@@ -5,7 +5,17 @@ import { resolve } from 'node:path'
 import { deferred } from './async.ts'
 import { codedError, fromFailure } from './errors.ts'
 import { addon, keeperPlaces } from './native/load.ts'
-import type { Answer, CommandEvent, LinkEvent, NativeSession, Query } from './native/types.ts'
+import type {
+  Answer,
+  CommandEvent,
+  LinkEvent,
+  NativeReader,
+  NativeSession,
+  Query,
+  Request,
+  SessionEvent,
+  Spec,
+} from './native/types.ts'
 
 export interface Listener {
   receive(event: CommandEvent): void
@@ -36,6 +46,7 @@ export class Session {
   readonly #listeners = new Map<number, Listener>()
   readonly #ended = deferred()
   #holds = 0
+  #awaitedStarts = 0
   #over = false
 
   constructor(open: (onMail: () => void) => NativeSession, link?: Link) {
@@ -64,6 +75,21 @@ export class Session {
     return lastId
   }
 
+  start(id: number, spec: Spec, base: string | undefined): (NativeReader | null)[] {
+    spec.window = this.window
+    return this.native.start(id, toJson(spec), base)
+  }
+
+  request(id: number, request: Request): void {
+    this.native.request(id, JSON.stringify(request))
+  }
+
+  /** Counts one more, or one fewer, of the commands whose start somebody is waiting to hear of. */
+  awaitStart(change: 1 | -1): void {
+    this.#awaitedStarts += change
+    if (this.#awaitedStarts === (change === 1 ? 1 : 0)) this.native.announceStarts(change === 1)
+  }
+
   /** Closes an id that was never sent to the engine. */
   withdraw(id: number): void {
     this.#dispatch(id, { type: 'closed' })
@@ -89,8 +115,8 @@ export class Session {
 
   /** Blocks until one command's next event, and delivers it. False if `timeoutMs` passes first. */
   deliverNext(id: number, timeoutMs?: number): boolean {
-    const event = this.native.waitFor(id, timeoutMs)
-    if (event !== null) this.#dispatch(id, event)
+    const event = fromJson(this.native.waitFor(id, timeoutMs))
+    if (event !== null) this.#dispatch(id, event as CommandEvent)
     return event !== null
   }
 
@@ -104,7 +130,7 @@ export class Session {
       },
       abandon: reject,
     })
-    this.native.query(id, query)
+    this.native.query(id, toJson(query))
     return this.await(promise)
   }
 
@@ -129,7 +155,7 @@ export class Session {
   /** Delivers the events that wait. */
   deliver(): void {
     for (let count = this.native.answer(); count > 0; count--) {
-      const event = this.native.pop()
+      const event = fromJson(this.native.pop())
       if (event === null) return
       try {
         if ('id' in event) this.#dispatch(event.id, event)
@@ -149,4 +175,17 @@ export class Session {
     if (event.type === 'closed') this.#listeners.delete(id)
     listener?.receive(event)
   }
+}
+
+/** Rust's strings cannot hold half of a surrogate pair. As in Node, it becomes U+FFFD. */
+function toJson(message: Spec | Query): string {
+  const json = JSON.stringify(message)
+  if (!json.includes('\\ud')) return json
+  return JSON.stringify(message, (_, value) =>
+    typeof value === 'string' ? Buffer.from(value).toString() : value,
+  )
+}
+
+function fromJson(event: SessionEvent | string | null): SessionEvent | null {
+  return typeof event === 'string' ? JSON.parse(event) : event
 }

@@ -21,8 +21,12 @@ export interface Subject {
   transport: string | undefined
 }
 
+export function isTraced(name: keyof typeof channels): boolean {
+  return channels[name].hasSubscribers || debug.enabled !== false
+}
+
 export function trace(name: keyof typeof channels, subject: Subject, details?: object): void {
-  if (!channels[name].hasSubscribers && debug.enabled === false) return
+  if (!isTraced(name)) return
   const message = { ...subject, argv: [...subject.argv], ...details }
   channels[name].publish(message)
   debug('%s %j', name, message)

@@ -44,14 +44,38 @@ test("a child's parent is a keeper, and plain child_process is left alone", asyn
   await Promise.all(children.map((child) => (child.kill(), once(child, 'exit'))))
 })
 
+test("a child stays in the host's group, and its keeper does not", async () => {
+  for (let round = 0; round < 3; round++) {
+    spawnSync('true')
+    const child = spawn('sleep', ['20'])
+    const host = stat(process.pid)
+    await eventually(() => expect(stat(stat(child.pid).ppid).session).not.toBe(host.session))
+    expect(stat(child.pid).group).toBe(host.group)
+    child.terminate()
+    await child.waitForExit()
+  }
+})
+
+test.for([0, 200])("a KILL of the host's group %i ms after a spawn leaves nothing", async (ms) => {
+  const cwd = scratch()
+  reapAfterTest(cwd)
+  const host = startHost(
+    `const child = sk.spawn('sh', ['-c', 'setsid sh -c "echo; exec sleep 40" & sleep 40'], { cwd: '${cwd}' })
+    child.stdout.once('data', () => setTimeout(() => process.kill(-process.pid, 'SIGKILL'), ${ms}))`,
+    { detached: true },
+  )
+  expect((await host.ended).signal).toBe('SIGKILL')
+  await emptied(cwd)
+})
+
 test('a child has done, processes, terminate and waitForExit', async () => {
   const cwd = scratch()
   const child = shell(STUBBORN, { cwd, graceMs: 20 })
   await sleepersIn(cwd, 2)
-  expect((await child.processes()).map(({ pid }) => pid).sort()).toEqual(
+  expect((await child.processes()).map(({ pid }) => pid).toSorted()).toEqual(
     livingIn(cwd)
       .map(({ pid }) => pid)
-      .sort(),
+      .toSorted(),
   )
   child.terminate()
   expect([await child.waitForExit(), livingIn(cwd), await child.done]).toEqual([

@@ -1,15 +1,36 @@
 // The package as users get it, in folders outside the checkout.
 
 import { execFileSync } from 'node:child_process'
-import { chmodSync, cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
+import {
+  chmodSync,
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+} from 'node:fs'
 import { tmpdir } from 'node:os'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { bun, everyHost, isRoot, pnpm, repository, stage, write } from '../support/index.ts'
 
 // Not under the stage, where `spawnkeep` would resolve whatever was installed.
 const root = mkdtempSync(`${tmpdir()}/sk-install-`)
-const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)|^INIT_CWD/i.test(name)))
-const sh = (cwd, [file, ...args], more) => execFileSync(file, args, { cwd, encoding: 'utf8', stdio: 'pipe', timeout: 900_000, ...more, env: { ...env, ...more?.env } })
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(
+    ([name]) => !/^npm_(package|lifecycle|config_local)|^INIT_CWD/i.test(name),
+  ),
+)
+const sh = (cwd, [file, ...args], more) =>
+  execFileSync(file, args, {
+    cwd,
+    encoding: 'utf8',
+    stdio: 'pipe',
+    timeout: 900_000,
+    ...more,
+    env: { ...env, ...more?.env },
+  })
 const npmInstall = (cwd, ...args) => sh(cwd, ['npm', 'install', '--no-audit', '--no-fund', ...args])
 const OK = 'ok: subreaper\n'
 let tarball, installed
@@ -30,51 +51,107 @@ function copyOfInstalled() {
 
 beforeAll(() => {
   chmodSync(root, 0o755)
-  const [{ filename }] = JSON.parse(sh(repository, ['npm', 'pack', '--json', '--ignore-scripts', '--pack-destination', root]))
+  const [{ filename }] = JSON.parse(
+    sh(repository, ['npm', 'pack', '--json', '--ignore-scripts', '--pack-destination', root]),
+  )
   tarball = `${root}/${filename}`
   npmInstall((installed = project()), '--ignore-scripts', tarball)
 }, 900_000)
 afterAll(() => rmSync(root, { recursive: true, force: true }))
 
 test.for(everyHost)('the tarball is complete by itself, for import and require: $name', ({ path }) => {
-  expect(readdirSync(`${installed}/node_modules`).filter((name) => !name.startsWith('.'))).toEqual(['spawnkeep'])
+  expect(readdirSync(`${installed}/node_modules`).filter((name) => !name.startsWith('.'))).toEqual([
+    'spawnkeep',
+  ])
   expect(sh(installed, [path, 'smoke.mjs'])).toBe(OK)
-  write(installed, 'main.cjs', "require('spawnkeep/remote'); require('spawnkeep').run({ argv: ['echo', 'hi'] }).then(({ stdout }) => console.log(stdout))")
+  write(
+    installed,
+    'main.cjs',
+    "require('spawnkeep/remote'); require('spawnkeep').run({ argv: ['echo', 'hi'] }).then(({ stdout }) => console.log(stdout))",
+  )
   expect(sh(installed, [path, 'main.cjs'])).toBe('hi\n\n')
 })
 
-test.for([['mts', 'nodenext'], ['cts', 'nodenext'], ['ts', 'preserve']])('the types pass under strict: .%s, %s', ([extension, module]) => {
+test.for([
+  ['mts', 'nodenext'],
+  ['cts', 'nodenext'],
+  ['ts', 'preserve'],
+])('the types pass under strict: .%s, %s', ([extension, module]) => {
   const { dir } = copyOfInstalled()
   symlinkSync(`${repository}node_modules/@types`, `${dir}/node_modules/@types`)
   cpSync(`${repository}__test__/fixtures/consumer.ts`, `${dir}/main.${extension}`)
-  const compilerOptions = { strict: true, exactOptionalPropertyTypes: true, noEmit: true, target: 'es2022', module, types: [] }
+  const compilerOptions = {
+    strict: true,
+    exactOptionalPropertyTypes: true,
+    noEmit: true,
+    target: 'es2022',
+    module,
+    types: [],
+  }
   write(dir, 'tsconfig.json', JSON.stringify({ compilerOptions }))
   expect(sh(dir, ['sh', '-c', '"$0" || :', `${repository}node_modules/.bin/tsc`])).toBe('')
 })
 
-test.skipIf(!pnpm)('the published layout works under pnpm, with the addon in its own package', { timeout: 120_000 }, () => {
-  const dir = project()
-  sh(dir, [process.execPath, `${repository}scripts/pack-release.mjs`, dir, '--partial'])
-  const tarballs = Object.fromEntries(readdirSync(dir).filter((name) => name.endsWith('.tgz')).map((name) => [name.replace(/-[\d.]+tgz$/, ''), `file:./${name}`]))
-  write(dir, 'package.json', JSON.stringify({ dependencies: { spawnkeep: tarballs.spawnkeep }, pnpm: { overrides: tarballs } }))
-  sh(dir, [process.execPath, pnpm, 'install', '--offline', '--ignore-scripts', '--store-dir', `${root}/store`, '--config.auto-install-peers=false'])
-  expect(readdirSync(`${dir}/node_modules/spawnkeep/native`)).toSatisfy((names) => names.includes('spawnkeep-keeper.linux-x64') && !names.join().includes('.node'))
-  expect(sh(dir, [process.execPath, 'smoke.mjs'])).toBe(OK)
-})
+test.skipIf(!pnpm)(
+  'the published layout works under pnpm, with the addon in its own package',
+  { timeout: 120_000 },
+  () => {
+    const dir = project()
+    sh(dir, [process.execPath, `${repository}scripts/pack-release.mjs`, dir, '--partial'])
+    const tarballs = Object.fromEntries(
+      readdirSync(dir)
+        .filter((name) => name.endsWith('.tgz'))
+        .map((name) => [name.replace(/-[\d.]+tgz$/, ''), `file:./${name}`]),
+    )
+    write(
+      dir,
+      'package.json',
+      JSON.stringify({ dependencies: { spawnkeep: tarballs.spawnkeep }, pnpm: { overrides: tarballs } }),
+    )
+    sh(dir, [
+      process.execPath,
+      pnpm,
+      'install',
+      '--offline',
+      '--ignore-scripts',
+      '--store-dir',
+      `${root}/store`,
+      '--config.auto-install-peers=false',
+    ])
+    expect(readdirSync(`${dir}/node_modules/spawnkeep/native`)).toSatisfy(
+      (names) => names.includes('spawnkeep-keeper.linux-x64') && !names.join().includes('.node'),
+    )
+    expect(sh(dir, [process.execPath, 'smoke.mjs'])).toBe(OK)
+  },
+)
 
-test.for(['esm', 'cjs'])('an esbuild bundle (%s) finds the addon in node_modules, or beside itself', (format) => {
-  const { dir, native } = copyOfInstalled()
-  const name = `bundle.${format === 'esm' ? 'mjs' : 'cjs'}`
-  write(dir, 'main.mjs', "import { run } from 'spawnkeep'; import 'spawnkeep/remote'; run({ argv: ['echo', 'hi'] }).then(({ stdout }) => console.log(stdout), ({ code }) => console.log(code))")
-  sh(dir, [`${repository}node_modules/.bin/esbuild`, 'main.mjs', '--bundle', '--platform=node', `--format=${format}`, `--outfile=out/${name}`])
-  expect(sh(dir, [process.execPath, `out/${name}`])).toBe('hi\n\n')
+test.for(['esm', 'cjs'])(
+  'an esbuild bundle (%s) finds the addon in node_modules, or beside itself',
+  (format) => {
+    const { dir, native } = copyOfInstalled()
+    const name = `bundle.${format === 'esm' ? 'mjs' : 'cjs'}`
+    write(
+      dir,
+      'main.mjs',
+      "import { run } from 'spawnkeep'; import 'spawnkeep/remote'; run({ argv: ['echo', 'hi'] }).then(({ stdout }) => console.log(stdout), ({ code }) => console.log(code))",
+    )
+    sh(dir, [
+      `${repository}node_modules/.bin/esbuild`,
+      'main.mjs',
+      '--bundle',
+      '--platform=node',
+      `--format=${format}`,
+      `--outfile=out/${name}`,
+    ])
+    expect(sh(dir, [process.execPath, `out/${name}`])).toBe('hi\n\n')
 
-  const alone = project()
-  cpSync(`${dir}/out/${name}`, `${alone}/${name}`)
-  expect(sh(alone, [process.execPath, name])).toBe('UNSUPPORTED\n')
-  cpSync(`${native}/spawnkeep.linux-x64-gnu.node`, `${alone}/spawnkeep.linux-x64-gnu.node`)
-  expect(sh(alone, [process.execPath, name], { env: { XDG_CACHE_HOME: alone } })).toBe('hi\n\n')
-})
+    const alone = project()
+    cpSync(`${dir}/out/${name}`, `${alone}/${name}`)
+    expect(sh(alone, [process.execPath, name])).toBe('UNSUPPORTED\n')
+    cpSync(`${native}/spawnkeep.linux-x64-gnu.node`, `${alone}/spawnkeep.linux-x64-gnu.node`)
+    expect(sh(alone, [process.execPath, name], { env: { XDG_CACHE_HOME: alone } })).toBe('hi\n\n')
+  },
+)
 
 test.skipIf(!bun)('bun build --compile makes one file that needs nothing else', { timeout: 120_000 }, () => {
   const [{ dir }, alone] = [copyOfInstalled(), project()]
@@ -91,7 +168,11 @@ test('with the execute bit lost, a private copy is made, and mended if it is dam
   const [copy] = readdirSync(`${dir}/cache/spawnkeep`)
   write(`${dir}/cache/spawnkeep`, copy, '#!/bin/sh')
   expect(smoke()).toBe(OK)
-  expect(readFileSync(`${dir}/cache/spawnkeep/${copy}`).equals(readFileSync(`${native}/spawnkeep-keeper.linux-x64`))).toBe(true)
+  expect(
+    readFileSync(`${dir}/cache/spawnkeep/${copy}`).equals(
+      readFileSync(`${native}/spawnkeep-keeper.linux-x64`),
+    ),
+  ).toBe(true)
 })
 
 test('a read-only install with no usable cache runs from memory', () => {
@@ -100,7 +181,10 @@ test('a read-only install with no usable cache runs from memory', () => {
   mkdirSync(`${dir}/shared/spawnkeep`, { recursive: true })
   chmodSync(`${dir}/shared/spawnkeep`, 0o777)
   for (const XDG_CACHE_HOME of ['/proc/none', `${dir}/shared`]) {
-    const options = { env: { XDG_CACHE_HOME, TMPDIR: '/proc/none' }, ...(isRoot() && { uid: 65_534, gid: 65_534 }) }
+    const options = {
+      env: { XDG_CACHE_HOME, TMPDIR: '/proc/none' },
+      ...(isRoot() && { uid: 65_534, gid: 65_534 }),
+    }
     expect(sh(dir, [`${stage}/node`, 'smoke.mjs'], options)).toBe(OK)
   }
   expect(readdirSync(`${dir}/shared/spawnkeep`)).toEqual([])
@@ -109,21 +193,49 @@ test('a read-only install with no usable cache runs from memory', () => {
 test.for([
   ['a SPAWNKEEP_KEEPER that is missing', '', { SPAWNKEEP_KEEPER: '/no/such' }, /\/no\/such: No such file/],
   ['Windows', "Object.defineProperty(process, 'platform', { value: 'win32' })", {}, /none for win32/],
-  ['another architecture', "Object.defineProperty(process, 'arch', { value: 's390x' })", {}, /spawnkeep\.linux-s390x-gnu\.node is not/],
-  ['musl', "const { readFileSync } = fs; fs.readFileSync = (path, ...rest) => path === '/proc/self/maps' ? 'r-xp /lib/ld-musl-x86_64.so.1' : readFileSync(path, ...rest)", {}, /linux-x64-musl\.node is not/],
+  [
+    'another architecture',
+    "Object.defineProperty(process, 'arch', { value: 's390x' })",
+    {},
+    /spawnkeep\.linux-s390x-gnu\.node is not/,
+  ],
+  [
+    'musl',
+    "const { readFileSync } = fs; fs.readFileSync = (path, ...rest) => path === '/proc/self/maps' ? 'r-xp /lib/ld-musl-x86_64.so.1' : readFileSync(path, ...rest)",
+    {},
+    /linux-x64-musl\.node is not/,
+  ],
   ['a damaged addon', '', { SPAWNKEEP_ADDON: 'package.json' }, /too short|invalid ELF/],
 ])('the import succeeds, and the seam says UNSUPPORTED and why: %s', ([, disguise, more, cause]) => {
   const script = `${disguise}; require('spawnkeep').run({ argv: ['true'] }).catch(({ code, message }) => console.log(code, message))`
-  expect(sh(installed, [process.execPath, '-e', script], { env: more })).toMatch(new RegExp(`^UNSUPPORTED .*(${cause.source})`))
+  expect(sh(installed, [process.execPath, '-e', script], { env: more })).toMatch(
+    new RegExp(`^UNSUPPORTED .*(${cause.source})`),
+  )
 })
 
 test('an install from a git URL builds, and works', { timeout: 1_200_000 }, () => {
   const [source, dir] = [mkdtempSync(`${root}/git-`), project()]
-  const files = sh(repository, ['git', 'ls-files', '--cached', '--others', '--exclude-standard', '--deduplicate']).trim().split('\n')
+  const files = sh(repository, [
+    'git',
+    'ls-files',
+    '--cached',
+    '--others',
+    '--exclude-standard',
+    '--deduplicate',
+  ])
+    .trim()
+    .split('\n')
   const deleted = sh(repository, ['git', 'ls-files', '--deleted']).split('\n')
-  for (const file of files.filter((name) => !deleted.includes(name))) cpSync(`${repository}${file}`, `${source}/${file}`)
-  sh(source, ['sh', '-c', 'git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm source'])
+  for (const file of files.filter((name) => !deleted.includes(name)))
+    cpSync(`${repository}${file}`, `${source}/${file}`)
+  sh(source, [
+    'sh',
+    '-c',
+    'git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm source',
+  ])
   // A folder of its own, which keeps the dependencies' build from one run to the next.
-  sh(dir, ['npm', 'install', '--no-audit', '--no-fund', `git+file://${source}`], { env: { CARGO_TARGET_DIR: `${repository}target/git-install` } })
+  sh(dir, ['npm', 'install', '--no-audit', '--no-fund', `git+file://${source}`], {
+    env: { CARGO_TARGET_DIR: `${repository}target/git-install` },
+  })
   expect(sh(dir, [process.execPath, 'smoke.mjs'])).toBe(OK)
 })

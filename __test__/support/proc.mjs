@@ -49,5 +49,7 @@ function linkOf(path) {
 }
 
 export function descendants(pid = process.pid, table = everyProcess()) {
-  return table.filter(({ ppid }) => ppid === pid).flatMap((child) => [child, ...descendants(child.pid, table)])
+  return table
+    .filter(({ ppid }) => ppid === pid)
+    .flatMap((child) => [child, ...descendants(child.pid, table)])
 }

@@ -85,7 +85,9 @@ function define(
       if (done === undefined) (done = makeDone()).catch(noop)
       return done
     },
-    set: (value) => set('done', value),
+    set(value) {
+      set('done', value)
+    },
   })
 }
 

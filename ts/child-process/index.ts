@@ -4,6 +4,7 @@ import node from 'node:child_process'
 import { subscribe } from 'node:diagnostics_channel'
 import { syncBuiltinESMExports } from 'node:module'
 import { promisify } from 'node:util'
+import { cachedEnvironment } from '../command/environment.ts'
 import { messageOf } from '../errors.ts'
 import { defaultRuntime } from '../runtime.ts'
 import * as check from '../spec/check.ts'
@@ -88,10 +89,10 @@ function readCall(args: unknown[], buffered: boolean): Call {
   }
 }
 
-function wrap<F extends Callable>(original: F, buffered = false): F {
+function wrap<F extends Callable>(original: F, buffered = false, prepare = (args: unknown[]) => args): F {
   const wrapped = function (this: unknown, ...args: never[]): unknown {
     const call = readCall(args, buffered)
-    const result = during(call, () => original.apply(this, args))
+    const result = during(call, () => Reflect.apply(original, this, prepare(args)))
     const child = result instanceof Promise ? (result as { child?: unknown }).child : result
     if (child instanceof NodeChildProcess) imitate(child, call)
     return result
@@ -103,8 +104,18 @@ function wrap<F extends Callable>(original: F, buffered = false): F {
   return wrapped as F
 }
 
+/** Spares Node's `spawn` its slow walk of `process.env`. Arguments of any other shape are left for it to judge. */
+function withCachedEnvironment(args: unknown[]): unknown[] {
+  const [file, argv, options = {}] = args as [unknown, unknown, node.SpawnOptions | undefined]
+  const isPlain = Array.isArray(argv) && options?.constructor === Object && !options.env
+  // Under the permission model, Node adds its flags to the object that it is given.
+  const isSafe = hooks === 'installed' && defaultRuntime.isOpen && !('permission' in process)
+  const env = isPlain && isSafe ? cachedEnvironment() : undefined
+  return env ? [file, argv, { ...options, env }] : args
+}
+
 export const functions = {
-  spawn: wrap(node.spawn),
+  spawn: wrap(node.spawn, false, withCachedEnvironment),
   exec: wrap(node.exec, true),
   execFile: wrap(node.execFile, true),
   fork: wrap(node.fork),

@@ -7,7 +7,8 @@ import type { Answer, CommandEvent, NativeReader, Question, Request } from '../n
 import type { Listener, Session } from '../session.ts'
 import * as check from '../spec/check.ts'
 import type { Plan } from '../spec/command.ts'
-import { trace, type Subject } from '../trace.ts'
+import { isTraced, trace, type Subject } from '../trace.ts'
+import { hostEnvironment } from './environment.ts'
 import { Proof } from './proof.ts'
 
 /** By name. Each is called as a command is made, while the code that starts it is on the stack. */
@@ -16,7 +17,6 @@ export const observers = new Map<string, (command: Command) => void>()
 /** Everything but the streams, which subclasses add by extending `receive`. */
 export class Command implements Listener {
   readonly tag: string | undefined
-  readonly started: Promise<number>
   readonly done: Promise<Outcome>
   timedOut = false
   usage: Usage | undefined
@@ -45,6 +45,7 @@ export class Command implements Listener {
   #isClosed = false
   #pid = -1
   #holding = false
+  #startIsAwaited = false
   #release: Deferred<void> | undefined
   #lost: Error | undefined
   #stopListening = noop
@@ -54,7 +55,6 @@ export class Command implements Listener {
     this.id = session.register(this)
     this.argv = plan.spec.program.argv
     this.tag = plan.tag
-    this.started = this.#started.promise
     this.done = this.#done.promise
     this.closed = this.#closed.promise
     this.proof = new Proof(session)
@@ -73,17 +73,22 @@ export class Command implements Listener {
       process.nextTick(() => this.session.withdraw(this.id))
       return []
     }
-    spec.window = this.session.window
     const inherits = spec.program.env.inherit && this.session.link === undefined
-    const readers = this.session.native.start(this.id, spec, base ?? (inherits ? hostEnvironment() : ''))
+    const readers = this.session.start(this.id, spec, base ?? (inherits ? hostEnvironment() : ''))
     this.#stopListening = onAbort(signal, () => {
       this.aborted = true
       this.terminate()
     })
     if (this.#policy === 'release') this.session.link?.onRelease?.()
+    this.#awaitStart(this.session.link !== undefined || isTraced('start'))
     this.#updateHold()
     for (const observer of observers.values()) observer(this)
     return readers
+  }
+
+  get started(): Promise<number> {
+    this.#awaitStart(this.#phase === 'starting')
+    return this.#started.promise
   }
 
   get pid(): number {
@@ -148,7 +153,7 @@ export class Command implements Listener {
   }
 
   request(request: Request): void {
-    if (!this.#isClosed) this.session.native.request(this.id, request)
+    if (!this.#isClosed) this.session.request(this.id, request)
   }
 
   /** Once the tree is gone, the answer to every question is `nothing`. */
@@ -168,6 +173,7 @@ export class Command implements Listener {
       case 'started':
         this.#pid = event.pid
         this.#phase = 'running'
+        this.#awaitStart(false)
         this.#started.resolve(event.pid)
         return trace('start', this.#subject())
       case 'failed':
@@ -248,7 +254,13 @@ export class Command implements Listener {
 
   #settle(): void {
     this.#phase = 'settled'
+    this.#awaitStart(false)
     this.#updateHold()
+  }
+
+  #awaitStart(awaited: boolean): void {
+    if (awaited !== this.#startIsAwaited) this.session.awaitStart(awaited ? 1 : -1)
+    this.#startIsAwaited = awaited
   }
 
   #updateHold(): void {
@@ -260,16 +272,6 @@ export class Command implements Listener {
   #subject(): Subject {
     return { id: this.id, pid: this.#pid, argv: this.argv, tag: this.tag, transport: this.session.link?.name }
   }
-}
-
-function hostEnvironment(): string {
-  const { env } = process
-  let entries = ''
-  for (const name of Object.keys(env)) {
-    const value = env[name]
-    if (value !== undefined) entries += `${name}=${value}\0`
-  }
-  return entries
 }
 
 function survivorsError(survivors: ProcessInfo[]): Error {

@@ -9,6 +9,7 @@ export interface Addon {
   }
   Frames: new (completion: string, maxFrameBytes: number) => NativeFrames
   embeddedKeeper(): Buffer
+  environment(): string
   plainText(text: string): string
   socketPair(): [number, number]
   closeDescriptor(fd: number): void
@@ -30,13 +31,16 @@ export interface LinkOptions {
 }
 
 export interface NativeSession {
-  start(id: number, spec: Spec, base: string): (NativeReader | null)[]
-  request(id: number, request: Request): void
+  /** The strings are the JSON of a Spec, a Request and a Query. */
+  start(id: number, spec: string, base: string | undefined): (NativeReader | null)[]
+  request(id: number, request: string): void
+  query(id: number, query: string): void
   write(id: number, fd: number, bytes: Uint8Array): void
-  query(id: number, query: Query): void
   answer(): number
-  pop(): (CommandEvent & { id: number }) | LinkEvent | null
-  waitFor(id: number, timeoutMs: number | undefined): CommandEvent | null
+  /** An event, or its JSON. */
+  pop(): SessionEvent | string | null
+  waitFor(id: number, timeoutMs: number | undefined): SessionEvent | string | null
+  announceStarts(announce: boolean): void
   hold(held: boolean): void
   close(): void
   destroy(): void
@@ -178,3 +182,5 @@ export type LinkEvent =
   | { type: 'open' | 'paused' }
   | { type: 'send'; bytes: Buffer }
   | { type: 'ended'; reason: string | null }
+
+export type SessionEvent = (CommandEvent & { id: number }) | LinkEvent

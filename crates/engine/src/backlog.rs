@@ -85,11 +85,19 @@ pub fn poll_read(
     cx: &mut Context<'_>,
     fd: &AsyncFd<OwnedFd>,
     buffer: &mut Vec<u8>,
-    limit: usize,
+) -> Poll<nix::Result<usize>> {
+    poll_read_with(cx, fd, || spawnkeep_sys::fd::read_into(fd, buffer, usize::MAX))
+}
+
+/// Calls `read` when `fd` is readable, until that gives something other than `EAGAIN`.
+pub fn poll_read_with(
+    cx: &mut Context<'_>,
+    fd: &AsyncFd<OwnedFd>,
+    mut read: impl FnMut() -> nix::Result<usize>,
 ) -> Poll<nix::Result<usize>> {
     loop {
         let mut readiness = ready!(fd.poll_read_ready(cx)).map_err(|error| errno_of(&error))?;
-        match spawnkeep_sys::fd::read_into(fd, buffer, limit) {
+        match read() {
             // tokio never forgets a hang-up, so going round again would spin. It happens when a
             // terminal's last slave closes and is reopened.
             Err(Errno::EAGAIN) if readiness.ready().is_read_closed() => return Poll::Ready(Ok(0)),

@@ -1,6 +1,6 @@
 //! Builds a command's environment from its layers.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use spawnkeep_protocol::Environment;
 
@@ -12,22 +12,27 @@ const SENSITIVE: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "P
 /// Words that hold one of the above by accident.
 const INNOCENT: [&str; 5] = ["KEYBOARD", "KEYMAP", "KEYRING", "KEYTIMEOUT", "TOKENIZER"];
 
-/// The `NAME=value` entries that the command gets.
-pub fn build(layers: &Environment, account: Option<&Account>) -> Vec<Vec<u8>> {
+/// The `NAME=value` entries that the command gets, each ended by NUL.
+pub fn build(layers: &Environment, account: Option<&Account>) -> Vec<u8> {
     let own = account.iter().flat_map(|account| {
         [("HOME", &account.home), ("USER", &account.name), ("LOGNAME", &account.name)]
             .map(|(name, value)| format!("{name}={value}"))
     });
     let own: Vec<String> = own.collect();
     // From the top down, so that the first mention of a name is the one that counts.
-    let mut decided = HashSet::new();
+    let mut decided = BTreeSet::new();
     let upper = layers.overrides.iter().rev().chain(&own).map(String::as_bytes);
     let upper: Vec<&[u8]> = upper.filter(|entry| decided.insert(name(entry))).collect();
     let base = layers.base.split(|&byte| byte == 0).filter(|entry| {
         let name = name(entry);
         !decided.contains(name) && !is_dropped(layers, name)
     });
-    base.chain(upper.into_iter().rev()).filter(|entry| entry.contains(&b'=')).map(<[u8]>::to_vec).collect()
+    let mut entries = Vec::with_capacity(layers.base.len());
+    for entry in base.chain(upper.into_iter().rev()).filter(|entry| entry.contains(&b'=')) {
+        entries.extend_from_slice(entry);
+        entries.push(0);
+    }
+    entries
 }
 
 /// What comes before the first `=`.
@@ -39,13 +44,19 @@ fn is_dropped(layers: &Environment, name: &[u8]) -> bool {
     if !layers.scrub && layers.drop.is_empty() {
         return false;
     }
-    let name = String::from_utf8_lossy(name).to_ascii_uppercase();
+    let mut name = String::from_utf8_lossy(name);
+    if name.bytes().any(|byte| byte.is_ascii_lowercase()) {
+        name.to_mut().make_ascii_uppercase();
+    }
     (layers.scrub && is_credential(&name))
         || layers.drop.iter().any(|pattern| matches(&pattern.to_ascii_uppercase(), &name))
 }
 
 fn is_credential(name: &str) -> bool {
-    let sensitive = |text: &str| SENSITIVE.iter().any(|word| text.contains(word));
+    let sensitive = |text: &str| {
+        let starts_one = |rest: &[u8]| SENSITIVE.iter().any(|word| rest.starts_with(word.as_bytes()));
+        (0..text.len()).any(|start| starts_one(&text.as_bytes()[start..]))
+    };
     // Git fails outright if GIT_CONFIG_COUNT promises a key that is missing.
     let is_git_key =
         || name.strip_prefix("GIT_CONFIG_KEY_").is_some_and(|index| index.parse::<u32>().is_ok());
@@ -99,7 +110,7 @@ mod tests {
             ..Environment::default()
         };
         let account = Account { name: "bin".into(), uid: 2, gid: 2, groups: vec![2], home: "/bin".into() };
-        let built = String::from_utf8(build(&layers, Some(&account)).join(&b' ')).unwrap();
-        assert_eq!(built, "A=1 LOGNAME=bin HOME=/bin USER=me API_KEY=a=b");
+        let built = String::from_utf8(build(&layers, Some(&account))).unwrap().replace('\0', " ");
+        assert_eq!(built, "A=1 LOGNAME=bin HOME=/bin USER=me API_KEY=a=b ");
     }
 }

@@ -64,7 +64,6 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
         Step::NewSession | Step::TakeTerminal | Step::Umask(_) => {
             "cannot set up the command's session".into()
         }
-        Step::JoinGroup(_) => "cannot join the host's process group".into(),
         Step::Redirect { to, .. } => format!("stdio: cannot set up descriptor {to}"),
     };
     os_failure(errno, what)
@@ -112,8 +111,8 @@ fn missing_interpreter(file: &Path) -> String {
 fn too_big(plan: &Plan<'_>) -> String {
     let setting = |name| sysconf(name).ok().flatten().unwrap_or_default() as usize;
     let limit = if cfg!(target_os = "linux") { 32 * setting(SysconfVar::PAGE_SIZE) } else { usize::MAX };
-    let size = |string: &CString| string.as_bytes_with_nul().len();
-    let over = |name: String, string: &CString| {
+    let size = |string: &CStr| string.to_bytes_with_nul().len();
+    let over = |name: String, string: &CStr| {
         format!(
             "{name} is {} bytes, and the limit for one string is {limit} bytes with its NUL",
             size(string) - 1
@@ -124,11 +123,17 @@ fn too_big(plan: &Plan<'_>) -> String {
     }
     if let Some(entry) = plan.env.iter().find(|entry| size(entry) > limit) {
         return over(
-            format!("env.{}", String::from_utf8_lossy(crate::environment::name(entry.as_bytes()))),
+            format!("env.{}", String::from_utf8_lossy(crate::environment::name(entry.to_bytes()))),
             entry,
         );
     }
-    let total: usize = plan.argv.iter().chain(plan.env).map(|string| size(string) + size_of::<usize>()).sum();
+    let total: usize = plan
+        .argv
+        .iter()
+        .map(CString::as_c_str)
+        .chain(plan.env.iter().copied())
+        .map(|string| size(string) + size_of::<usize>())
+        .sum();
     format!(
         "argv and env take {total} bytes together, and the limit is {} bytes",
         setting(SysconfVar::ARG_MAX)

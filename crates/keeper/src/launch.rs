@@ -1,7 +1,7 @@
 //! Turns a launch order into a plan for the child, and runs it.
 
 use std::collections::VecDeque;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use nix::sys::resource::{Resource, getrlimit};
@@ -21,8 +21,6 @@ pub struct Launched {
     pub root: Pid,
     /// The reading ends of its outputs, by the command's descriptor numbers.
     pub outputs: Vec<(u8, OwnedFd)>,
-    /// Whether it shares a controlling terminal with the host.
-    pub host_has_terminal: bool,
 }
 
 /// Starts the command. The keeper's copies of its descriptors are closed on return.
@@ -41,10 +39,10 @@ pub fn launch(order: &Launch, mut fds: VecDeque<OwnedFd>) -> Result<Launched, Fa
     };
 
     let mut held = Vec::new();
-    let mut steps = vec![match order.placement {
-        Placement::HostGroup(group) => Step::JoinGroup(Pid::from_raw(group)),
-        Placement::Session | Placement::Terminal => Step::NewSession,
-    }];
+    let mut steps = Vec::new();
+    if !matches!(order.placement, Placement::HostGroup(_)) {
+        steps.push(Step::NewSession);
+    }
     if order.directory {
         let directory = claim()?;
         if !program.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/')) {
@@ -82,30 +80,21 @@ pub fn launch(order: &Launch, mut fds: VecDeque<OwnedFd>) -> Result<Launched, Fa
     }
 
     let env = environment::build(&program.env, account.as_ref());
-    let path = env.iter().find_map(|entry| entry.strip_prefix(b"PATH="));
+    let entries = env.split_inclusive(|&byte| byte == 0);
+    let env: Vec<&CStr> = entries.filter_map(|entry| CStr::from_bytes_with_nul(entry).ok()).collect();
+    let path = env.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"PATH="));
     let plan = Plan {
         steps: &steps,
         candidates: &c_strings(candidates(&program.file, path))?,
         argv: &c_strings(program.argv.iter().map(String::as_str))?,
-        env: &c_strings(env)?,
+        env: &env,
         shell_fallback: program.like_execvp,
         descriptors,
     };
     let directory = held.first().filter(|_| order.directory);
     let root =
         spawn(&plan).map_err(|(stage, errno)| explain::failure(program, &plan, directory, stage, errno))?;
-    drop(held);
-    let host_has_terminal = matches!(order.placement, Placement::HostGroup(_)) && leave_host_session();
-    Ok(Launched { root, outputs, host_has_terminal })
-}
-
-/// A parent in the same session but another group changes whether the host's group counts as
-/// orphaned, and with it job control and SIGHUP. Returns whether that session had a terminal.
-fn leave_host_session() -> bool {
-    let flags = nix::fcntl::OFlag::O_RDONLY | nix::fcntl::OFlag::O_NONBLOCK | nix::fcntl::OFlag::O_CLOEXEC;
-    let had_terminal = nix::fcntl::open("/dev/tty", flags, nix::sys::stat::Mode::empty()).is_ok();
-    let _ = unistd::setsid();
-    had_terminal
+    Ok(Launched { root, outputs })
 }
 
 /// The limits that a program asks for, with their fields' names.

@@ -9,7 +9,9 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 
+use nix::fcntl::{OFlag, open};
 use nix::sys::signal::Signal;
+use nix::sys::stat::Mode;
 use nix::unistd::{self, AccessFlags};
 use spawnkeep_protocol::keeper::{Chore, Report, VERSION};
 use spawnkeep_protocol::session::Containment;
@@ -19,7 +21,7 @@ use spawnkeep_tree::{Signaller, Tree, os_failure, own_children};
 
 use crate::control::{Control, report, wait};
 use crate::ending::Killing;
-use crate::keeper::Keeper;
+use crate::keeper::{Keeper, Setting};
 
 /// Serves the engine on descriptor 0 until it has gone and every keeper has exited.
 /// In a forked keeper, this returns when that keeper's work is over.
@@ -30,9 +32,9 @@ pub fn run(version: &str, containment: &str) -> io::Result<()> {
     let containment =
         if containment == "subreaper" { Containment::Subreaper } else { Containment::ProcessGroup };
     let nursery = Nursery::new(containment)?;
-    let signaller = nursery.signaller;
+    let setting = nursery.setting;
     match nursery.serve()? {
-        Some(socket) => Keeper::new(socket, containment, signaller)?.serve(),
+        Some(socket) => Keeper::new(socket, setting)?.serve(),
         None => Ok(()),
     }
 }
@@ -40,8 +42,7 @@ pub fn run(version: &str, containment: &str) -> io::Result<()> {
 struct Nursery {
     control: Control,
     children: ChildEvents,
-    containment: Containment,
-    signaller: Signaller,
+    setting: Setting,
     /// Each keeper's end of its socket, for speaking in its place.
     keepers: HashMap<Pid, UnixStream>,
     /// The sockets of dead keepers whose engines wait for the proof.
@@ -71,8 +72,11 @@ impl Nursery {
         Ok(Self {
             control,
             children: ChildEvents::new()?,
-            containment,
-            signaller: Signaller { host_session: unistd::getsid(None)? },
+            setting: Setting {
+                containment,
+                signaller: Signaller { host_session: unistd::getsid(None)? },
+                host_has_terminal: open("/dev/tty", OFlag::O_NONBLOCK, Mode::empty()).is_ok(),
+            },
             keepers: HashMap::new(),
             bereaved: Vec::new(),
             killing: None,
@@ -133,7 +137,7 @@ impl Nursery {
             {
                 report(&socket, &[Report::Lost]);
                 // Without a subreaper the orphans went to init, and closing says that no proof comes.
-                if self.containment == Containment::Subreaper {
+                if self.setting.containment == Containment::Subreaper {
                     self.bereaved.push(socket);
                     self.killing = Some(Killing::new());
                 }
@@ -159,7 +163,7 @@ impl Nursery {
         }
         let seen = || orphans.iter().copied().filter_map(spawnkeep_sys::table::entry).collect();
         if killing
-            .round(self.signaller, &orphans, || Tree { seen: seen(), ..Tree::default() }.members())
+            .round(self.setting.signaller, &orphans, || Tree { seen: seen(), ..Tree::default() }.members())
             .is_break()
         {
             self.bereaved.clear();

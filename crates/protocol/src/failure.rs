@@ -19,8 +19,6 @@ pub struct Failure {
 impl Failure {
     /// A keeper died before its tree did.
     pub const KEEPER_LOST: &str = "KEEPER_LOST";
-    /// The link to the far side broke, fell silent or spoke nonsense.
-    pub const TRANSPORT_LOST: &str = "TRANSPORT_LOST";
     /// This machine cannot run keepers.
     pub const UNSUPPORTED: &str = "UNSUPPORTED";
 

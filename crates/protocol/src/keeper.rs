@@ -75,7 +75,7 @@ pub enum Placement {
     Session,
     /// A new session, whose controlling terminal is descriptor 0.
     Terminal,
-    /// The host's group. A keeper can do this only once, as it then leaves the host's session.
+    /// The host's group, and with it the host's terminal.
     HostGroup(i32),
 }
 
@@ -101,6 +101,8 @@ pub enum Report {
     Started { pid: i32 },
     /// Nothing was started.
     Failed(Failure),
+    /// The keeper has left the host's session, and must get no other command.
+    Retiring,
     /// The grace has run out.
     Escalated,
     /// The root has exited.

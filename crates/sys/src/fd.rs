@@ -37,12 +37,26 @@ pub fn watch(fd: OwnedFd, interest: Interest) -> nix::Result<AsyncFd<OwnedFd>> {
     unsafe { AsyncFd::register_with_interest(fd, interest) }.map_err(|error| crate::errno_of(&error.into()))
 }
 
-/// Asks for a pipe to hold `bytes`. The kernel may refuse, as it caps pipe memory per user.
-pub fn resize_pipe(fd: impl AsFd, bytes: usize) {
+/// Asks for a pipe to hold `bytes`. Only Linux can.
+pub fn resize_pipe(pipe: impl AsFd, bytes: usize) -> nix::Result<()> {
     #[cfg(target_os = "linux")]
-    let _ = fcntl(fd, FcntlArg::F_SETPIPE_SZ(bytes as libc::c_int));
+    return fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes as libc::c_int)).map(drop);
     #[cfg(not(target_os = "linux"))]
-    let _ = (fd, bytes);
+    {
+        let _ = (pipe, bytes);
+        Err(Errno::ENOSYS)
+    }
+}
+
+/// Moves up to `limit` bytes without copying them, and without waiting. Only Linux can.
+pub fn move_between_pipes(from: impl AsFd, to: impl AsFd, limit: usize) -> nix::Result<usize> {
+    #[cfg(target_os = "linux")]
+    return nix::fcntl::splice(from, None, to, None, limit, nix::fcntl::SpliceFFlags::SPLICE_F_NONBLOCK);
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = (from, to, limit);
+        Err(Errno::ENOSYS)
+    }
 }
 
 /// Reads into the spare capacity of `buffer`, up to `limit` bytes, without zeroing it first.

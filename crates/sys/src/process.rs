@@ -24,6 +24,29 @@ pub fn become_subreaper() -> nix::Result<()> {
     Err(Errno::ENOSYS)
 }
 
+/// This process's environment, with a NUL after each entry. As with `getenv`, no other thread may
+/// be changing it.
+pub fn environment() -> Vec<u8> {
+    let mut entries = Vec::with_capacity(4096);
+    // SAFETY: `environ` is null, or an array of C strings that ends in null.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        let mut next = {
+            unsafe extern "C" {
+                static environ: *const *mut libc::c_char;
+            }
+            environ
+        };
+        #[cfg(target_os = "macos")]
+        let mut next = *libc::_NSGetEnviron();
+        while !next.is_null() && !(*next).is_null() {
+            entries.extend_from_slice(std::ffi::CStr::from_ptr(*next).to_bytes_with_nul());
+            next = next.add(1);
+        }
+    }
+    entries
+}
+
 /// Sets the name that `ps` and `top` show.
 pub fn set_name(name: &std::ffi::CStr) {
     #[cfg(target_os = "linux")]

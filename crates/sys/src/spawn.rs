@@ -4,7 +4,7 @@
 //! and makes system calls. It neither allocates nor unwinds.
 
 use std::convert::Infallible;
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
@@ -18,8 +18,6 @@ use nix::unistd::{self, Gid, Pid, Uid};
 pub enum Step {
     /// Starts a session.
     NewSession,
-    /// Joins a process group of the keeper's session.
-    JoinGroup(Pid),
     /// Makes `to` a blocking, inheritable copy of `from`. No later step may read a `to` above 2.
     Redirect {
         /// The descriptor to copy.
@@ -60,7 +58,7 @@ pub struct Plan<'a> {
     /// The arguments, from the zeroth.
     pub argv: &'a [CString],
     /// `NAME=value` entries.
-    pub env: &'a [CString],
+    pub env: &'a [&'a CStr],
     /// Hands a file in no known format to `/bin/sh`.
     pub shell_fallback: bool,
     /// The command's descriptors are all below this number.
@@ -108,8 +106,8 @@ pub fn spawn(plan: &Plan<'_>) -> Result<Pid, (Stage, Errno)> {
     Err((if index < plan.steps.len() { Stage::Step(index) } else { Stage::Exec }, errno))
 }
 
-fn pointers(strings: &[CString]) -> Vec<*const c_char> {
-    strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+fn pointers(strings: &[impl AsRef<CStr>]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ref().as_ptr()).chain([std::ptr::null()]).collect()
 }
 
 struct Child<'a> {
@@ -191,7 +189,6 @@ fn take(step: &Step) -> nix::Result<()> {
     unsafe {
         match step {
             Step::NewSession => unistd::setsid().map(drop),
-            Step::JoinGroup(group) => unistd::setpgid(Pid::from_raw(0), *group),
             Step::Redirect { from, to } => {
                 check(libc::dup2(*from, *to))?;
                 if *to <= 2 {

@@ -91,7 +91,7 @@ pub fn launch(
         requests,
         surroundings: surroundings.clone(),
         keeper: Some(keeper),
-        reusable: !matches!(placement, Placement::HostGroup(_)),
+        reusable: true,
         root: Root::Starting,
         placement,
         terminating: false,

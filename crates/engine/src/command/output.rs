@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
@@ -9,6 +10,7 @@ use spawnkeep_sys::{Errno, fd};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use super::boost::Boost;
 use crate::backlog;
 use crate::collector::Shared;
 use crate::spill::Spill;
@@ -16,10 +18,8 @@ use crate::spill::Spill;
 /// The most that one read takes, and that one `Output` event holds.
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// A pipe is enlarged once it has carried this much. Only busy ones are, as the kernel caps each
-/// user's pipe memory.
+/// A pipe is boosted once it has carried this much.
 const BUSY_BYTES: u64 = 256 << 10;
-const BUSY_PIPE_BYTES: usize = 1 << 20;
 
 thread_local! {
     /// The buffer that every output reads into.
@@ -30,6 +30,7 @@ thread_local! {
 pub struct Output {
     pub fd: u8,
     source: Option<AsyncFd<OwnedFd>>,
+    boost: Option<Arc<Boost>>,
     offset: u64,
     /// Whether bytes go to the host, which makes them subject to `credit`.
     forwarding: bool,
@@ -45,6 +46,7 @@ impl Output {
         Ok(Self {
             fd,
             source,
+            boost: None,
             offset: 0,
             forwarding: true,
             credit: credit.into(),
@@ -89,40 +91,41 @@ impl Output {
 
     /// Reads once, and says how many bytes came.
     pub fn poll(&mut self, cx: &mut Context<'_>, events: &mut Vec<Event>) -> Poll<usize> {
-        self.read(events, |source, buffer, limit| backlog::poll_read(cx, source, buffer, limit))
+        self.read(Some(cx), events)
     }
 
     /// Reads what is in the pipe now, as far as the credit goes.
     pub fn drain(&mut self, events: &mut Vec<Event>) {
         // A leftover may write as fast as this reads.
         let limit = self.offset + EXIT_CREDIT;
-        let read = |source: &AsyncFd<OwnedFd>, buffer: &mut Vec<u8>, limit| match fd::read_into(
-            source, buffer, limit,
-        ) {
-            Err(Errno::EAGAIN) => Poll::Pending,
-            result => Poll::Ready(result),
-        };
-        while self.offset < limit && self.read(events, read).is_ready() {}
+        while self.offset < limit && self.read(None, events).is_ready() {}
     }
 
-    fn read(
-        &mut self,
-        events: &mut Vec<Event>,
-        read: impl FnOnce(&AsyncFd<OwnedFd>, &mut Vec<u8>, usize) -> Poll<nix::Result<usize>>,
-    ) -> Poll<usize> {
+    /// Without `cx`, it asks the kernel rather than the reactor, which may not have heard yet.
+    fn read(&mut self, cx: Option<&mut Context<'_>>, events: &mut Vec<Event>) -> Poll<usize> {
         let Some(source) = self.source.as_ref().filter(|_| !self.is_stalled()) else { return Poll::Pending };
         let limit = if self.forwarding { self.credit.min(CHUNK_BYTES as u64) as usize } else { CHUNK_BYTES };
         let mut buffer = BUFFER.take();
         buffer.clear();
         buffer.reserve_exact(CHUNK_BYTES);
+        let mut read = || match &self.boost {
+            Some(boost) => boost.read(source, &mut buffer, limit),
+            None => fd::read_into(source, &mut buffer, limit),
+        };
+        let result = match cx {
+            Some(cx) => backlog::poll_read_with(cx, source, read),
+            None => {
+                Some(read()).filter(|result| *result != Err(Errno::EAGAIN)).map_or(Poll::Pending, Poll::Ready)
+            }
+        };
         // An error is an end too: a terminal gives EIO after its last byte.
-        let count = read(source, &mut buffer, limit).map(|result| result.unwrap_or(0));
+        let count = result.map(|result| result.unwrap_or(0));
         match count {
             Poll::Pending => {}
             Poll::Ready(0) => self.close(events),
             Poll::Ready(count) => {
                 if (self.offset..self.offset + count as u64).contains(&BUSY_BYTES) {
-                    fd::resize_pipe(source, BUSY_PIPE_BYTES);
+                    self.boost = Boost::apply(source);
                 }
                 self.deliver(&mut buffer, events);
             }
@@ -160,7 +163,7 @@ impl Output {
 
     /// Ends the stream, and closes the pipe.
     pub fn close(&mut self, events: &mut Vec<Event>) {
-        self.source = None;
+        (self.source, self.boost) = (None, None);
         self.discard(events);
     }
 

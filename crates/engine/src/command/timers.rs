@@ -7,8 +7,11 @@ use std::time::Duration;
 use spawnkeep_protocol::Spec;
 use tokio::time::{Instant, Sleep, sleep_until};
 
+const FLUSH_DELAY: Duration = Duration::from_millis(2);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alarm {
+    Flush,
     Drain,
     Timeout,
     Idle,
@@ -21,6 +24,7 @@ pub struct Timers {
     active_at: Instant,
     drain: Duration,
     drained_at: Option<Instant>,
+    flush_at: Option<Instant>,
     /// Made on first need, as most commands never have one.
     sleep: Option<Pin<Box<Sleep>>>,
 }
@@ -35,6 +39,7 @@ impl Timers {
             active_at: now,
             drain: duration(spec.drain_ms),
             drained_at: None,
+            flush_at: None,
             sleep: None,
         }
     }
@@ -51,14 +56,28 @@ impl Timers {
         self.drained_at = None;
     }
 
+    /// Sets the flush alarm unless it is set, and says whether it is still to come.
+    pub fn may_delay_flush(&mut self) -> bool {
+        let now = Instant::now();
+        now < *self.flush_at.get_or_insert(now + FLUSH_DELAY)
+    }
+
+    pub fn cancel_flush(&mut self) {
+        self.flush_at = None;
+    }
+
     pub fn cancel_timeouts(&mut self) {
         (self.timeout, self.idle) = (None, None);
     }
 
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Alarm> {
         let idle = self.idle.map(|idle| self.active_at + idle);
-        let deadlines =
-            [(self.drained_at, Alarm::Drain), (self.timeout, Alarm::Timeout), (idle, Alarm::Idle)];
+        let deadlines = [
+            (self.flush_at, Alarm::Flush),
+            (self.drained_at, Alarm::Drain),
+            (self.timeout, Alarm::Timeout),
+            (idle, Alarm::Idle),
+        ];
         let Some((due, alarm)) = deadlines.into_iter().filter_map(|(due, alarm)| Some((due?, alarm))).min()
         else {
             self.sleep = None;

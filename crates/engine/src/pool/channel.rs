@@ -86,6 +86,6 @@ impl Channel {
     /// The next bytes from the other side. None at all means that it has gone.
     pub fn poll_receive(&self, cx: &mut Context<'_>) -> Poll<Vec<u8>> {
         let mut bytes = Vec::with_capacity(1000);
-        backlog::poll_read(cx, &self.socket, &mut bytes, usize::MAX).map(|_| bytes)
+        backlog::poll_read(cx, &self.socket, &mut bytes).map(|_| bytes)
     }
 }

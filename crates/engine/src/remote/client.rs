@@ -127,7 +127,7 @@ impl Client {
                 None => std::task::Poll::Pending,
             });
             let read = poll_fn(|cx| match &socket {
-                Some(socket) => backlog::poll_read(cx, socket, &mut buffer, usize::MAX),
+                Some(socket) => backlog::poll_read(cx, socket, &mut buffer),
                 None => std::task::Poll::Pending,
             });
             tokio::select! {

@@ -11,6 +11,7 @@ use spawnkeep_protocol::session::{Containment, Exit};
 use spawnkeep_sys::{Entry, Errno, Pid, process, signal};
 use spawnkeep_tree::{Signaller, Tree, own_children, signal_name};
 
+use super::Setting;
 use super::hangup::Hangup;
 use crate::ending::Killing;
 use crate::launch::Launched;
@@ -49,14 +50,8 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn new(
-        id: Id,
-        order: &Launch,
-        launched: Launched,
-        containment: Containment,
-        signaller: Signaller,
-    ) -> Self {
-        let Launched { root, outputs, host_has_terminal } = launched;
+    pub fn new(id: Id, order: &Launch, Launched { root, outputs }: Launched, setting: Setting) -> Self {
+        let Setting { containment, signaller, host_has_terminal } = setting;
         let shares_group = matches!(order.placement, Placement::HostGroup(_));
         let grace = Duration::from_millis(order.program.grace_ms.into());
         let session = (containment == Containment::ProcessGroup && !shares_group).then_some(root);
