@@ -10,6 +10,7 @@ mod mailbox;
 mod reader;
 mod runtime;
 mod session;
+mod watermark;
 
 use std::os::fd::IntoRawFd;
 

@@ -17,6 +17,8 @@ use spawnkeep_engine::remote::LinkEvent;
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::session::Event;
 
+use crate::watermark;
+
 type Bell = ThreadsafeFunction<(), (), (), Status, false, true>;
 
 pub enum Letter {
@@ -157,7 +159,8 @@ impl Letter {
             let mut object = Object::new(env)?;
             object.set("type", name)?;
             // A copy is cheaper than lending the vector, which only a major collection would free.
-            object.set("bytes", BufferSlice::copy_from(env, bytes)?)?;
+            object.set("bytes", BufferSlice::copy_from(env, &bytes)?)?;
+            watermark::note(bytes.len());
             Ok(object)
         };
         let text = match self {
@@ -177,6 +180,7 @@ impl Letter {
             Self::Link(LinkEvent::Line(text)) => json!({ "type": "line", "text": text }).to_string(),
             Self::Link(LinkEvent::Ended(reason)) => json!({ "type": "ended", "reason": reason }).to_string(),
         };
+        watermark::note(0);
         Ok(Either::A(text))
     }
 }
