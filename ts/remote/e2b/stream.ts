@@ -6,8 +6,11 @@ import { async } from '../../core.ts'
 type Options = Parameters<E2bSandbox['commands']['connect']>[1]
 type SdkHandle = Awaited<ReturnType<E2bSandbox['commands']['connect']>>
 
-/** A handle keeps all that it has seen, and throws at 512 MiB. It is replaced at this size. */
-const FULL_BYTES = 8 << 20
+/**
+ * A handle keeps all that it has seen, and throws at 512 MiB. It is replaced at this size, while
+ * most of that text is still young enough for a quick collection to free.
+ */
+const FULL_BYTES = 2 << 20
 
 export interface Listeners {
   /** Called once, before any output. */
