@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "napi generates public items without comments")]
 
+mod buffer;
 mod frames;
 mod mailbox;
 mod reader;

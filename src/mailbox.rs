@@ -4,25 +4,27 @@
 //! wake-up, and a synchronous caller can wait for its own events while the loop is stopped.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use napi::bindgen_prelude::{BufferSlice, Either, Function, Object};
+use napi::bindgen_prelude::{BufferSlice, Either, Function, JsValue, Object, Unknown};
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi::{Env, Result, Status};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 use serde_json::json;
-use spawnkeep_engine::Sink;
 use spawnkeep_engine::remote::LinkEvent;
+use spawnkeep_engine::{Parcel, ParcelSink, Sink};
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::session::Event;
 
-use crate::watermark;
+use crate::{buffer, watermark};
 
 type Bell = ThreadsafeFunction<(), (), (), Status, false, true>;
 
 pub enum Letter {
     Command(Id, Event),
+    Parcel { id: Id, fd: u8, offset: u64, parcel: Parcel },
     Link(LinkEvent),
 }
 
@@ -105,7 +107,7 @@ impl Mailbox {
             let found = state
                 .letters
                 .range(searched..)
-                .position(|letter| matches!(letter, Letter::Command(of, _) if *of == id));
+                .position(|letter| matches!(letter, Letter::Command(of, _) | Letter::Parcel { id: of, .. } if *of == id));
             if let Some(index) = found {
                 return state.letters.remove(searched + index);
             }
@@ -140,6 +142,16 @@ impl Sink for Mailbox {
     fn emit(&self, id: Id, events: Vec<Event>) {
         self.post(events.into_iter().map(|event| Letter::Command(id, event)));
     }
+
+    fn parcels(self: Arc<Self>) -> Option<Arc<dyn ParcelSink>> {
+        Some(self)
+    }
+}
+
+impl ParcelSink for Mailbox {
+    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Parcel) {
+        self.post([Letter::Parcel { id, fd, offset, parcel }]);
+    }
 }
 
 #[derive(Serialize)]
@@ -155,23 +167,36 @@ pub type JsLetter<'env> = Either<String, Object<'env>>;
 
 impl Letter {
     pub fn into_js(self, env: &Env) -> Result<JsLetter<'_>> {
-        let with_bytes = |name: &str, bytes: Vec<u8>| -> Result<Object<'_>> {
+        let copy = |bytes: Vec<u8>| -> Result<Unknown<'_>> {
+            // A copy is cheaper than lending the vector, which only a major collection would free.
+            let buffer = BufferSlice::copy_from(env, &bytes)?;
+            watermark::note(bytes.len());
+            Ok(buffer.to_unknown())
+        };
+        let with_bytes = |name: &str, bytes: Unknown<'_>| -> Result<Object<'_>> {
             let mut object = Object::new(env)?;
             object.set("type", name)?;
-            // A copy is cheaper than lending the vector, which only a major collection would free.
-            object.set("bytes", BufferSlice::copy_from(env, &bytes)?)?;
-            watermark::note(bytes.len());
+            object.set("bytes", bytes)?;
             Ok(object)
+        };
+        let output = |id: Id, fd: u8, offset: u64, bytes: Unknown<'_>| -> Result<JsLetter<'_>> {
+            let mut object = with_bytes("output", bytes)?;
+            object.set("id", id)?;
+            object.set("fd", fd)?;
+            object.set("offset", offset as f64)?;
+            Ok(Either::B(object))
         };
         let text = match self {
             Self::Command(id, Event::Output { fd, offset, bytes }) => {
-                let mut object = with_bytes("output", bytes)?;
-                object.set("id", id)?;
-                object.set("fd", fd)?;
-                object.set("offset", offset as f64)?;
-                return Ok(Either::B(object));
+                return output(id, fd, offset, copy(bytes)?);
             }
-            Self::Link(LinkEvent::Send(bytes)) => return with_bytes("send", bytes).map(Either::B),
+            Self::Parcel { id, fd, offset, parcel } => {
+                let length = parcel.length();
+                let bytes = buffer::unpack(env, parcel)?;
+                watermark::note(length);
+                return output(id, fd, offset, bytes);
+            }
+            Self::Link(LinkEvent::Send(bytes)) => return with_bytes("send", copy(bytes)?).map(Either::B),
             Self::Command(id, event) => {
                 serde_json::to_string(&Addressed { id, event: &event }).map_err(crate::bug)?
             }

@@ -24,6 +24,7 @@ use spawnkeep_sys::Pid;
 use spawnkeep_tree::Tree;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+pub use self::boost::Parcel;
 use self::input::Input;
 pub use self::launch::launch;
 use self::output::Output;

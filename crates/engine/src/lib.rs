@@ -19,6 +19,7 @@ mod spill;
 
 use std::sync::Arc;
 
+pub use command::Parcel;
 pub use engine::{Config, Engine};
 pub use pool::Executable;
 use spawnkeep_protocol::session::{Event, Query, Request};
@@ -33,6 +34,17 @@ pub trait Sink: Send + Sync + 'static {
 
     /// This spill file has been removed to make room.
     fn evicted(&self, _path: &str) {}
+
+    /// Where a flood of piped output can go in place of `Output` events, if anywhere.
+    fn parcels(self: Arc<Self>) -> Option<Arc<dyn ParcelSink>> {
+        None
+    }
+}
+
+/// A [`Sink`] that can take output without the engine copying it.
+pub trait ParcelSink: Sink {
+    /// Like an `Output` event, and in order with the command's others.
+    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Parcel);
 }
 
 /// Somewhere that commands run. No method waits for a process, and failures come as events.

@@ -1,5 +1,6 @@
 //! Descriptors and pipes. Every descriptor made here closes on exec.
 
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
@@ -59,13 +60,18 @@ pub fn move_between_pipes(from: impl AsFd, to: impl AsFd, limit: usize) -> nix::
     }
 }
 
+/// Reads into memory that need not be initialised.
+pub fn read_uninit(fd: impl AsFd, memory: &mut [MaybeUninit<u8>]) -> nix::Result<usize> {
+    // SAFETY: `memory` is writable for its whole length.
+    let count = unsafe { libc::read(fd.as_fd().as_raw_fd(), memory.as_mut_ptr().cast(), memory.len()) };
+    Errno::result(count).map(|count| count as usize)
+}
+
 /// Reads into the spare capacity of `buffer`, up to `limit` bytes, without zeroing it first.
 pub fn read_into(fd: impl AsFd, buffer: &mut Vec<u8>, limit: usize) -> nix::Result<usize> {
     let spare = buffer.spare_capacity_mut();
     let limit = limit.min(spare.len());
-    // SAFETY: `spare` is writable for at least `limit` bytes.
-    let count = unsafe { libc::read(fd.as_fd().as_raw_fd(), spare.as_mut_ptr().cast(), limit) };
-    let count = Errno::result(count)? as usize;
+    let count = read_uninit(fd, &mut spare[..limit])?;
     // SAFETY: the kernel has initialised `count` more bytes.
     unsafe { buffer.set_len(buffer.len() + count) };
     Ok(count)

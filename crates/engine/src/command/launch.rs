@@ -47,6 +47,8 @@ pub fn launch(
                     .clone()
                     .map(|config| Spill::new(config, number, surroundings.store.clone(), collector));
                 output.collect(collector.clone(), spill, collect.tee);
+            } else if let Some(sink) = surroundings.sink.clone().parcels() {
+                output.send_parcels(sink, id);
             }
             Ok(output)
         });

@@ -1,21 +1,22 @@
 //! One of a command's outputs.
 
 use std::cell::Cell;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use spawnkeep_protocol::Id;
 use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
 use spawnkeep_sys::{Errno, fd};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::boost::Boost;
-use crate::backlog;
+use super::boost::{Boost, PIPE_BYTES, Parcel};
 use crate::collector::Shared;
 use crate::spill::Spill;
+use crate::{ParcelSink, backlog};
 
-/// The most that one read takes, and that one `Output` event holds.
+/// The most that one `Output` event holds.
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// A pipe is boosted once it has carried this much.
@@ -31,6 +32,7 @@ pub struct Output {
     pub fd: u8,
     source: Option<AsyncFd<OwnedFd>>,
     boost: Option<Arc<Boost>>,
+    parcels: Option<(Arc<dyn ParcelSink>, Id)>,
     offset: u64,
     /// Whether bytes go to the host, which makes them subject to `credit`.
     forwarding: bool,
@@ -47,6 +49,7 @@ impl Output {
             fd,
             source,
             boost: None,
+            parcels: None,
             offset: 0,
             forwarding: true,
             credit: credit.into(),
@@ -58,6 +61,11 @@ impl Output {
 
     pub fn collect(&mut self, collector: Shared, spill: Option<Spill>, tee: bool) {
         (self.collector, self.spill, self.forwarding) = (Some(collector), spill, tee);
+    }
+
+    /// Once the pipe is busy, its bytes go to `sink` as parcels of the command `id`.
+    pub fn send_parcels(&mut self, sink: Arc<dyn ParcelSink>, id: Id) {
+        self.parcels = Some((sink, id));
     }
 
     pub fn is_collected(&self) -> bool {
@@ -104,13 +112,12 @@ impl Output {
     /// Without `cx`, it asks the kernel rather than the reactor, which may not have heard yet.
     fn read(&mut self, cx: Option<&mut Context<'_>>, events: &mut Vec<Event>) -> Poll<usize> {
         let Some(source) = self.source.as_ref().filter(|_| !self.is_stalled()) else { return Poll::Pending };
-        let limit = if self.forwarding { self.credit.min(CHUNK_BYTES as u64) as usize } else { CHUNK_BYTES };
         let mut buffer = BUFFER.take();
         buffer.clear();
-        buffer.reserve_exact(CHUNK_BYTES);
-        let mut read = || match &self.boost {
-            Some(boost) => boost.read(source, &mut buffer, limit),
-            None => fd::read_into(source, &mut buffer, limit),
+        let mut parcel = None;
+        let mut read = || {
+            parcel = self.pack(source);
+            parcel.as_ref().map_or_else(|| self.fill(source, &mut buffer), |parcel| Ok(parcel.length()))
         };
         let result = match cx {
             Some(cx) => backlog::poll_read_with(cx, source, read),
@@ -127,11 +134,49 @@ impl Output {
                 if (self.offset..self.offset + count as u64).contains(&BUSY_BYTES) {
                     self.boost = Boost::apply(source);
                 }
-                self.deliver(&mut buffer, events);
+                match parcel {
+                    Some(parcel) => self.deliver_parcel(parcel, events),
+                    None => self.deliver(&mut buffer, events),
+                }
             }
         }
         BUFFER.set(buffer);
         count
+    }
+
+    fn pack(&self, source: impl AsFd) -> Option<Parcel> {
+        let boost = self.boost.as_ref().filter(|_| self.forwarding && self.parcels.is_some())?;
+        boost.pack(source, self.credit.min(PIPE_BYTES as u64) as usize)
+    }
+
+    fn fill(&self, source: impl AsFd, buffer: &mut Vec<u8>) -> nix::Result<usize> {
+        let limit = match &self.boost {
+            _ if self.forwarding => self.credit.min(CHUNK_BYTES as u64) as usize,
+            Some(_) => PIPE_BYTES,
+            None => CHUNK_BYTES,
+        };
+        buffer.reserve_exact(limit.max(CHUNK_BYTES));
+        if let Some(boost) = self.boost.as_ref().filter(|_| self.parcels.is_none()) {
+            return boost.read(source, buffer, limit);
+        }
+        // A terminal gives 4 KiB at a time. In a flood, the host is spared an event for each.
+        let mut result = fd::read_into(&source, buffer, limit);
+        while self.offset > BUSY_BYTES && matches!(result, Ok(1..)) && buffer.len() < limit {
+            result = fd::read_into(&source, buffer, limit - buffer.len());
+        }
+        // An error that came after some bytes comes again at the next read.
+        if buffer.is_empty() { result } else { Ok(buffer.len()) }
+    }
+
+    fn deliver_parcel(&mut self, parcel: Parcel, events: &mut Vec<Event>) {
+        let Some((sink, id)) = &self.parcels else { return };
+        let offset = self.offset;
+        self.offset += parcel.length() as u64;
+        self.credit -= parcel.length() as u64;
+        if !events.is_empty() {
+            sink.emit(*id, std::mem::take(events));
+        }
+        sink.emit_parcel(*id, self.fd, offset, parcel);
     }
 
     fn deliver(&mut self, buffer: &mut Vec<u8>, events: &mut Vec<Event>) {
@@ -148,7 +193,8 @@ impl Output {
         if self.forwarding {
             self.credit -= buffer.len() as u64;
             // A buffer that is mostly full is given away, which saves a copy.
-            let bytes = if buffer.len() > CHUNK_BYTES / 2 { std::mem::take(buffer) } else { buffer.clone() };
+            let bytes =
+                if buffer.len() > buffer.capacity() / 2 { std::mem::take(buffer) } else { buffer.clone() };
             events.push(Event::Output { fd: self.fd, offset, bytes });
         }
     }
