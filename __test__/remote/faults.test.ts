@@ -217,7 +217,7 @@ test.for([
   ['pid -1', /pid of 1 or less/],
   ['repeat', /same event twice/],
   ['ignored credit', /beyond its credit/],
-  ['early close', /without its proof/],
+  ['early close', /broke the protocol: .* without its proof/],
 ])('a far side that lies is dropped: %s', async ([lie, message]) => {
   const handle = over([process.execPath, `${repository}__test__/fixtures/lying-far-side.mjs`, lie]).spawn({
     argv: ['true'],

@@ -21,6 +21,8 @@ pub struct Ledger {
     answers: u64,
     releases: u64,
     terminations: u64,
+    /// True for a command until its proof, or the reason why there is none.
+    owes_proof: bool,
 }
 
 struct Stream {
@@ -45,6 +47,7 @@ impl Ledger {
             streams: spec.stdio.iter().zip(collectors).map(stream).collect(),
             releases: 1,
             terminations: 4,
+            owes_proof: true,
             ..Self::default()
         }
     }
@@ -68,6 +71,7 @@ impl Ledger {
     }
 
     pub fn admit(&mut self, event: &Event) -> Verdict {
+        self.owes_proof &= !matches!(event, Event::Gone | Event::Failed { .. } | Event::Lost { .. });
         match event {
             Event::Output { fd, offset, bytes } => {
                 let stream = self.stream(*fd)?;
@@ -103,7 +107,8 @@ impl Ledger {
                 "a failed start after a pid",
             )
             .and(self.once(event)),
-            Event::TimedOut | Event::Closed => self.once(event),
+            Event::TimedOut => self.once(event),
+            Event::Closed => ensure(!self.owes_proof, "the end of a command without its proof"),
         }
     }
 
