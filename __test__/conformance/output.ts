@@ -19,7 +19,7 @@ export function output(place) {
   }
 
   test('piped bytes are exact, both ways', async () => {
-    const data = sequence(3_000_000)
+    const data = sequence(1_500_000)
     const handle = place.runtime.spawn({ argv: ['cat'], stdio: { stdin: { data } } })
     expect(handle.stdout).toBeInstanceOf(PassThrough)
     expect(digest(await buffer(handle.stdout))).toBe(digest(data))

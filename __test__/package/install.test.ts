@@ -234,7 +234,7 @@ test('an install from a git URL builds, and works', { timeout: 1_200_000 }, () =
     'git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm source',
   ])
   // A folder of its own, which keeps the dependencies' build from one run to the next.
-  sh(dir, ['npm', 'install', '--no-audit', '--no-fund', `git+file://${source}`], {
+  sh(dir, ['nice', 'npm', 'install', '--no-audit', '--no-fund', `git+file://${source}`], {
     env: { CARGO_TARGET_DIR: `${repository}target/git-install` },
   })
   expect(sh(dir, [process.execPath, 'smoke.mjs'])).toBe(OK)

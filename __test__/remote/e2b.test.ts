@@ -19,6 +19,7 @@ import {
   seen,
   sleepersIn,
   startHost,
+  write,
 } from '../support/index.ts'
 
 describe('conformance', () => {
@@ -61,9 +62,11 @@ const hostPrelude = (url, leaseMs) => `
 
 test('handles are rotated, with the far side paused, so none grows large', async () => {
   const { runtime, counts } = await setUp()
-  await expectEcho(runtime, 40 << 20)
+  const data = randomBytes(24 << 20)
+  const handle = runtime.spawn({ argv: ['cat', write(scratch(), 'data', data)] })
+  expect(digest(await buffer(handle.stdout))).toBe(digest(data))
   expect(counts.connects).toBeGreaterThan(2)
-  expect(counts.largestStream).toBeLessThan(20 << 20)
+  expect(counts.largestStream).toBeLessThan(12 << 20)
   expect(counts.discarded).toBe(0)
 })
 
