@@ -16,11 +16,12 @@ export function contain(child: ChildProcess, call: Call): void {
   replaceHandle(child, (original) => {
     const handle = new ContainedHandle(child, original, call)
     const exit = deferred<Outcome>()
+    const { onexit } = original
     handle.onexit = (status, signal) => {
       if (status < 0) child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
       // Node emits `exit` from here, and a listener may throw.
       process.nextTick(() => exit.resolve({ exitCode: child.exitCode, signal: child.signalCode }))
-      original.onexit(status, signal)
+      onexit(status, signal)
     }
     const failed = (): boolean => handle.pid === undefined
     const command = (): NonNullable<ContainedHandle['command']> => {

@@ -9,7 +9,7 @@ import { addon } from '../native/load.ts'
 import type { CommandEvent } from '../native/types.ts'
 import { MAX_MS, nameOfSignal } from '../spec/check.ts'
 import { Child, toErrno } from './child.ts'
-import { readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
+import { emptyHandle, readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
 import { warnUncontained } from './warning.ts'
 
 /** What the caller asked for, of the things that Node does not hand down. */
@@ -151,7 +151,8 @@ export class ContainedHandle implements ProcessHandle {
   }
 
   close(): void {
-    this.#fallback?.close()
+    if (this.#fallback) this.#fallback.close()
+    else emptyHandle(this.#original)
     this.#context.emitDestroy()
   }
 
