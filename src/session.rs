@@ -1,5 +1,7 @@
 //! A session, here or far away, as a JavaScript object. Specs, requests and queries come as JSON.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,12 +61,19 @@ impl Parts {
     }
 }
 
+/// napi never frees the data of a cleanup hook that is removed, so this is emptied first.
+type Bequest = Rc<Cell<Option<Parts>>>;
+
+fn abandon(bequest: Bequest) {
+    bequest.take().into_iter().for_each(Parts::abandon);
+}
+
 #[napi]
 pub struct Session {
     parts: Parts,
     runtime: Handle,
     /// `worker.terminate()` closes none of an addon's descriptors, so keepers would see no EOF.
-    cleanup: Option<CleanupEnvHook<Parts>>,
+    cleanup: Option<(CleanupEnvHook<Bequest>, Bequest)>,
 }
 
 #[napi]
@@ -186,8 +195,9 @@ impl Session {
     /// Lets go of everything at once. No event follows.
     #[napi(catch_unwind)]
     pub fn destroy(&mut self, env: &Env) -> Result<()> {
-        self.parts.clone().abandon();
-        self.cleanup.take().map_or(Ok(()), |hook| env.remove_env_cleanup_hook(hook))
+        let Some((hook, bequest)) = self.cleanup.take() else { return Ok(()) };
+        abandon(bequest);
+        env.remove_env_cleanup_hook(hook)
     }
 
     #[napi(catch_unwind)]
@@ -227,7 +237,8 @@ impl Session {
             .map_err(|error| throw_errno(env, errno_of(&error), "cannot start the engine"))?;
         let mailbox = Arc::new(Mailbox::new(on_mail)?);
         let parts = Parts { backend: backend(&runtime, mailbox.clone())?, mailbox };
-        let cleanup = Some(env.add_env_cleanup_hook(parts.clone(), Parts::abandon)?);
+        let bequest = Rc::new(Cell::new(Some(parts.clone())));
+        let cleanup = Some((env.add_env_cleanup_hook(bequest.clone(), abandon)?, bequest));
         Ok(Self { parts, runtime, cleanup })
     }
 
