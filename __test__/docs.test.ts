@@ -21,10 +21,9 @@ async function inProject(node, files, args) {
   const e2b = await startE2b(scratch())
   onTestFinished(() => e2b.stop())
   for (const folder of ['node_modules', 'bin']) mkdirSync(join(cwd, folder))
-  for (const peer of ['vitest', 'e2b'])
+  for (const peer of ['vitest', 'e2b', '@deepseek-ai'])
     symlinkSync(`${repository}node_modules/${peer}`, `${cwd}/node_modules/${peer}`)
   for (const client of ['ssh', 'podman', 'kubectl']) write(`${cwd}/bin`, client, '#!/bin/sh\nexec sh', 0o755)
-  symlinkSync(`${repository}node_modules/@deepseek-ai`, `${cwd}/node_modules/@deepseek-ai`)
   // By a link, the package finds the same peers as the project does.
   symlinkSync(repository, `${cwd}/node_modules/spawnkeep`)
   for (const [name, code] of Object.entries(files)) write(cwd, name, code)

@@ -1,13 +1,10 @@
 // Busy pipes are read in other ways than quiet ones. Whichever is used, the bytes are the same.
 
-import { execFileSync } from 'node:child_process'
 import { existsSync } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { run, spawn, spawnTerminal } from 'spawnkeep'
 import { expect, test } from 'vitest'
-import { bash, scratch } from './support/index.ts'
-
-const sequence = (count) => execFileSync('seq', [String(count)], { maxBuffer: Infinity })
+import { bash, scratch, sequence } from './support/index.ts'
 
 test('more floods at once than there are enlarged pipes, piped and collected', async () => {
   const [argv, expected] = [['seq', '500000'], sequence(500_000)]

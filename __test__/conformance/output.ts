@@ -1,15 +1,10 @@
-import { execFileSync } from 'node:child_process'
-import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { PassThrough } from 'node:stream'
 import { buffer, text } from 'node:stream/consumers'
 import { expect, test } from 'vitest'
-import { bash, scratch, seen } from '../support/index.ts'
-
-const digest = (bytes) => createHash('sha1').update(bytes).digest('hex')
-const sequence = (count) => execFileSync('seq', [String(count)], { maxBuffer: Infinity })
+import { bash, digest, scratch, seen, sequence } from '../support/index.ts'
 
 export function output(place) {
   const run = (script, spec) => place.runtime.run({ argv: bash(script), ...spec })

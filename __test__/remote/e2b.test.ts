@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from 'node:crypto'
+import { randomBytes } from 'node:crypto'
 import { readdirSync, readFileSync } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { createRuntime } from 'spawnkeep'
@@ -8,6 +8,7 @@ import { conformance } from '../conformance/index.ts'
 import { sandboxAt, startE2b } from '../support/e2b-server.mjs'
 import {
   bash,
+  digest,
   emptied,
   eventually,
   failureOf,
@@ -46,8 +47,6 @@ async function startTree(runtime) {
   await Promise.all([handle.started, sleepersIn(cwd, 2)])
   return { cwd, handle }
 }
-
-const digest = (bytes) => createHash('sha1').update(bytes).digest('hex')
 
 async function expectEcho(runtime, size) {
   const data = randomBytes(size)

@@ -1,4 +1,5 @@
-import { spawn } from 'node:child_process'
+import { execFileSync, spawn } from 'node:child_process'
+import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import { chmodSync, mkdtempSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
@@ -19,6 +20,9 @@ export const everyHost = bun ? [...nodes, { name: 'bun', path: bun }] : nodes
 export const isRoot = () => process.getuid() === 0
 
 export const bash = (script, ...args) => ['bash', '-c', script, 'bash', ...args]
+
+export const digest = (bytes) => createHash('sha1').update(bytes).digest('hex')
+export const sequence = (count) => execFileSync('seq', [String(count)], { maxBuffer: Infinity })
 
 export function scratch() {
   const dir = mkdtempSync(join(stage, 's-'))

@@ -2,21 +2,15 @@
 
 #![no_main]
 
+#[path = "../../crates/protocol/src/frame/tests/decode.rs"]
+mod decode;
+
 use libfuzzer_sys::fuzz_target;
 use spawnkeep_protocol::frame::{BadFrame, Decoder, encode};
 
-const COMPLETION: &str = "!end";
+use self::decode::decode;
 
-fn decode(bytes: &[u8], chunk_size: usize, limit: usize) -> (Vec<Vec<u8>>, Result<(), BadFrame>) {
-    let mut decoder = Decoder::new(COMPLETION, limit);
-    let mut payloads = Vec::new();
-    for mut chunk in bytes.chunks(chunk_size) {
-        while let Ok(Some(payload)) = decoder.next(&mut chunk) {
-            payloads.push(payload);
-        }
-    }
-    (payloads, decoder.finish(true))
-}
+const COMPLETION: &str = "!end";
 
 fuzz_target!(|input: (u8, u8, &[u8])| {
     let (chunk_size, limit, bytes) = (usize::from(input.0) + 1, usize::from(input.1), input.2);

@@ -1,21 +1,12 @@
+mod decode;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
+use self::decode::decode;
 use super::*;
-
-/// The payloads before the first error, and how the stream ended.
-fn decode(bytes: &[u8], chunk_size: usize, limit: usize) -> (Vec<Vec<u8>>, Result<(), BadFrame>) {
-    let mut decoder = Decoder::new(COMPLETION, limit);
-    let mut payloads = Vec::new();
-    for mut chunk in bytes.chunks(chunk_size) {
-        while let Ok(Some(payload)) = decoder.next(&mut chunk) {
-            payloads.push(payload);
-        }
-    }
-    (payloads, decoder.finish(true))
-}
 
 fn stream(payloads: &[Vec<u8>]) -> Vec<u8> {
     let mut bytes = Vec::new();
