@@ -19,6 +19,11 @@ export function errnoOf(code: string): number | undefined {
     : undefined
 }
 
+/** Whether `error` says that KILL did not end a tree. */
+export function isSurvivors(error: unknown): boolean {
+  return (error as CommandError | undefined)?.code === 'SURVIVORS'
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error)
 }

@@ -7,8 +7,8 @@ import type { CommandHandle } from './command/handle.ts'
 import type { Reader } from './command/reader.ts'
 import type { Collect } from './native/types.ts'
 import * as check from './spec/check.ts'
-import { COMMAND_KEYS, planCommand, type Plan } from './spec/command.ts'
-import { input, keptBytes, planEnd, spill } from './spec/stdio.ts'
+import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './spec/command.ts'
+import { input, keptBytes, checkEnding, spill } from './spec/stdio.ts'
 
 const RUN_KEYS = [
   ...COMMAND_KEYS,
@@ -23,9 +23,9 @@ const RUN_KEYS = [
   'onOutput',
 ] as const
 
-export async function run(start: (plan: Plan) => CommandHandle, spec: RunSpec): Promise<RunResult> {
+export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: RunSpec): Promise<RunResult> {
   const began = performance.now()
-  const handle = start(planRun(spec))
+  const handle = start(checkRun(spec))
   const flush = spec.onOutput && relay(handle, spec.onOutput)
   try {
     await finish(handle)
@@ -50,9 +50,9 @@ export async function run(start: (plan: Plan) => CommandHandle, spec: RunSpec): 
   }
 }
 
-function planRun(spec: unknown): Plan {
+function checkRun(spec: unknown): CheckedSpec {
   const given = check.fields(spec, 'spec', RUN_KEYS)
-  const plan = planEnd(planCommand(given), given, 250, 'terminate')
+  const checked = checkEnding(checkCommand(given), given, 250, 'terminate')
   const total = check.optional(keptBytes, given.maxBytes, 'maxBytes') ?? 256 << 10
   const headBytes = check.optional(check.integer(0, total), given.headBytes, 'headBytes') ?? total >> 1
   const maxLines = check.optional(check.integer(1, 2 ** 32 - 1), given.maxLines, 'maxLines')
@@ -67,23 +67,20 @@ function planRun(spec: unknown): Plan {
     spill: spill(given.spill, 'spill', total, maxLines),
   }
   const merged = check.optional(check.flag, given.mergeStderr, 'mergeStderr')
-  plan.input = check.optional(input, given.input, 'input')
-  plan.spec.stdio = [
-    { type: plan.input ? 'input' : 'ignore' },
+  checked.input = check.optional(input, given.input, 'input')
+  checked.spec.stdio = [
+    { type: checked.input ? 'input' : 'ignore' },
     collect,
     merged ? { type: 'stdout' } : collect,
   ]
-  plan.spec.listLeftovers = true
-  return plan
+  checked.spec.listLeftovers = true
+  return checked
 }
 
 /** Waits for `done`, and for the proof and the last output if the tree is being ended. */
 async function finish(handle: CommandHandle): Promise<void> {
-  // A root that cannot be killed is never done, so the proof's failure has to end the wait too.
-  const done = new AbortController()
-  const settled = handle.done.finally(() => done.abort(0))
   try {
-    await Promise.all([settled, handle.proof.wait(done.signal)])
+    await handle.session.await(handle.done)
   } finally {
     if (handle.terminating) await handle.proof.wait()
     if (handle.proof.given) await handle.session.await(handle.closed)

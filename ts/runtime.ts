@@ -8,8 +8,8 @@ import type { Answer, Query } from './native/types.ts'
 import { run } from './run.ts'
 import { Session } from './session.ts'
 import * as check from './spec/check.ts'
-import { overrides, type Plan } from './spec/command.ts'
-import { planSpawn } from './spec/stdio.ts'
+import { overrides, type CheckedSpec } from './spec/command.ts'
+import { checkSpawn } from './spec/stdio.ts'
 import { spawnTerminal } from './terminal.ts'
 
 /** What the functions of `spawnkeep/remote` return. */
@@ -47,14 +47,14 @@ export class Runtime implements api.Runtime {
 
   // These are arrow functions, so that callers can take them off the runtime.
 
-  readonly start = (plan: Plan): CommandHandle => {
-    const handle = new CommandHandle(this.session(), plan)
+  readonly start = (checked: CheckedSpec): CommandHandle => {
+    const handle = new CommandHandle(this.session(), checked)
     this.#handles.add(handle)
     void handle.closed.then(() => this.#handles.delete(handle))
     return handle
   }
 
-  readonly spawn = (spec: api.SpawnSpec): api.Handle => this.start(planSpawn(spec))
+  readonly spawn = (spec: api.SpawnSpec): api.Handle => this.start(checkSpawn(spec))
 
   readonly run = (spec: api.RunSpec): Promise<api.RunResult> => run(this.start, spec)
 
@@ -96,11 +96,16 @@ export class Runtime implements api.Runtime {
       await handle[Symbol.asyncDispose]()
       await handle.session.await(handle.done).catch(noop)
     }
-    try {
-      await allFinished([...this.#handles].filter(({ released }) => !released).map(end))
-    } finally {
-      await this.#session?.close()
+    // A released tree that is terminated meanwhile belongs to the runtime again, so look once more.
+    const endings = new Map<CommandHandle, Promise<void>>()
+    for (;;) {
+      const owned = [...this.#handles].filter((handle) => !handle.released && !endings.has(handle))
+      if (owned.length === 0) break
+      for (const handle of owned) endings.set(handle, end(handle))
+      await Promise.allSettled(endings.values())
     }
+    await this.#session?.close()
+    await allFinished(endings.values())
   }
 
   async #query<Type extends Answer['type']>(query: Query, type: Type): Promise<Answer & { type: Type }> {

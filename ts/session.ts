@@ -23,11 +23,11 @@ export interface Listener {
   abandon(error: Error, proven: boolean): void
 }
 
-/** What a transport hears from its session. */
+/** The calls that a session makes to its transport. */
 export interface Link {
   readonly name: string
   receive(event: LinkEvent): void
-  /** Something has begun, or ceased, to wait for the far side. */
+  /** Called when the first caller starts to wait for the far side, and when the last one stops. */
   onDemand?(waiting: boolean): void
   /** A tree on the far side is to outlive the link. */
   onRelease?(): void
@@ -45,8 +45,10 @@ export class Session {
   usable = true
   readonly #listeners = new Map<number, Listener>()
   readonly #ended = deferred()
-  #holds = 0
-  #awaitedStarts = 0
+  /** The things that keep the event loop alive. */
+  readonly #holders = new Set<object>()
+  /** The commands whose start should wake the event loop. */
+  readonly #awaitedStarts = new Set<number>()
   #over = false
 
   constructor(open: (onMail: () => void) => NativeSession, link?: Link) {
@@ -84,10 +86,9 @@ export class Session {
     this.native.request(id, JSON.stringify(request))
   }
 
-  /** Counts one more, or one fewer, of the commands whose start somebody is waiting to hear of. */
-  awaitStart(change: 1 | -1): void {
-    this.#awaitedStarts += change
-    if (this.#awaitedStarts === (change === 1 ? 1 : 0)) this.native.announceStarts(change === 1)
+  /** Says whether anyone waits for this command's start. If not, `started` comes with its next event. */
+  announceStart(id: number, awaited: boolean): void {
+    if (setMembership(this.#awaitedStarts, id, awaited)) this.native.announceStarts(awaited)
   }
 
   /** Closes an id that was never sent to the engine. */
@@ -95,21 +96,21 @@ export class Session {
     this.#dispatch(id, { type: 'closed' })
   }
 
-  /** Counts one more, or one fewer, of the things that keep the event loop alive. */
-  hold(change: 1 | -1): void {
-    this.#holds += change
-    if (this.#holds !== (change === 1 ? 1 : 0) || this.#over) return
-    this.native.hold(change === 1)
-    this.link?.onDemand?.(change === 1)
+  /** Says whether `holder` needs the event loop to stay alive. It does for as long as any holder does. */
+  hold(holder: object, held: boolean): void {
+    if (!setMembership(this.#holders, holder, held) || this.#over) return
+    this.native.hold(held)
+    this.link?.onDemand?.(held)
   }
 
   /** Keeps the event loop alive until `promise` settles. */
   async await<T>(promise: Promise<T>): Promise<T> {
-    this.hold(1)
+    const holder = {}
+    this.hold(holder, true)
     try {
       return await promise
     } finally {
-      this.hold(-1)
+      this.hold(holder, false)
     }
   }
 
@@ -141,7 +142,7 @@ export class Session {
     return this.await(this.#ended.promise)
   }
 
-  /** Lets go of the engine, and tells what was still open. */
+  /** Frees the engine, and fails every command and query that is still open. */
   end(error: Error = codedError('DISPOSED', 'the runtime has been disposed'), proven = false): void {
     if (this.#over) return
     this.usable = false
@@ -175,6 +176,14 @@ export class Session {
     if (event.type === 'closed') this.#listeners.delete(id)
     listener?.receive(event)
   }
+}
+
+/** Adds or removes `item`, and returns true if that changed whether the set is empty. */
+function setMembership<T>(set: Set<T>, item: T, isMember: boolean): boolean {
+  const wasEmpty = set.size === 0
+  if (isMember) set.add(item)
+  else set.delete(item)
+  return wasEmpty !== (set.size === 0)
 }
 
 /** Rust's strings cannot hold half of a surrogate pair. As in Node, it becomes U+FFFD. */

@@ -15,25 +15,25 @@ import type { CommandHandle } from './command/handle.ts'
 import { codedError } from './errors.ts'
 import type { Size, Stdio } from './native/types.ts'
 import * as check from './spec/check.ts'
-import { COMMAND_KEYS, planCommand, type Plan } from './spec/command.ts'
-import { collect, planEnd } from './spec/stdio.ts'
+import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './spec/command.ts'
+import { collect, checkEnding } from './spec/stdio.ts'
 
 const TERMINAL_KEYS = [...COMMAND_KEYS, 'rows', 'cols', 'collect', 'drainMs', 'leftovers'] as const
 const dimension = check.integer(1, 65_535)
 
 export async function spawnTerminal(
-  start: (plan: Plan) => CommandHandle,
+  start: (checked: CheckedSpec) => CommandHandle,
   spec: TerminalSpec,
 ): Promise<Terminal> {
   const given = check.fields(spec, 'spec', TERMINAL_KEYS)
-  const { signal, ...plan } = planEnd(planCommand(given), given, 250, 'keep')
+  const { signal, ...checked } = checkEnding(checkCommand(given), given, 250, 'keep')
   const size = {
     rows: check.optional(dimension, given.rows, 'rows'),
     cols: check.optional(dimension, given.cols, 'cols'),
   }
-  onTerminal(plan, check.optional(collect, given.collect, 'collect') ?? { type: 'output' }, size)
+  onTerminal(checked, check.optional(collect, given.collect, 'collect') ?? { type: 'output' }, size)
   signal?.throwIfAborted()
-  const handle = start(plan)
+  const handle = start(checked)
   try {
     await unlessAborted(handle.started, signal)
   } catch (error) {
@@ -44,12 +44,16 @@ export async function spawnTerminal(
   return new PseudoTerminal(handle)
 }
 
-/** Puts a plan's command on a terminal. */
-export function onTerminal(plan: Plan, output: Stdio, { rows = 24, cols = 80 }: Partial<Size> = {}): void {
-  plan.spec.terminal = { rows, cols }
-  plan.spec.stdio = [{ type: 'input' }, output, { type: 'stdout' }]
+/** Puts a command on a terminal. */
+export function onTerminal(
+  checked: CheckedSpec,
+  output: Stdio,
+  { rows = 24, cols = 80 }: Partial<Size> = {},
+): void {
+  checked.spec.terminal = { rows, cols }
+  checked.spec.stdio = [{ type: 'input' }, output, { type: 'stdout' }]
   // The host's values describe the host's terminal. The caller's `env` comes after these.
-  plan.spec.program.env.overrides?.unshift('TERM=xterm-256color', 'COLUMNS', 'LINES')
+  checked.spec.program.env.overrides?.unshift('TERM=xterm-256color', 'COLUMNS', 'LINES')
 }
 
 /** Resolves after a handle's or a terminal's last event. Unlike `waitForExit`, it does not hold the event loop. */

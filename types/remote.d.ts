@@ -3,7 +3,7 @@ import type { Env, Transport } from './seam.js'
 export type { Transport }
 
 export interface TransportOptions {
-  /** Each side's patience with the other's silence. Default: 30,000. */
+  /** How long either side waits for a message before it treats the connection as lost. Default: 30,000. */
   leaseMs?: number | undefined
 }
 

@@ -106,7 +106,7 @@ export interface Handle extends AsyncDisposable {
   readonly stdout: PassThrough | undefined
   readonly stderr: PassThrough | undefined
   readonly collected: { readonly stdout?: OutputReader; readonly stderr?: OutputReader }
-  /** The root has exited, and its output has ended or had `drainMs`. */
+  /** The root has exited, and its output has ended or had `drainMs`. Rejects with `SURVIVORS` if the root outlasts KILL. */
   readonly done: Promise<Outcome>
   readonly timedOut: boolean
   /** Set once the root has exited. */
@@ -119,7 +119,7 @@ export interface Handle extends AsyncDisposable {
   kill(signal: NodeJS.Signals, options?: { tree?: boolean | undefined }): void
   /** The tree's living members, parents first. */
   processes(): Promise<ProcessInfo[]>
-  /** Lets the tree outlive its runtime and the host. */
+  /** Lets the tree outlive its runtime and the host. A later `terminate()` takes that back. */
   release(): Promise<void>
   ref(): void
   unref(): void

@@ -1,7 +1,6 @@
 import node from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync } from 'node:fs'
-import { promisify } from 'node:util'
 import spawnkeep, { ChildProcess, exec, execSync, spawn, spawnSync } from 'spawnkeep'
 import { describe, expect, test } from 'vitest'
 import {
@@ -109,8 +108,17 @@ describe.for([
 ])('%s ends the whole tree', ([, script, options]) => {
   test('in exec', async () => {
     const cwd = scratch()
-    await promisify(exec)(script, { cwd, ...options }).catch(() => {})
-    await emptied(cwd)
+    const began = Date.now()
+    const { error, child } = await new Promise((resolve) => {
+      const started = exec(script, { cwd, ...options }, (failure) =>
+        resolve({ error: failure, child: started }),
+      )
+    })
+    expect(child.pid).toBeGreaterThan(0)
+    if (options.maxBuffer) expect(error).toMatchObject({ code: 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER' })
+    // The command sleeps for much longer, so only the timeout can have ended it, and not before its time.
+    else expect(Date.now() - began).toBeGreaterThanOrEqual(options.timeout - 50)
+    expect([await child.waitForExit(), livingIn(cwd)]).toEqual([true, []])
   })
 
   test('in execSync, before it returns', () => {
@@ -127,6 +135,7 @@ test.for([STUBBORN, 'setsid sleep 40 & sleep 40 &'])(
     const children = [{ signal: controller.signal }, { timeout: 300 }].map((options) =>
       shell(script, { cwd, graceMs: 20, ...options }).on('error', () => {}),
     )
+    expect(children.map(({ pid }) => pid > 0)).toEqual([true, true])
     await sleepersIn(cwd, 2)
     controller.abort()
     await Promise.all(children.map((child) => child.waitForExit()))
@@ -153,7 +162,7 @@ test('kill does not escalate, and a child that exits by itself keeps its leftove
   await sleepersIn(cwd, 3)
   deaf.kill()
   polite.kill('SIGUSR1')
-  await polite.done
+  expect(await polite.done).toEqual({ exitCode: 0, signal: null })
   expect(
     await Promise.all([deaf, polite].map((child) => child.waitForExit(AbortSignal.timeout(200)))),
   ).toEqual([false, false])
@@ -180,12 +189,14 @@ test.for([
 ])('when the host exits, a child that is %s', async ([, script, survives]) => {
   const cwd = scratch()
   reapAfterTest(cwd)
-  await startHost(`
+  const host = startHost(`
     const cwd = '${cwd}'
-    const start = (options) => sk.spawn('bash', ['-c', 'for i in $(seq 4000); do [ -e go ] && : >alive && exit; sleep .01; done'], { cwd, stdio: 'ignore', ...options })
-    sk.spawn('sleep', ['41'], { cwd })
+    const started = []
+    const start = (options) => started[started.length] = sk.spawn('bash', ['-c', 'for i in $(seq 4000); do [ -e go ] && : >alive && exit; sleep .01; done'], { cwd, stdio: 'ignore', ...options })
+    const bystander = sk.spawn('sleep', ['41'], { cwd })
     ${script}
-    process.exit()`).ended
+    process.exit(bystander.pid > 0 && started.every(({ pid }) => pid > 0) ? 0 : 1)`)
+  expect(await host.ended).toMatchObject({ code: 0, stderr: '' })
   if (!survives) return emptied(cwd)
   await eventually(() =>
     expect(livingIn(cwd).filter(({ ppid }) => stat(ppid)?.name === 'spawnkeep-keep')).toHaveLength(1),

@@ -5,8 +5,16 @@ import { Command } from '../command/command.ts'
 import { errnoOf } from '../errors.ts'
 import type { CommandEvent, Stdio } from '../native/types.ts'
 import { defaultRuntime } from '../runtime.ts'
-import type { Plan } from '../spec/command.ts'
+import type { CheckedSpec } from '../spec/command.ts'
 import type { SpawnOptions, StdioEntry } from './internals.ts'
+
+export interface Status {
+  code: number | null
+  signal: string | null
+}
+
+/** For a child whose end was never seen. */
+export const UNKNOWN_STATUS: Status = { code: null, signal: null }
 
 export class Child extends Command {
   /** Why it did not start, as libuv would say it. */
@@ -20,10 +28,10 @@ export class Child extends Command {
     pipe: (entry: StdioEntry) => Stdio,
     onEvent: (event: CommandEvent) => void,
   ) {
-    const plan = planChild(options, graceMs, pipe)
-    super(defaultRuntime.session(), plan)
+    const checked = toSpec(options, graceMs, pipe)
+    super(defaultRuntime.session(), checked)
     this.#onEvent = onEvent
-    this.launch(plan)
+    this.launch(checked)
     if (this.pid === -1) this.errno ||= toErrno(undefined)
   }
 
@@ -33,9 +41,13 @@ export class Child extends Command {
     this.#onEvent(event)
   }
 
-  /** The root's end, in libuv's terms. A lost keeper's tree is killed. */
-  get status(): { code: number | null; signal: string | null } {
-    const { exitCode, signal } = this.outcome ?? { exitCode: null, signal: 'SIGKILL' }
+  /** How the root ended, in libuv's terms. It is `undefined` for as long as the root may be alive. */
+  get status(): Status | undefined {
+    // When a keeper dies, the nursery kills its tree. The proof then shows that this has worked.
+    const killed = this.proof.loss && this.proof.given ? { exitCode: null, signal: 'SIGKILL' } : undefined
+    const outcome = this.outcome ?? killed
+    if (outcome === undefined) return undefined
+    const { exitCode, signal } = outcome
     // Node has no name for a real-time signal.
     return { code: exitCode, signal: signal !== null && /\d\d$/.test(signal) ? '' : signal }
   }
@@ -46,7 +58,7 @@ export function toErrno(error: unknown): number {
   return errnoOf(String((error as { code?: unknown } | undefined)?.code)) ?? (errnoOf('EAGAIN') as number)
 }
 
-function planChild(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry) => Stdio): Plan {
+function toSpec(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry) => Stdio): CheckedSpec {
   const stdio = options.stdio.map((entry): Stdio => {
     if (entry.type === 'ignore') return { type: 'ignore' }
     if (entry.type === 'pipe' || entry.type === 'overlapped') return pipe(entry)
@@ -64,5 +76,8 @@ function planChild(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEn
     uid: options.uid == null ? undefined : options.uid >>> 0,
     gid: options.gid == null ? undefined : options.gid >>> 0,
   }
-  return { spec: { program, stdio, shareGroup: !options.detached, drainMs: 0 }, base: envPairs?.join('\0') }
+  return {
+    spec: { program, stdio, shareGroup: !options.detached, drainMs: 0 },
+    baseEnv: envPairs?.join('\0'),
+  }
 }

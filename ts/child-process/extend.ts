@@ -5,7 +5,7 @@ import { once } from 'node:events'
 import type { Contained } from '../../types/child-process.js'
 import type { Outcome } from '../../types/seam.js'
 import { clearTimeout, deferred, noop, setTimeout, settlesWithin } from '../async.ts'
-import { codedError } from '../errors.ts'
+import { codedError, isSurvivors } from '../errors.ts'
 import { nameOfSignal } from '../spec/check.ts'
 import { replaceHandle } from './internals.ts'
 import { ContainedHandle, type Call } from './process-handle.ts'
@@ -18,7 +18,8 @@ export function contain(child: ChildProcess, call: Call): void {
     const exit = deferred<Outcome>()
     const { onexit } = original
     handle.onexit = (status, signal) => {
-      if (status < 0) child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
+      if (status !== null && status < 0)
+        child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
       // Node emits `exit` from here, and a listener may throw.
       process.nextTick(() => exit.resolve({ exitCode: child.exitCode, signal: child.signalCode }))
       onexit(status, signal)
@@ -29,7 +30,7 @@ export function contain(child: ChildProcess, call: Call): void {
       return handle.command
     }
     define(child, () => drained(child, exit.promise, call.graceMs, handle.command?.done), {
-      terminate: () => void (handle.command ? handle.command.terminate() : child.kill()),
+      terminate: () => void (handle.command ? handle.terminate() : child.kill()),
       waitForExit: async (signal) => failed() || command().waitForExit(signal),
       processes: async () => (failed() ? [] : command().processes()),
       release: async () => {
@@ -44,7 +45,7 @@ export function contain(child: ChildProcess, call: Call): void {
 }
 
 /** Gives a child of the runtime's own functions the same members, as far as they can work. */
-export function imitate(child: ChildProcess, { graceMs }: Call): void {
+export function extendUncontained(child: ChildProcess, { graceMs }: Call): void {
   if (isExtended(child)) return
   const exit = deferred<Outcome>()
   child.once('exit', (exitCode, signal) => exit.resolve({ exitCode, signal }))
@@ -107,7 +108,9 @@ async function drained(
   drainMs: number,
   kept: Promise<Outcome> | undefined,
 ): Promise<Outcome> {
-  const outcome = await exit
+  // A child that has outlasted KILL may never exit.
+  const survived = kept?.catch((error: unknown) => (isSurvivors(error) ? Promise.reject(error) : undefined))
+  const [outcome] = await Promise.all([exit, survived])
   // This rejects if the keeper was lost.
   await kept
   const open = [child.stdout, child.stderr].filter((stream) => stream?.destroyed === false)
@@ -123,8 +126,7 @@ async function drained(
 function watchMaxBuffer(child: ChildProcess, handle: ContainedHandle): void {
   const kill = (signal?: NodeJS.Signals | number): boolean => {
     const cutOff = child.stdout?.destroyed && child.stderr?.destroyed
-    if (cutOff && typeof signal === 'number' && nameOfSignal(signal) === handle.killSignal)
-      handle.strikeLimit()
+    if (cutOff && typeof signal === 'number' && nameOfSignal(signal) === handle.killSignal) handle.onLimit()
     return ChildProcess.prototype.kill.call(child, signal)
   }
   Object.defineProperty(child, 'kill', { value: kill, writable: true, configurable: true })

@@ -9,7 +9,7 @@ import { messageOf } from '../errors.ts'
 import { defaultRuntime } from '../runtime.ts'
 import * as check from '../spec/check.ts'
 import { DEFAULT_GRACE_MS } from '../spec/command.ts'
-import { contain, imitate } from './extend.ts'
+import { contain, extendUncontained } from './extend.ts'
 import { areSpawnOptions, isRecognised, syncBinding } from './internals.ts'
 import type { Call } from './process-handle.ts'
 import { spawnSync as runSync } from './sync.ts'
@@ -94,7 +94,7 @@ function wrap<F extends Callable>(original: F, buffered = false, prepare = (args
     const call = readCall(args, buffered)
     const result = during(call, () => Reflect.apply(original, this, prepare(args)))
     const child = result instanceof Promise ? (result as { child?: unknown }).child : result
-    if (child instanceof NodeChildProcess) imitate(child, call)
+    if (child instanceof NodeChildProcess) extendUncontained(child, call)
     return result
   }
   Object.defineProperties(wrapped, { name: { value: original.name }, length: { value: original.length } })

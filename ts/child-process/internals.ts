@@ -45,7 +45,7 @@ export interface SyncResult {
 /** What a ChildProcess expects of its `_handle`. Errors are negative errnos. */
 export interface ProcessHandle {
   pid: number | undefined
-  onexit: (status: number, signal: string) => void
+  onexit: (status: number | null, signal: string) => void
   spawn(...args: unknown[]): number
   kill(signal: number): number
   ref(): void

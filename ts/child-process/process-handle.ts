@@ -8,7 +8,7 @@ import { errnoOf } from '../errors.ts'
 import { addon } from '../native/load.ts'
 import type { CommandEvent } from '../native/types.ts'
 import { MAX_MS, nameOfSignal } from '../spec/check.ts'
-import { Child, toErrno } from './child.ts'
+import { Child, toErrno, UNKNOWN_STATUS } from './child.ts'
 import { emptyHandle, readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
 import { warnUncontained } from './warning.ts'
 
@@ -39,7 +39,9 @@ export class ContainedHandle implements ProcessHandle {
   #fallback: ProcessHandle | undefined
   #detached = false
   #exited = false
-  /** Whether `timeout`, `signal` or `maxBuffer` has struck, which ends the whole tree. */
+  /** Whether the caller has used `terminate()`. */
+  #terminated = false
+  /** Whether `timeout`, `signal` or `maxBuffer` has taken effect, which ends the whole tree. */
   #overLimit = false
 
   constructor(child: ChildProcess, original: ProcessHandle, call: Call) {
@@ -90,11 +92,11 @@ export class ContainedHandle implements ProcessHandle {
     }
   }
 
-  /** Rings just ahead of Node's own timer, which then calls `kill`. */
+  /** Fires just ahead of Node's own timer, which then calls `kill`. */
   #watchTimeout(): void {
     const { timeout } = this.#call
     if (typeof timeout !== 'number' || timeout <= 0) return
-    const timer = setTimeout(() => this.strikeLimit(), timeout > MAX_MS ? 1 : timeout).unref()
+    const timer = setTimeout(() => this.onLimit(), timeout > MAX_MS ? 1 : timeout).unref()
     this.#child.once('close', () => clearTimeout(timer))
   }
 
@@ -102,12 +104,18 @@ export class ContainedHandle implements ProcessHandle {
   #watchSignalUntilClose(): void {
     const { signal } = this.#call
     if (!signal || this.#child.stdio.every((stream) => !stream || stream.destroyed)) return
-    const stop = onAbort(signal, () => this.strikeLimit())
+    const stop = onAbort(signal, () => this.onLimit())
     this.#child.once('close', stop)
-    if (signal.aborted) this.strikeLimit()
+    if (signal.aborted) this.onLimit()
   }
 
-  strikeLimit(): void {
+  terminate(): void {
+    this.#terminated = true
+    this.command?.terminate()
+  }
+
+  /** Called when `timeout`, `signal` or `maxBuffer` takes effect. */
+  onLimit(): void {
     this.#overLimit = true
     if (this.#exited) this.command?.terminateWith(this.killSignal)
   }
@@ -141,12 +149,14 @@ export class ContainedHandle implements ProcessHandle {
   ref(): void {
     this.#fallback?.ref()
     this.command?.ref()
+    this.#updateHold()
     if (this.#detached && !this.command?.released) this.command?.request({ type: 'detach', detached: false })
   }
 
   unref(): void {
     this.#fallback?.unref()
     this.command?.unref()
+    this.#updateHold()
     if (this.#detached) this.command?.request({ type: 'detach', detached: true })
   }
 
@@ -156,15 +166,28 @@ export class ContainedHandle implements ProcessHandle {
     this.#context.emitDestroy()
   }
 
+  /**
+   * As under Node, a child keeps the host alive until its `exit` event, even after `done` has been
+   * rejected. The exception is a child that `terminate()` has failed to end: its caller has been told.
+   */
+  #updateHold(): void {
+    const { command } = this
+    const givenUp = this.#terminated && command?.proof.failure !== undefined
+    command?.session.hold(this, command.referenced && this.pid !== undefined && !this.#exited && !givenUp)
+  }
+
   #receive({ type }: CommandEvent): void {
     const { command } = this
-    if ((type !== 'exited' && type !== 'lost') || this.#exited || command === undefined) return
-    this.#exited = true
-    const { code, signal } = command.status
+    if (this.#exited || command === undefined || this.pid === undefined) return
+    const status = command.status ?? (type === 'closed' ? UNKNOWN_STATUS : undefined)
+    this.#exited = status !== undefined
+    this.#updateHold()
+    if (status === undefined) return
+    const { code, signal } = status
     if (this.#overLimit || this.#sent.has(signal ?? '') || [...this.#sent].some((sent) => ENDING.has(sent)))
       command.terminate()
     if (this.#call.signal) process.nextTick(() => this.#watchSignalUntilClose())
-    this.#context.runInAsyncScope(this.onexit, this, code ?? 0, signal ?? '')
+    this.#context.runInAsyncScope(this.onexit, this, signal === null ? code : 0, signal ?? '')
   }
 }
 

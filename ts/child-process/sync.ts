@@ -4,7 +4,7 @@ import { performance } from 'node:perf_hooks'
 import { errnoOf } from '../errors.ts'
 import type { CommandEvent } from '../native/types.ts'
 import { nameOfSignal } from '../spec/check.ts'
-import { Child, toErrno } from './child.ts'
+import { Child, toErrno, UNKNOWN_STATUS } from './child.ts'
 import type { SyncOptions, SyncResult } from './internals.ts'
 
 export function spawnSync(options: SyncOptions, graceMs: number): SyncResult {
@@ -30,7 +30,6 @@ class SyncRun {
   readonly #open = new Set<number>()
   #writes = 0
   #bytes = 0
-  #exited = false
   #closed = false
   /** A limit that was passed, which counts for more than a failed write. */
   #limitError: number | undefined
@@ -55,7 +54,8 @@ class SyncRun {
     const { timeout } = this.#options
     while (
       !this.#closed &&
-      (!this.#exited || this.#open.size + this.#writes > 0) &&
+      !child.terminating &&
+      (child.status === undefined || this.#open.size + this.#writes > 0) &&
       this.#limitError === undefined
     ) {
       const left = timeout ? this.#began + timeout - performance.now() : undefined
@@ -67,8 +67,9 @@ class SyncRun {
     // The loop is stopped, and may stay so for many more calls: take what has come meanwhile.
     while (!this.#closed && child.proof.given && child.session.deliverNext(child.id, 0));
 
-    const error = this.#limitError ?? this.#pipeError
-    const { code, signal } = child.status
+    // A child that outlasted KILL, or was lost with its keeper, has no status to report.
+    const error = this.#limitError ?? this.#pipeError ?? (child.status ? undefined : errnoOf('ECHILD'))
+    const { code, signal } = child.status ?? UNKNOWN_STATUS
     const output = this.#chunks.map((chunks) => chunks && Buffer.concat(chunks.splice(0)))
     this.#chunks.length = 0
     return { ...(error !== undefined && { error }), status: code, signal, output, pid: child.pid }
@@ -92,8 +93,7 @@ class SyncRun {
   }
 
   #receive(event: CommandEvent): void {
-    if (event.type === 'exited' || event.type === 'lost') this.#exited = true
-    else if (event.type === 'closed') this.#closed = true
+    if (event.type === 'closed') this.#closed = true
     else if (event.type === 'outputEnded') this.#open.delete(event.fd)
     else if (event.type === 'written') {
       this.#writes--

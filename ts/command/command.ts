@@ -1,4 +1,4 @@
-// A command's life, as the host sees it: the promises that the engine's events settle.
+// A command as the host sees it: the engine's events change its state and settle its promises.
 
 import type { Outcome, ProcessInfo, Usage } from '../../types/seam.js'
 import { deferred, noop, onAbort, type Deferred } from '../async.ts'
@@ -6,104 +6,137 @@ import { codedError, fromFailure } from '../errors.ts'
 import type { Answer, CommandEvent, NativeReader, Question, Request } from '../native/types.ts'
 import type { Listener, Session } from '../session.ts'
 import * as check from '../spec/check.ts'
-import type { Plan } from '../spec/command.ts'
+import type { CheckedSpec } from '../spec/command.ts'
 import { isTraced, trace, type Subject } from '../trace.ts'
 import { hostEnvironment } from './environment.ts'
 import { Proof } from './proof.ts'
+import {
+  afterClose,
+  afterExit,
+  afterResult,
+  afterStart,
+  afterTermination,
+  resultOf,
+  rootOf,
+  STARTING,
+  type Cause,
+  type State,
+} from './state.ts'
 
-/** By name. Each is called as a command is made, while the code that starts it is on the stack. */
+/** Functions that are told of each new command, while the code that starts it is still on the stack. */
 export const observers = new Map<string, (command: Command) => void>()
 
-/** Everything but the streams, which subclasses add by extending `receive`. */
+/** The outcome of a command that was called off before it could run. */
+const CANCELLED: Outcome = { exitCode: null, signal: 'SIGTERM' }
+
+/** A command without its streams. Subclasses add those by extending `receive`. */
 export class Command implements Listener {
   readonly tag: string | undefined
   readonly done: Promise<Outcome>
-  timedOut = false
-  usage: Usage | undefined
 
-  // The rest is for this package only.
+  // These are not part of the public `Handle`.
   readonly session: Session
   readonly id: number
   readonly argv: readonly string[]
   readonly proof: Proof
   /** Resolves after the last event. */
   readonly closed: Promise<void>
-  /** How the root ended, from the moment that it has. */
-  outcome: Outcome | undefined
-  leftovers: ProcessInfo[] = []
-  terminating = false
-  aborted = false
-  released = false
-  referenced = true
 
+  #state = STARTING
   readonly #started = deferred<number>()
   readonly #done = deferred<Outcome>()
   readonly #closed = deferred()
+  /** The engine answers questions in the order in which they were asked. */
   readonly #answers: Deferred<Answer>[] = []
-  readonly #policy: Plan['spec']['leftovers']
-  #phase: 'starting' | 'running' | 'settled' = 'starting'
-  #isClosed = false
-  #pid = -1
-  #holding = false
-  #startIsAwaited = false
-  #release: Deferred<void> | undefined
-  #lost: Error | undefined
-  #stopListening = noop
+  readonly #leftoversPolicy: CheckedSpec['spec']['leftovers']
+  #stopWatchingSignal = noop
 
-  constructor(session: Session, plan: Plan) {
+  constructor(session: Session, checked: CheckedSpec) {
     this.session = session
     this.id = session.register(this)
-    this.argv = plan.spec.program.argv
-    this.tag = plan.tag
+    this.argv = checked.spec.program.argv
+    this.tag = checked.tag
     this.done = this.#done.promise
     this.closed = this.#closed.promise
     this.proof = new Proof(session)
-    this.#policy = plan.spec.leftovers
+    this.#leftoversPolicy = checked.spec.leftovers
   }
 
   /** Sends the command to the engine, and returns the collector behind each descriptor. */
-  protected launch({ spec, signal, base }: Plan): (NativeReader | null)[] {
+  protected launch({ spec, signal, baseEnv }: CheckedSpec): (NativeReader | null)[] {
+    const { session } = this
     if (signal?.aborted) {
-      this.aborted = true
-      this.outcome = { exitCode: null, signal: 'SIGTERM' }
-      this.#done.resolve(this.outcome)
-      this.#fail(signal.reason)
-      this.proof.give()
-      this.#isClosed = true
-      process.nextTick(() => this.session.withdraw(this.id))
+      this.#beginTermination('abort')
+      this.#cancel(signal.reason)
+      this.#enter(afterClose(this.#state))
+      process.nextTick(() => session.withdraw(this.id))
       return []
     }
-    const inherits = spec.program.env.inherit && this.session.link === undefined
-    const readers = this.session.start(this.id, spec, base ?? (inherits ? hostEnvironment() : ''))
-    this.#stopListening = onAbort(signal, () => {
-      this.aborted = true
-      this.terminate()
-    })
-    if (this.#policy === 'release') this.session.link?.onRelease?.()
-    this.#awaitStart(this.session.link !== undefined || isTraced('start'))
+    const inherits = spec.program.env.inherit && session.link === undefined
+    const readers = session.start(this.id, spec, baseEnv ?? (inherits ? hostEnvironment() : ''))
+    this.#stopWatchingSignal = onAbort(signal, () => this.terminateWith('SIGTERM', 'abort'))
+    if (this.#leftoversPolicy === 'release') session.link?.onRelease?.()
+    if (session.link !== undefined || isTraced('start')) session.announceStart(this.id, true)
     this.#updateHold()
     for (const observer of observers.values()) observer(this)
     return readers
   }
 
   get started(): Promise<number> {
-    this.#awaitStart(this.#phase === 'starting')
+    if (this.#state.phase === 'starting') this.session.announceStart(this.id, true)
     return this.#started.promise
   }
 
   get pid(): number {
-    if (this.#phase === 'starting' && this.session.link === undefined) this.session.deliverNext(this.id)
-    return this.#pid
+    if (this.#state.phase === 'starting' && this.session.link === undefined) this.session.deliverNext(this.id)
+    return rootOf(this.#state).pid ?? -1
+  }
+
+  /** How the root ended, from the moment that it has. */
+  get outcome(): Outcome | undefined {
+    if (resultOf(this.#state)?.type === 'cancelled') return { ...CANCELLED }
+    const { exit } = rootOf(this.#state)
+    return exit && { exitCode: exit.exitCode, signal: exit.signal }
+  }
+
+  get usage(): Usage | undefined {
+    const { exit } = rootOf(this.#state)
+    return exit && { userMs: exit.userMs, systemMs: exit.systemMs, maxRssBytes: exit.maxRssBytes }
+  }
+
+  get leftovers(): ProcessInfo[] {
+    const result = resultOf(this.#state)
+    return result?.type === 'exited' ? result.leftovers : []
+  }
+
+  get timedOut(): boolean {
+    return this.#isTerminatedBy('timeout')
+  }
+
+  get aborted(): boolean {
+    return this.#isTerminatedBy('abort')
+  }
+
+  get terminating(): boolean {
+    return this.#state.intent.type === 'terminate'
+  }
+
+  get released(): boolean {
+    return this.#state.intent.type === 'release'
+  }
+
+  get referenced(): boolean {
+    return this.#state.referenced
   }
 
   terminate(): void {
     this.terminateWith('SIGTERM')
   }
 
-  /** `terminate`, with another signal before the grace. */
-  terminateWith(signal: string): void {
+  /** Like `terminate`, but sends `signal` in place of the TERM. */
+  terminateWith(signal: string, cause: Cause = 'terminate'): void {
     if (this.proof.given) return
-    this.terminating = true
+    this.#beginTermination(cause)
     this.proof.retry()
     this.request({ type: 'terminate', signal })
   }
@@ -126,24 +159,20 @@ export class Command implements Listener {
   async release(): Promise<void> {
     // A termination cannot be taken back.
     if (this.terminating || this.proof.given) return
-    if (this.#isClosed) throw this.proof.failure
-    if (this.#release === undefined) {
-      this.#release = deferred()
+    if (this.#state.phase === 'closed') throw this.proof.failure
+    if (!this.released) {
       this.session.link?.onRelease?.()
       this.request({ type: 'release' })
-      this.#letGo()
     }
-    return this.session.await(this.#release.promise)
+    await this.session.await(this.#beginRelease().promise)
   }
 
   ref(): void {
-    this.referenced = true
-    this.#updateHold()
+    this.#enter({ ...this.#state, referenced: true })
   }
 
   unref(): void {
-    this.referenced = false
-    this.#updateHold()
+    this.#enter({ ...this.#state, referenced: false })
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -153,13 +182,13 @@ export class Command implements Listener {
   }
 
   request(request: Request): void {
-    if (!this.#isClosed) this.session.request(this.id, request)
+    if (this.#state.phase !== 'closed') this.session.request(this.id, request)
   }
 
   /** Once the tree is gone, the answer to every question is `nothing`. */
   async ask(question: Question): Promise<Answer> {
     if (this.proof.given) return { type: 'nothing' }
-    if (this.#isClosed) throw this.proof.failure
+    if (this.#state.phase === 'closed') throw this.proof.failure
     const pending = deferred<Answer>()
     this.#answers.push(pending)
     this.request({ type: 'ask', question })
@@ -169,50 +198,51 @@ export class Command implements Listener {
   }
 
   receive(event: CommandEvent): void {
+    const state = this.#state
     switch (event.type) {
       case 'started':
-        this.#pid = event.pid
-        this.#phase = 'running'
-        this.#awaitStart(false)
+        this.#enter(afterStart(state, event.pid))
         this.#started.resolve(event.pid)
         return trace('start', this.#subject())
       case 'failed':
         this.#fail(fromFailure(event.failure))
         return this.proof.give()
       case 'timedOut':
-        this.timedOut = this.terminating = true
-        return
+        return this.#beginTermination('timeout')
       case 'escalated':
         return trace('escalation', this.#subject())
-      case 'exited': {
-        const { exitCode, signal, userMs, systemMs, maxRssBytes } = event.exit
-        this.outcome = { exitCode, signal }
-        this.usage = { userMs, systemMs, maxRssBytes }
-        return trace('exit', this.#subject(), { exitCode, signal, timedOut: this.timedOut })
+      case 'exited':
+        this.#enter(afterExit(state, event.exit))
+        return trace('exit', this.#subject(), { ...this.outcome, timedOut: this.timedOut })
+      case 'done': {
+        if (state.phase !== 'draining') return
+        const { pid, exit } = state
+        this.#enter(afterResult(state, { type: 'exited', pid, exit, leftovers: event.leftovers }))
+        if (this.#leftoversPolicy === 'terminate' && !this.released) this.#beginTermination('leftovers')
+        return this.#done.resolve({ exitCode: exit.exitCode, signal: exit.signal })
       }
-      case 'done':
-        if (this.outcome === undefined) return
-        this.leftovers = event.leftovers
-        this.terminating ||= this.#policy === 'terminate'
-        this.#done.resolve({ ...this.outcome })
-        return this.#settle()
       case 'released':
-        this.#letGo()
-        return this.#release?.resolve()
-      case 'survivors':
-        return this.proof.deny(survivorsError(event.processes))
+        // This can confirm a release that a later `terminate()` has already overruled.
+        if (!this.terminating) this.#beginRelease().resolve()
+        return
+      case 'survivors': {
+        const error = survivorsError(event.processes)
+        // The root has outlasted KILL, and may never exit. Nothing should wait for that.
+        if (state.phase === 'running') this.#fail(error)
+        return this.proof.deny(error)
+      }
       case 'lost':
-        this.#lost = fromFailure(event.failure)
-        this.terminating = true
-        return this.#fail(this.#lost)
+        this.#beginTermination('lost')
+        this.proof.loss = fromFailure(event.failure)
+        return this.#fail(this.proof.loss)
       case 'gone':
-        this.#stopListening()
+        this.#stopWatchingSignal()
         this.proof.give()
         return trace('proof', this.#subject())
       case 'answer':
         return this.#answers.shift()?.resolve(event.answer)
       case 'closed':
-        return this.close(this.#lost)
+        return this.close(this.proof.loss)
     }
   }
 
@@ -221,56 +251,79 @@ export class Command implements Listener {
     this.close(error)
   }
 
-  /** Settles all that is still open, as no event will. `error` is why, if the end was not orderly. */
+  /** Settles every promise that is still pending, since no event will follow. `error` says why, if the end was not orderly. */
   protected close(error: Error | undefined): void {
-    this.#isClosed = true
-    this.#stopListening()
-    if (this.#phase !== 'settled' || !this.proof.given) {
+    this.#stopWatchingSignal()
+    if (resultOf(this.#state) === undefined || !this.proof.given) {
       const cause =
         error ?? codedError('TRANSPORT_LOST', 'the far side dropped the command without its proof')
       this.#fail(cause)
       this.proof.deny(cause, true)
     }
+    this.#enter(afterClose(this.#state))
+    const { given, failure } = this.proof
     for (const pending of this.#answers.splice(0)) {
-      if (this.proof.given) pending.resolve({ type: 'nothing' })
-      else pending.reject(this.proof.failure)
+      if (given) pending.resolve({ type: 'nothing' })
+      else pending.reject(failure)
     }
-    if (this.proof.given) this.#release?.resolve()
-    else this.#release?.reject(this.proof.failure)
+    const { intent } = this.#state
+    if (intent.type === 'release') {
+      if (given) intent.confirmed.resolve()
+      else intent.confirmed.reject(failure)
+    }
     this.#closed.resolve()
   }
 
-  #letGo(): void {
-    this.released = true
-    this.#stopListening()
-    this.unref()
-  }
-
-  #fail(error: unknown): void {
-    this.#started.reject(error)
-    this.#done.reject(error)
-    this.#settle()
-  }
-
-  #settle(): void {
-    this.#phase = 'settled'
-    this.#awaitStart(false)
+  #enter(state: State): void {
+    if (this.#state.phase === 'starting' && state.phase !== 'starting')
+      this.session.announceStart(this.id, false)
+    this.#state = state
     this.#updateHold()
   }
 
-  #awaitStart(awaited: boolean): void {
-    if (awaited !== this.#startIsAwaited) this.session.awaitStart(awaited ? 1 : -1)
-    this.#startIsAwaited = awaited
+  #updateHold(): void {
+    this.session.hold(this, this.#state.referenced && resultOf(this.#state) === undefined)
   }
 
-  #updateHold(): void {
-    const wanted = this.referenced && this.#phase !== 'settled'
-    if (wanted !== this.#holding) this.session.hold(wanted ? 1 : -1)
-    this.#holding = wanted
+  #isTerminatedBy(cause: Cause): boolean {
+    const { intent } = this.#state
+    return intent.type === 'terminate' && intent.causes.includes(cause)
+  }
+
+  #beginTermination(cause: Cause): void {
+    const { intent } = this.#state
+    if (intent.type === 'release') intent.confirmed.resolve()
+    this.#enter(afterTermination(this.#state, cause))
+  }
+
+  /** Marks the tree as released, unless it already is. Returns the engine's confirmation. */
+  #beginRelease(): Deferred<void> {
+    const { intent } = this.#state
+    if (intent.type === 'release') return intent.confirmed
+    const confirmed = deferred()
+    this.#stopWatchingSignal()
+    this.#enter({ ...this.#state, intent: { type: 'release', confirmed }, referenced: false })
+    return confirmed
+  }
+
+  /** Settles a command that never ran. `started` rejects with `reason`. */
+  #cancel(reason: unknown): void {
+    this.#enter(afterResult(this.#state, { type: 'cancelled' }))
+    this.#started.reject(reason)
+    this.#done.resolve({ ...CANCELLED })
+    this.proof.give()
+  }
+
+  #fail(error: unknown): void {
+    const { pid, exit } = rootOf(this.#state)
+    this.#enter(afterResult(this.#state, { type: 'failed', error, pid, exit }))
+    this.#started.reject(error)
+    this.#done.reject(error)
   }
 
   #subject(): Subject {
-    return { id: this.id, pid: this.#pid, argv: this.argv, tag: this.tag, transport: this.session.link?.name }
+    const pid = rootOf(this.#state).pid ?? -1
+    return { id: this.id, pid, argv: this.argv, tag: this.tag, transport: this.session.link?.name }
   }
 }
 

@@ -6,7 +6,7 @@ import type { Handle } from '../../types/seam.js'
 import { noop } from '../async.ts'
 import type { CommandEvent, Spec } from '../native/types.ts'
 import type { Session } from '../session.ts'
-import type { Plan } from '../spec/command.ts'
+import type { CheckedSpec } from '../spec/command.ts'
 import { Command } from './command.ts'
 import { Input } from './input.ts'
 import { OutputStream } from './output.ts'
@@ -23,18 +23,18 @@ export class CommandHandle extends Command implements Handle {
   /** By descriptor. */
   readonly #outputs: (OutputStream | Reader | undefined)[] = []
 
-  constructor(session: Session, plan: Plan) {
-    super(session, plan)
-    const asked = plan.spec.stdio
-    if (session.link) plan.spec = withoutHostDescriptors(plan.spec)
-    else anchorSpills(plan.spec)
-    const readers = this.launch(plan)
+  constructor(session: Session, checked: CheckedSpec) {
+    super(session, checked)
+    const asked = checked.spec.stdio
+    if (session.link) checked.spec = withoutHostDescriptors(checked.spec)
+    else anchorSpills(checked.spec)
+    const readers = this.launch(checked)
 
     // The command is already on its way, so making its streams costs it nothing.
-    if (plan.spec.stdio[0]?.type === 'input') this.input = new Input(this)
+    if (checked.spec.stdio[0]?.type === 'input') this.input = new Input(this)
     if (this.aborted) this.input?.fail()
-    if (plan.input) {
-      this.input?.write(plan.input, noop)
+    if (checked.input) {
+      this.input?.write(checked.input, noop)
       this.input?.end()
     } else if (asked[0]?.type === 'input') {
       this.stdin = this.input?.toStream()
@@ -43,7 +43,7 @@ export class CommandHandle extends Command implements Handle {
       void this.done.catch(noop).then(() => process.stdin.unpipe(stream))
     }
     for (const fd of [1, 2] as const) {
-      const { type } = plan.spec.stdio[fd] ?? {}
+      const { type } = checked.spec.stdio[fd] ?? {}
       if (type === 'collect')
         this.#outputs[fd] = this.collected[NAMES[fd]] = new Reader(this, fd, readers[fd])
       if (type !== 'output') continue

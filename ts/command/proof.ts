@@ -5,8 +5,10 @@ import type { Session } from '../session.ts'
 
 export class Proof {
   given = false
-  /** Why there is no proof, for now or for good. */
+  /** Why there is no proof. A later termination may still give one, unless the command has closed. */
   failure: Error | undefined
+  /** Set if the keeper has died. The nursery may still give the proof in its place. */
+  loss: Error | undefined
   readonly #session: Session
   readonly #waiting = new Set<Deferred<boolean>>()
   #final = false

@@ -1,10 +1,10 @@
 // One background job: its command, its place in the output, and its result.
 
 import type { JobPoll } from '../../types/jobs.js'
-import { clearTimeout, deferred, onAbort, setTimeout } from '../async.ts'
+import { clearTimeout, deferred, noop, onAbort, setTimeout } from '../async.ts'
 import type { CommandHandle } from '../command/handle.ts'
 import type { Tap } from '../command/reader.ts'
-import { messageOf } from '../errors.ts'
+import { isSurvivors, messageOf } from '../errors.ts'
 import { Matcher } from './matcher.ts'
 
 const STREAMS = ['stdout', 'stderr'] as const
@@ -35,10 +35,13 @@ export class Job {
 
   async #watch(): Promise<void> {
     const { handle } = this
-    await handle.session.await(handle.closed)
+    // This keeps the host alive until the tree is gone, or until KILL has failed to end it.
+    await handle.proof.wait().catch(noop)
+    await (handle.proof.given ? handle.session.await(handle.closed) : handle.closed)
     const failure = await handle.done.then(
       () => handle.proof.failure,
-      (error: unknown) => error,
+      // A root that outlasted KILL has exited since, and the job has an ordinary result.
+      (error: unknown) => (isSurvivors(error) ? handle.proof.failure : error),
     )
     if (failure !== undefined) this.#error = clip(messageOf(failure))
     const stopped = handle.aborted || (handle.terminating && !handle.timedOut)
@@ -50,7 +53,7 @@ export class Job {
   async stop(): Promise<void> {
     if (this.status !== 'running') return
     await this.handle[Symbol.asyncDispose]()
-    await this.finished
+    await this.handle.session.await(this.finished)
   }
 
   /** Waits for the job's end, for `until` or for `signal`, and says whether `until` was seen. */

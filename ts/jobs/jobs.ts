@@ -7,7 +7,7 @@ import { codedError } from '../errors.ts'
 import type { Collect } from '../native/types.ts'
 import { defaultRuntime, Runtime } from '../runtime.ts'
 import * as check from '../spec/check.ts'
-import { COMMAND_KEYS, planCommand, type Plan } from '../spec/command.ts'
+import { COMMAND_KEYS, checkCommand, type CheckedSpec } from '../spec/command.ts'
 import { spill } from '../spec/stdio.ts'
 import { onTerminal } from '../terminal.ts'
 import { Job } from './job.ts'
@@ -43,7 +43,7 @@ export class Jobs implements api.Jobs {
 
   start(owner: string, spec: api.JobSpec): string {
     const running = this.list(owner).filter(({ status }) => status === 'running')
-    const plan = this.#plan(spec)
+    const checked = this.#check(spec)
     if (running.length >= this.#maxJobs) {
       throw codedError(
         'JOB_LIMIT',
@@ -51,7 +51,7 @@ export class Jobs implements api.Jobs {
       )
     }
     const id = Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString('hex')
-    const job = new Job(owner, this.#runtime.start(plan), this.#maxPollBytes)
+    const job = new Job(owner, this.#runtime.start(checked), this.#maxPollBytes)
     this.#jobs.set(id, job)
     void job.finished.then(() => this.#keepResult(id, job))
     return id
@@ -118,9 +118,9 @@ export class Jobs implements api.Jobs {
     return this.shutdown()
   }
 
-  #plan(spec: unknown): Plan {
+  #check(spec: unknown): CheckedSpec {
     const given = check.fields(spec, 'spec', JOB_KEYS)
-    const plan = planCommand(given)
+    const checked = checkCommand(given)
     const collect: Collect = {
       type: 'collect',
       headBytes: this.#maxPollBytes,
@@ -129,9 +129,9 @@ export class Jobs implements api.Jobs {
       spill: spill(given.spill, 'spill', this.#maxPollBytes >> 1),
     }
     const piped = check.optional(check.flag, given.stdin, 'stdin')
-    plan.spec.stdio = [{ type: piped ? 'input' : 'ignore' }, collect, collect]
-    if (check.optional(check.flag, given.terminal, 'terminal')) onTerminal(plan, collect)
-    return plan
+    checked.spec.stdio = [{ type: piped ? 'input' : 'ignore' }, collect, collect]
+    if (check.optional(check.flag, given.terminal, 'terminal')) onTerminal(checked, collect)
+    return checked
   }
 
   #owned(owner: string | undefined): [string, Job][] {

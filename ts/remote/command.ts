@@ -1,13 +1,13 @@
 // A link through a local command, the carrier, whose stdin and stdout reach a shell on the far side.
 
 import type { CommandTransportOptions } from '../../types/remote.js'
-import { addon, async, check, CommandHandle, defaultRuntime, messageOf, planSpawn } from '../core.ts'
+import { addon, async, check, CommandHandle, defaultRuntime, messageOf, checkSpawn } from '../core.ts'
 import type { Transport } from '../runtime.ts'
 import { bootstrapScript, executableFor } from './bootstrap.ts'
-import { Connection, makeTransport, pause, QUOTE_BYTES, type Aftermath, type Terms } from './connection.ts'
+import { Connection, makeTransport, pause, QUOTE_BYTES, type EndReport, type Settings } from './connection.ts'
 
 /** How long a carrier whose link has ended gets to exit by itself, and say why. */
-const LAST_WORDS_MS = 300
+const CARRIER_EXIT_MS = 300
 
 export const COMMAND_TRANSPORT_KEYS = ['leaseMs', 'env'] as const
 
@@ -21,7 +21,7 @@ export function carriedBy(
   argv: readonly string[],
   { leaseMs, env }: CommandTransportOptions,
 ): Transport {
-  const plan = planSpawn({
+  const checked = checkSpawn({
     argv,
     env,
     inheritEnv: 'all',
@@ -29,16 +29,16 @@ export function carriedBy(
     drainMs: 0,
     stdio: { stderr: { maxBytes: QUOTE_BYTES } },
   })
-  return makeTransport(name, leaseMs, (terms) => {
+  return makeTransport(name, leaseMs, (settings) => {
     const session = defaultRuntime.session()
     // The engine reads and writes its end of this socket, so the event loop has no part in the link.
     const [ours, theirs] = addon().socketPair()
     try {
       const end = { type: 'host', fd: theirs } as const
-      const spec = { ...plan.spec, stdio: [end, end, ...plan.spec.stdio.slice(2)] }
-      const carrier = new CommandHandle(session, { ...plan, spec })
+      const spec = { ...checked.spec, stdio: [end, end, ...checked.spec.stdio.slice(2)] }
+      const carrier = new CommandHandle(session, { ...checked, spec })
       carrier.unref()
-      return new CommandConnection(terms, ours, carrier)
+      return new CommandConnection(settings, ours, carrier)
     } finally {
       addon().closeDescriptor(ours)
       addon().closeDescriptor(theirs)
@@ -48,11 +48,11 @@ export function carriedBy(
 
 class CommandConnection extends Connection {
   readonly #carrier: CommandHandle
-  #stage: 'knocking' | 'scripted' | 'uploaded' = 'knocking'
-  #spared = false
+  #stage: 'probing' | 'scriptSent' | 'uploaded' = 'probing'
+  #holdsReleasedTree = false
 
-  constructor(terms: Terms, socket: number, carrier: CommandHandle) {
-    super(terms, socket)
+  constructor(settings: Settings, socket: number, carrier: CommandHandle) {
+    super(settings, socket)
     this.#carrier = carrier
   }
 
@@ -60,7 +60,7 @@ class CommandConnection extends Connection {
   protected async run(): Promise<void> {
     for (
       let ms = 100;
-      this.#stage === 'knocking' && this.state === 'connecting';
+      this.#stage === 'probing' && this.state === 'connecting';
       ms = Math.min(2 * ms, 1000)
     ) {
       // With two spaces, so that an echo of the input does not pass for its output.
@@ -69,16 +69,16 @@ class CommandConnection extends Connection {
     }
   }
 
-  protected hear(words: string): void {
-    const [word, arch = ''] = words.split(' ')
+  protected onScriptMessage(message: string): void {
+    const [word, arch = ''] = message.split(' ')
     const { nonce, leaseMs } = this
     const executable = word === 'upload' ? executableFor(arch) : undefined
-    if (word === 'ready' && this.#stage === 'knocking') {
-      this.#stage = 'scripted'
+    if (word === 'ready' && this.#stage === 'probing') {
+      this.#stage = 'scriptSent'
       this.session.native.writeRaw(
         Buffer.from(bootstrapScript({ nonce, leaseMs, upload: `upload-${nonce}`, fromStdin: true })),
       )
-    } else if (executable && this.#stage === 'scripted') {
+    } else if (executable && this.#stage === 'scriptSent') {
       this.#stage = 'uploaded'
       this.session.native.writeRaw(executable.bytes)
     }
@@ -86,23 +86,23 @@ class CommandConnection extends Connection {
 
   /** If the far side is this machine, a released tree is inside the carrier's, which must then outlive the host. */
   onRelease(): void {
-    this.#spared = true
+    this.#holdsReleasedTree = true
     this.#carrier.request({ type: 'detach', detached: true })
   }
 
-  protected async cleanUp(): Promise<Aftermath> {
+  protected async cleanUp(): Promise<EndReport> {
     const carrier = this.#carrier
-    const exited = await async.settlesWithin(carrier.done, LAST_WORDS_MS)
+    const exited = await async.settlesWithin(carrier.done, CARRIER_EXIT_MS)
     const how = ({ exitCode, signal }: Awaited<typeof carrier.done>): string =>
       `${carrier.argv[0]} ${signal ? `was killed by ${signal}` : `exited with code ${exitCode}`}`
     const fate = exited ? await carrier.done.then(how, messageOf) : ''
     const stderr = carrier.collected.stderr?.readFrom(0).text.trim()
-    if (this.#spared) {
+    if (this.#holdsReleasedTree) {
       carrier.kill('SIGKILL')
       await carrier.release()
     } else {
       carrier.terminate()
-      await async.settlesWithin(carrier.closed, LAST_WORDS_MS)
+      await async.settlesWithin(carrier.closed, CARRIER_EXIT_MS)
     }
     return { details: [fate, stderr && `stderr: ${stderr}`] }
   }

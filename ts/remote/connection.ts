@@ -1,4 +1,4 @@
-// What all transports share: a session, the far side's words before it opens, and the way it ends.
+// What all transports share: a session, the bootstrap script's messages, and the way it ends.
 
 import { randomBytes } from 'node:crypto'
 import { addon, async, check, codedError, messageOf, Session } from '../core.ts'
@@ -9,14 +9,14 @@ import type { Link } from '../session.ts'
 /** How much of what the far side has printed an error quotes. */
 export const QUOTE_BYTES = 2000
 
-export interface Terms {
+export interface Settings {
   name: string
   leaseMs: number
   maxSpillBytes: number
 }
 
 /** What is known of a link's end, beyond the reason. */
-export interface Aftermath {
+export interface EndReport {
   /** What else the error should say. Empty entries are left out. */
   details: (string | false | undefined)[]
   /** The far machine is known to be gone, and its trees with it. */
@@ -26,7 +26,7 @@ export interface Aftermath {
 export function makeTransport(
   name: string,
   lease: unknown,
-  connect: (terms: Terms) => Connection,
+  connect: (settings: Settings) => Connection,
 ): Transport {
   const leaseMs = check.optional(check.deadline, lease, 'leaseMs') ?? 30_000
   return { name, leaseMs, connect: (maxSpillBytes) => connect({ name, leaseMs, maxSpillBytes }).start() }
@@ -44,11 +44,11 @@ export abstract class Connection implements Link {
   protected state: 'connecting' | 'open' | 'ended' = 'connecting'
   protected readonly opened = async.deferred()
   /** The end of what the far side has printed outside the protocol. */
-  #noise = ''
+  #strayOutput = ''
   /** The first reason found here. The engine may have seen the link close before it hears of it. */
   #cause: string | undefined
 
-  constructor({ name, leaseMs, maxSpillBytes }: Terms, socket: number | undefined) {
+  constructor({ name, leaseMs, maxSpillBytes }: Settings, socket: number | undefined) {
     this.name = name
     this.leaseMs = leaseMs
     const options = { nonce: this.nonce, leaseMs, maxSpillBytes, socket }
@@ -58,11 +58,11 @@ export abstract class Connection implements Link {
   /** Gets the far side serving, and keeps it reachable. An error ends the link. */
   protected abstract run(): Promise<void>
 
-  /** Hears a line of the bootstrap script's. */
-  protected abstract hear(words: string): void
+  /** Receives a line that the bootstrap script has printed. */
+  protected abstract onScriptMessage(message: string): void
 
   /** Lets go of the transport's own resources. `orderly` says that both sides said goodbye. */
-  protected abstract cleanUp(orderly: boolean): Promise<Aftermath>
+  protected abstract cleanUp(orderly: boolean): Promise<EndReport>
 
   start(): Session {
     this.run().catch((error: unknown) => this.cut(messageOf(error)))
@@ -72,22 +72,22 @@ export abstract class Connection implements Link {
   receive(event: LinkEvent): void {
     if (event.type === 'open') {
       this.state = 'open'
-      this.#noise = ''
+      this.#strayOutput = ''
       this.opened.resolve()
     } else if (event.type === 'ended') {
       void this.#end(event.reason)
     } else if (event.type === 'line') {
-      const words = event.text.startsWith(`${this.nonce} `)
+      const message = event.text.startsWith(`${this.nonce} `)
         ? event.text.slice(this.nonce.length + 1)
         : undefined
-      if (words === undefined) this.overhear(`${event.text}\n`)
-      else if (words.startsWith('error ')) this.cut(words.slice('error '.length, QUOTE_BYTES))
-      else this.hear(words)
+      if (message === undefined) this.noteStrayOutput(`${event.text}\n`)
+      else if (message.startsWith('error ')) this.cut(message.slice('error '.length, QUOTE_BYTES))
+      else this.onScriptMessage(message)
     }
   }
 
-  protected overhear(text: string): void {
-    this.#noise = (this.#noise + text).slice(-QUOTE_BYTES)
+  protected noteStrayOutput(text: string): void {
+    this.#strayOutput = (this.#strayOutput + text).slice(-QUOTE_BYTES)
   }
 
   protected cut(reason: string): void {
@@ -101,8 +101,8 @@ export abstract class Connection implements Link {
     const cause = this.#cause ?? reason ?? 'the far side has closed it'
     this.state = 'ended'
     this.session.usable = false
-    const { details, proven } = await this.cleanUp(reason === null).catch((): Aftermath => ({ details: [] }))
-    const causes = [cause, ...details, this.#noise && `it printed: ${this.#noise.trim()}`]
+    const { details, proven } = await this.cleanUp(reason === null).catch((): EndReport => ({ details: [] }))
+    const causes = [cause, ...details, this.#strayOutput && `it printed: ${this.#strayOutput.trim()}`]
     const message = `${verb} ${this.name}: ${causes.filter(Boolean).join('; ')}`
     this.session.end(asked ? undefined : codedError('TRANSPORT_LOST', message), proven)
   }

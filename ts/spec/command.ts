@@ -25,15 +25,15 @@ export const COMMAND_KEYS = [
   'cgroup',
 ] as const
 
-/** A spec that has been checked, with its defaults filled in. */
-export interface Plan {
+/** A caller's spec after its checks: `spec` goes to the engine, and the host acts on the rest. */
+export interface CheckedSpec {
   spec: Spec
   tag?: string | undefined
   signal?: AbortSignal | undefined
   /** Written to stdin, which is then closed. */
   input?: Uint8Array | undefined
   /** The whole environment, as NUL-ended entries, in place of the host's. */
-  base?: string | undefined
+  baseEnv?: string | undefined
 }
 
 const LIMIT_KEYS = ['cpuSeconds', 'openFiles', 'fileBytes', 'dataBytes'] as const
@@ -43,8 +43,8 @@ const oomScore = check.integer(-1000, 1000)
 
 export const leftovers = check.oneOf('keep', 'terminate', 'release')
 
-/** A plan whose `stdio` is still to be filled in. */
-export function planCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number], unknown>>): Plan {
+/** Checks the fields that every spec has. The caller fills in `stdio`. */
+export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number], unknown>>): CheckedSpec {
   const argv = check.texts(given.argv, 'argv')
   if (!argv[0]) throw check.invalid('argv must start with a program')
   const inherit = check.optional(inheritance, given.inheritEnv, 'inheritEnv') ?? 'scrubbed'

@@ -2,7 +2,7 @@
 
 import type { Collect, Spill, Stdio } from '../native/types.ts'
 import * as check from './check.ts'
-import { COMMAND_KEYS, leftovers, planCommand, type Plan } from './command.ts'
+import { COMMAND_KEYS, leftovers, checkCommand, type CheckedSpec } from './command.ts'
 
 /** The most that one stream keeps in memory. V8 makes no string much longer. */
 const MAX_KEPT_BYTES = 500 << 20
@@ -16,9 +16,9 @@ const MODES = [
 
 export const keptBytes = check.integer(0, MAX_KEPT_BYTES)
 
-export function planSpawn(spec: unknown): Plan {
+export function checkSpawn(spec: unknown): CheckedSpec {
   const given = check.fields(spec, 'spec', SPAWN_KEYS)
-  const plan = planCommand(given)
+  const checked = checkCommand(given)
   const stdio = given.stdio === undefined ? {} : given.stdio
   const {
     stdin = 'ignore',
@@ -26,30 +26,30 @@ export function planSpawn(spec: unknown): Plan {
     stderr = 'pipe',
   } = check.fields(stdio, 'stdio', ['stdin', 'stdout', 'stderr'])
   if (typeof stdin === 'object')
-    plan.input = input(check.fields(stdin, 'stdio.stdin', ['data']).data, 'stdio.stdin.data')
-  plan.spec.stdio = [
-    plan.input ? { type: 'input' } : named(0, stdin, 'stdio.stdin'),
+    checked.input = input(check.fields(stdin, 'stdio.stdin', ['data']).data, 'stdio.stdin.data')
+  checked.spec.stdio = [
+    checked.input ? { type: 'input' } : named(0, stdin, 'stdio.stdin'),
     typeof stdout === 'object' ? collect(stdout, 'stdio.stdout') : named(1, stdout, 'stdio.stdout'),
     typeof stderr === 'object' ? collect(stderr, 'stdio.stderr') : named(2, stderr, 'stdio.stderr'),
   ]
-  plan.spec.shareGroup = stdin === 'inherit'
-  const watched = plan.spec.stdio.some(({ type }) => type === 'output' || type === 'collect')
-  if (plan.spec.idleTimeoutMs !== undefined && !watched) {
+  checked.spec.shareGroup = stdin === 'inherit'
+  const watched = checked.spec.stdio.some(({ type }) => type === 'output' || type === 'collect')
+  if (checked.spec.idleTimeoutMs !== undefined && !watched) {
     throw check.invalid('idleTimeoutMs needs stdout or stderr to be piped or collected')
   }
-  return planEnd(plan, given, plan.spec.drainMs, 'keep')
+  return checkEnding(checked, given, checked.spec.drainMs, 'keep')
 }
 
 /** Adds `drainMs` and `leftovers`, whose defaults differ between the ways to start a command. */
-export function planEnd(
-  plan: Plan,
+export function checkEnding(
+  checked: CheckedSpec,
   given: { drainMs?: unknown; leftovers?: unknown },
   drainMs: number,
   policy: 'keep' | 'terminate',
-): Plan {
-  plan.spec.drainMs = check.optional(check.delay, given.drainMs, 'drainMs') ?? drainMs
-  plan.spec.leftovers = check.optional(leftovers, given.leftovers, 'leftovers') ?? policy
-  return plan
+): CheckedSpec {
+  checked.spec.drainMs = check.optional(check.delay, given.drainMs, 'drainMs') ?? drainMs
+  checked.spec.leftovers = check.optional(leftovers, given.leftovers, 'leftovers') ?? policy
+  return checked
 }
 
 /** A copy, so that the caller may reuse its array at once. */

@@ -8,7 +8,7 @@ import { async, check, messageOf } from '../../core.ts'
 import type { LinkEvent } from '../../native/types.ts'
 import type { Transport } from '../../runtime.ts'
 import { bootstrapScript, executableFor } from '../bootstrap.ts'
-import { Connection, makeTransport, pause, token, type Aftermath, type Terms } from '../connection.ts'
+import { Connection, makeTransport, pause, token, type EndReport, type Settings } from '../connection.ts'
 import { nameOf, Stream, type Listeners } from './stream.ts'
 
 const MAX_SENDS = 8
@@ -22,7 +22,11 @@ export function e2b(sandbox: E2bSandbox, options: E2bOptions = {}): Transport {
   if (typeof sandbox?.commands?.sendStdin !== 'function')
     throw check.invalid('sandbox must be a Sandbox of the e2b SDK')
   const user = check.optional(check.word, given.user, 'user')
-  return makeTransport('the E2B sandbox', given.leaseMs, (terms) => new E2bConnection(terms, sandbox, user))
+  return makeTransport(
+    'the E2B sandbox',
+    given.leaseMs,
+    (settings) => new E2bConnection(settings, sandbox, user),
+  )
 }
 
 class E2bConnection extends Connection {
@@ -42,8 +46,8 @@ class E2bConnection extends Connection {
   #lastError: unknown
   #sandboxGone = false
 
-  constructor(terms: Terms, sandbox: E2bSandbox, user: string | undefined) {
-    super(terms, undefined)
+  constructor(settings: Settings, sandbox: E2bSandbox, user: string | undefined) {
+    super(settings, undefined)
     this.#sandbox = sandbox
     this.#user = user === undefined ? {} : { user }
   }
@@ -110,7 +114,7 @@ class E2bConnection extends Connection {
   ): Promise<Stream | undefined> {
     const listeners: Listeners = {
       onStdout: (text) => this.session.native.feed(text),
-      onStderr: (text) => this.overhear(text),
+      onStderr: (text) => this.noteStrayOutput(text),
       ...more,
     }
     this.#stream = await this.#persist(() => Stream.open(subscribe, listeners))
@@ -147,8 +151,8 @@ class E2bConnection extends Connection {
     return this.#sandboxGone
   }
 
-  protected hear(words: string): void {
-    this.#uploadWanted = words
+  protected onScriptMessage(message: string): void {
+    this.#uploadWanted = message
   }
 
   override receive(event: LinkEvent): void {
@@ -195,7 +199,7 @@ class E2bConnection extends Connection {
       .unref()
   }
 
-  protected async cleanUp(orderly: boolean): Promise<Aftermath> {
+  protected async cleanUp(orderly: boolean): Promise<EndReport> {
     this.#stream?.close()
     this.#wake()
     if (orderly) return { details: [] }
