@@ -1,0 +1,41 @@
+// Debian's packages, for this machine or in a folder. Both need root.
+
+import { existsSync, readFileSync } from 'node:fs'
+import { run, succeeds } from './bench.mjs'
+
+const APT = ['apt-get', '-qq', '-o', 'DPkg::Lock::Timeout=600']
+const INSTALL = [...APT, 'install', '-y', '--no-install-recommends']
+const env = { ...process.env, DEBIAN_FRONTEND: 'noninteractive' }
+
+/**
+ * Installs those of the packages that this machine lacks.
+ *
+ * @param {Record<string, string>} packages By a command that each provides.
+ */
+export function install(packages) {
+  const missing = Object.entries(packages).filter(([command]) => !succeeds(['which', command]))
+  if (missing.length === 0) return
+  run([...APT, 'update'], { env })
+  run([...INSTALL, ...missing.map(([, name]) => name)], { env })
+}
+
+/**
+ * Makes a minimal Debian system in `folder`, to be entered with `chroot`.
+ *
+ * @param {string} folder
+ * @param {string} suite
+ * @param {string[]} packages
+ */
+export function bootstrap(folder, suite, packages) {
+  install({ debootstrap: 'debootstrap' })
+  // In a mount namespace of its own, so that an interrupted run leaves nothing mounted.
+  run(['unshare', '--mount', 'debootstrap', '--variant=minbase', suite, folder, ...mirror()], { env })
+  run(['chroot', folder, ...INSTALL, ...packages], { env })
+  run(['chroot', folder, 'apt-get', 'clean'], { env })
+}
+
+/** The mirror that this machine uses, if it runs Debian. Otherwise debootstrap picks one. */
+function mirror() {
+  const sources = '/etc/apt/sources.list.d/debian.sources'
+  return (existsSync(sources) && /^URIs:\s*(\S+)/m.exec(readFileSync(sources, 'utf8'))?.slice(1)) || []
+}

@@ -1,0 +1,84 @@
+// Runs test commands, and adds up their results for the last line of a run: `N passed, N failed`.
+
+import { spawnSync } from 'node:child_process'
+import { existsSync, readFileSync, rmSync } from 'node:fs'
+
+/** @typedef {Pick<import('node:child_process').SpawnSyncOptions, 'cwd' | 'env'>} Place */
+
+export class Tally {
+  passed = 0
+  failed = 0
+  skipped = 0
+
+  /**
+   * Runs a command that has no tests of its own, such as a build. It counts only if it fails.
+   *
+   * @param {string[]} argv
+   * @param {Place} [place]
+   * @returns {boolean} Whether it succeeded.
+   */
+  step([file, ...args], place) {
+    const step = spawnSync(file, args, { ...place, stdio: ['ignore', 'inherit', 'inherit'] })
+    this.#add(step, [0, 0, 0])
+    return step.status === 0
+  }
+
+  /**
+   * @param {string[]} args What follows `cargo test`.
+   * @param {Place} [place]
+   */
+  cargoTest(args, place) {
+    const step = spawnSync('cargo', ['test', '--locked', '--no-fail-fast', '--quiet', ...args], {
+      ...place,
+      stdio: ['ignore', 'pipe', 'inherit'],
+      encoding: 'utf8',
+    })
+    process.stdout.write(step.stdout ?? '')
+    const results = [...(step.stdout ?? '').matchAll(/(\d+) passed; (\d+) failed; (\d+) ignored/g)]
+    this.#add(
+      step,
+      [1, 2, 3].map((column) => results.reduce((sum, result) => sum + Number(result[column]), 0)),
+    )
+  }
+
+  /**
+   * @param {string[]} node The command that runs Node.
+   * @param {string[]} args What follows `vitest run`.
+   * @param {Place & { cwd?: string }} [place]
+   */
+  vitest([file, ...flags], args, place) {
+    const report = `node_modules/.vitest-report-${process.pid}.json`
+    const options = ['--reporter=dot', '--reporter=json', `--outputFile=${report}`]
+    const step = spawnSync(file, [...flags, 'node_modules/vitest/vitest.mjs', 'run', ...options, ...args], {
+      ...place,
+      stdio: ['ignore', 'inherit', 'inherit'],
+    })
+    const path = `${place?.cwd ?? '.'}/${report}`
+    const counts = existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : {}
+    rmSync(path, { force: true })
+    this.#add(step, [counts.numPassedTests ?? 0, counts.numFailedTests ?? 0, counts.numPendingTests ?? 0])
+  }
+
+  /** Prints the last line, and sets the exit code. */
+  finish() {
+    if (this.skipped > 0)
+      console.log(
+        `${this.skipped} tests were skipped, as they need something that their run lacks, such as root or another system.`,
+      )
+    console.log(`${this.passed} passed, ${this.failed} failed`)
+    process.exitCode = this.failed === 0 ? 0 : 1
+  }
+
+  /**
+   * A step that fails without a failed test, as when it does not compile, counts as one failure.
+   *
+   * @param {{ status: number | null, error?: Error }} step
+   * @param {number[]} counts
+   */
+  #add({ status, error }, [passed, failed, skipped]) {
+    if (error) console.error(error.message)
+    this.passed += passed
+    this.failed += status === 0 ? failed : Math.max(failed, 1)
+    this.skipped += skipped
+  }
+}
