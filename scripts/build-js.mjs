@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto'
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { basename, resolve } from 'node:path'
@@ -35,9 +36,20 @@ const builtins = {
   },
 }
 
+/**
+ * The core's first and last lines. `ts/thread.ts` says why one vm context's core can outlive it.
+ *
+ * @type {import('esbuild').BuildOptions}
+ */
+const CORE_OPTIONS = {
+  // Vitest deletes the globals of a vm context that it has finished with.
+  banner: { js: '"use strict";\nconst { AbortController, Buffer, process } = globalThis;' },
+  footer: { js: 'module.exports = module.exports.firstCopy(module.exports);' },
+}
+
 export async function buildJavaScript() {
   mkdirSync('dist', { recursive: true })
-  await bundle('ts/core.ts', 'cjs')
+  await bundle('ts/core.ts', 'cjs', CORE_OPTIONS)
   await Promise.all([bundle('ts/entries/register.ts', 'cjs'), bundle('ts/entries/remote.ts', 'cjs')])
   await Promise.all([bundle('ts/entries/vitest.ts', 'esm'), bundle('ts/entries/dsh.ts', 'esm')])
 
@@ -61,9 +73,11 @@ export async function buildJavaScript() {
 /**
  * @param {string} entry
  * @param {'cjs' | 'esm'} format
+ * @param {import('esbuild').BuildOptions} [options]
  */
-async function bundle(entry, format) {
+async function bundle(entry, format, options) {
   const { outputFiles } = await build({
+    ...options,
     entryPoints: [entry],
     bundle: true,
     write: false,
@@ -74,7 +88,13 @@ async function bundle(entry, format) {
     external: ['#bundled-addon'],
     plugins: format === 'cjs' ? [sharedCore, builtins] : [sharedCore],
   })
-  write(`${basename(entry, '.ts')}.${format === 'cjs' ? 'cjs' : 'mjs'}`, outputFiles[0].text)
+  const [{ text }] = outputFiles
+  const { version } = JSON.parse(readFileSync('package.json', 'utf8'))
+  const hash = createHash('sha256').update(version).update(text).digest('hex').slice(0, 16)
+  write(
+    `${basename(entry, '.ts')}.${format === 'cjs' ? 'cjs' : 'mjs'}`,
+    text.replace('BUILD_HASH_PLACEHOLDER', hash),
+  )
 }
 
 /**

@@ -1,35 +1,68 @@
 // Small pieces for waiting.
 
-import timers from 'node:timers'
-
-/** Taken at import, so that a test's fake timers cannot stop ours. */
-export const { setTimeout, clearTimeout, setImmediate } = timers
+import { AsyncResource } from 'node:async_hooks'
+import { nextTick } from './timers.ts'
 
 export interface Deferred<T> {
-  promise: Promise<T>
+  readonly promise: Promise<T>
   resolve(value: T): void
   reject(error: unknown): void
 }
 
 export function noop(): void {}
 
-/** A promise whose rejection is never reported as unhandled. */
+/**
+ * A promise whose rejection is never reported as unhandled.
+ *
+ * The promise is only made when it is first asked for. Settling one queues a microtask, and a
+ * script that makes `Sync` calls in a loop would keep all of those until the loop ends.
+ */
 export function deferred<T = void>(): Deferred<T> {
-  let settle!: Omit<Deferred<T>, 'promise'>
-  const promise = new Promise<T>((resolve, reject) => (settle = { resolve, reject }))
-  promise.catch(noop)
-  return { promise, resolve: settle.resolve, reject: settle.reject }
+  return new LazyPromise<T>()
 }
 
-/** Whether `promise` settles within `ms`. */
-export function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false)
-    const settled = (): void => {
-      clearTimeout(timer)
-      resolve(true)
-    }
-    promise.then(settled, settled)
+class LazyPromise<T> implements Deferred<T> {
+  #promise: Promise<T> | undefined
+  #outcome: PromiseSettledResult<T> | undefined
+  #onOutcome: (() => void) | undefined
+
+  get promise(): Promise<T> {
+    if (this.#promise) return this.#promise
+    this.#promise = new Promise<T>((resolve, reject) => {
+      this.#onOutcome = () => {
+        if (this.#outcome?.status === 'fulfilled') resolve(this.#outcome.value)
+        else if (this.#outcome) reject(this.#outcome.reason)
+      }
+      this.#onOutcome()
+    })
+    this.#promise.catch(noop)
+    return this.#promise
+  }
+
+  // These are arrow functions, so that they can be passed as callbacks.
+
+  readonly resolve = (value: T): void => this.#settle({ status: 'fulfilled', value })
+
+  readonly reject = (reason: unknown): void => this.#settle({ status: 'rejected', reason })
+
+  #settle(outcome: PromiseSettledResult<T>): void {
+    if (this.#outcome) return
+    this.#outcome = outcome
+    this.#onOutcome?.()
+  }
+}
+
+const NO_CALLER = new AsyncResource('SPAWNKEEP')
+
+/** Runs `work` outside the caller's async context. What it makes can then outlive the caller, and serve others. */
+export function outsideCaller<T>(work: () => T): T {
+  return NO_CALLER.runInAsyncScope(work)
+}
+
+/** Reports an error from a caller's listener as an uncaught exception, without unwinding the current stack. */
+export function throwLater(error: unknown): void {
+  nextTick(() => {
+    throw error
   })
 }
 

@@ -1,4 +1,5 @@
 import { constants } from 'node:os'
+import { types } from 'node:util'
 import type { CommandError } from '../types/seam.js'
 import type { Failure } from './native/types.ts'
 
@@ -25,5 +26,5 @@ export function isSurvivors(error: unknown): boolean {
 }
 
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error)
+  return error instanceof Error || types.isNativeError(error) ? error.message : String(error)
 }

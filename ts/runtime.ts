@@ -1,9 +1,9 @@
 // A runtime: the commands that end together, and the session that they run in.
 
 import type * as api from '../types/seam.js'
-import { allFinished, noop, unlessAborted } from './async.ts'
+import { allFinished, noop, outsideCaller, unlessAborted } from './async.ts'
 import { CommandHandle } from './command/handle.ts'
-import { codedError } from './errors.ts'
+import { codedError, fromFailure } from './errors.ts'
 import type { Answer, Query } from './native/types.ts'
 import { run } from './run.ts'
 import { Session } from './session.ts'
@@ -11,11 +11,23 @@ import * as check from './spec/check.ts'
 import { overrides, type CheckedSpec } from './spec/command.ts'
 import { checkSpawn } from './spec/stdio.ts'
 import { spawnTerminal } from './terminal.ts'
+import { BUILD, sharedByThisBuild } from './thread.ts'
 
 /** What the functions of `spawnkeep/remote` return. */
 export interface Transport extends api.Transport {
+  /** The build that made it. Another build's session may speak another protocol. */
+  readonly build: string
   connect(maxSpillBytes: number): Session
 }
+
+/**
+ * Closes the session of a runtime that was dropped without `dispose()`, which frees its nursery or
+ * its link. A living command refers to its runtime, so only an idle one can be collected. Spill files
+ * must last until the host ends, since the caller may still have their paths.
+ */
+const droppedRuntimes = new FinalizationRegistry<Session>((session) => {
+  if (session.usable && !session.hasSpilled) void session.close()
+})
 
 export class Runtime implements api.Runtime {
   readonly #connect: () => Session
@@ -23,7 +35,7 @@ export class Runtime implements api.Runtime {
   #session: Session | undefined
   #disposal: Promise<void> | undefined
 
-  constructor(options: api.RuntimeOptions = {}) {
+  constructor(options: api.RuntimeOptions = {}, openLocal = Session.local) {
     const given = check.fields(options, 'options', ['transport', 'maxSpillBytes'])
     const maxSpillBytes =
       check.optional(check.integer(0), given.maxSpillBytes, 'maxSpillBytes') ?? 4 * 2 ** 30
@@ -31,7 +43,10 @@ export class Runtime implements api.Runtime {
     if (transport !== undefined && typeof transport?.connect !== 'function') {
       throw check.invalid('transport must come from a function of spawnkeep/remote')
     }
-    this.#connect = () => (transport ? transport.connect(maxSpillBytes) : Session.local(maxSpillBytes))
+    if (transport !== undefined && transport.build !== BUILD) {
+      throw check.invalid('transport comes from another version of spawnkeep than createRuntime does')
+    }
+    this.#connect = () => (transport ? transport.connect(maxSpillBytes) : openLocal(maxSpillBytes))
   }
 
   get isOpen(): boolean {
@@ -41,7 +56,10 @@ export class Runtime implements api.Runtime {
   /** The session, which is opened on first use, and again after a link is lost. */
   session(): Session {
     if (this.#disposal) throw codedError('DISPOSED', 'the runtime has been disposed')
-    if (!this.#session?.usable) this.#session = this.#connect()
+    if (this.#session?.usable) return this.#session
+    this.#session = outsideCaller(this.#connect)
+    droppedRuntimes.unregister(this)
+    if (this !== defaultRuntime) droppedRuntimes.register(this, this.#session, this)
     return this.#session
   }
 
@@ -50,6 +68,7 @@ export class Runtime implements api.Runtime {
   readonly start = (checked: CheckedSpec): CommandHandle => {
     const handle = new CommandHandle(this.session(), checked)
     this.#handles.add(handle)
+    // This callback also keeps the runtime from being collected while the command lives.
     void handle.closed.then(() => this.#handles.delete(handle))
     return handle
   }
@@ -110,10 +129,18 @@ export class Runtime implements api.Runtime {
 
   async #query<Type extends Answer['type']>(query: Query, type: Type): Promise<Answer & { type: Type }> {
     const answer = await this.session().query(query)
+    if (answer.type === 'refused') throw fromFailure(answer.failure)
     if (answer.type !== type) throw codedError('TRANSPORT_LOST', 'the far side answered another question')
     return answer as Answer & { type: Type }
   }
 }
 
+/** Every vm context in the thread uses one session, and so one nursery. */
+function openDefaultSession(maxSpillBytes: number): Session {
+  const session = sharedByThisBuild('default session', () => Session.local(maxSpillBytes))
+  session.parseJson = JSON.parse
+  return session
+}
+
 /** The runtime behind the package's own functions. It ends with the Node environment. */
-export const defaultRuntime = new Runtime()
+export const defaultRuntime = new Runtime({}, openDefaultSession)

@@ -1,9 +1,10 @@
 // A native session: hands its events to their commands, and decides whether it holds the event loop.
 
+import type { AsyncResource } from 'node:async_hooks'
 import { tmpdir } from 'node:os'
 import { resolve } from 'node:path'
-import { deferred } from './async.ts'
-import { codedError, fromFailure } from './errors.ts'
+import { deferred, throwLater } from './async.ts'
+import { codedError } from './errors.ts'
 import { addon, keeperPlaces } from './native/load.ts'
 import type {
   Answer,
@@ -18,6 +19,8 @@ import type {
 } from './native/types.ts'
 
 export interface Listener {
+  /** The async context in which its methods are called. */
+  readonly context?: AsyncResource
   receive(event: CommandEvent): void
   /** The session has ended first. With `proven`, it is known all the same that the tree is gone. */
   abandon(error: Error, proven: boolean): void
@@ -43,6 +46,10 @@ export class Session {
   readonly window: number
   /** False once nothing more can be started. */
   usable = true
+  /** Set once a spill file has been made. Closing the session would remove it. */
+  hasSpilled = false
+  /** Turns events into objects. A session that outlives a vm context is given the next context's function. */
+  parseJson: (text: string) => SessionEvent = JSON.parse
   readonly #listeners = new Map<number, Listener>()
   readonly #ended = deferred()
   /** The things that keep the event loop alive. */
@@ -116,7 +123,7 @@ export class Session {
 
   /** Blocks until one command's next event, and delivers it. False if `timeoutMs` passes first. */
   deliverNext(id: number, timeoutMs?: number): boolean {
-    const event = fromJson(this.native.waitFor(id, timeoutMs))
+    const event = this.#fromJson(this.native.waitFor(id, timeoutMs))
     if (event !== null) this.#dispatch(id, event as CommandEvent)
     return event !== null
   }
@@ -126,7 +133,6 @@ export class Session {
     const id = this.register({
       receive(event) {
         if (event.type !== 'answer') reject(codedError('TRANSPORT_LOST', 'the far side gave no answer'))
-        else if (event.answer.type === 'refused') reject(fromFailure(event.answer.failure))
         else answer(event.answer)
       },
       abandon: reject,
@@ -148,7 +154,10 @@ export class Session {
     this.usable = false
     this.#over = true
     this.native.destroy()
-    for (const listener of this.#listeners.values()) listener.abandon(error, proven)
+    for (const listener of this.#listeners.values()) {
+      if (listener.context) listener.context.runInAsyncScope(listener.abandon, listener, error, proven)
+      else listener.abandon(error, proven)
+    }
     this.#listeners.clear()
     this.#ended.resolve()
   }
@@ -156,7 +165,7 @@ export class Session {
   /** Delivers the events that wait. */
   deliver(): void {
     for (let count = this.native.answer(); count > 0; count--) {
-      const event = fromJson(this.native.pop())
+      const event = this.#fromJson(this.native.pop())
       if (event === null) return
       try {
         if ('id' in event) this.#dispatch(event.id, event)
@@ -164,17 +173,20 @@ export class Session {
         else this.end()
       } catch (error) {
         // A caller's listener has thrown. It is theirs to see, and the other events must still go out.
-        process.nextTick(() => {
-          throw error
-        })
+        throwLater(error)
       }
     }
+  }
+
+  #fromJson(event: SessionEvent | string | null): SessionEvent | null {
+    return typeof event === 'string' ? this.parseJson(event) : event
   }
 
   #dispatch(id: number, event: CommandEvent): void {
     const listener = this.#listeners.get(id)
     if (event.type === 'closed') this.#listeners.delete(id)
-    listener?.receive(event)
+    if (listener?.context) listener.context.runInAsyncScope(listener.receive, listener, event)
+    else listener?.receive(event)
   }
 }
 
@@ -193,8 +205,4 @@ function toJson(message: Spec | Query): string {
   return JSON.stringify(message, (_, value) =>
     typeof value === 'string' ? Buffer.from(value).toString() : value,
   )
-}
-
-function fromJson(event: SessionEvent | string | null): SessionEvent | null {
-  return typeof event === 'string' ? JSON.parse(event) : event
 }

@@ -11,7 +11,7 @@ export type Contained = Pick<Handle, 'done' | 'terminate' | 'waitForExit' | 'pro
 declare module 'child_process' {
   interface ChildProcess extends Contained {}
   interface ProcessEnvOptions {
-    /** spawnkeep: from TERM to KILL, when the tree is ended. Default: 2000. */
+    /** spawnkeep: from TERM to KILL, when the tree is ended. Default: `SPAWNKEEP_GRACE_MS`, or else 2000. */
     graceMs?: number | undefined
   }
 }

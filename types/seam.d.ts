@@ -13,7 +13,7 @@ export interface CommandSpec {
   inheritEnv?: 'scrubbed' | 'all' | 'none' | undefined
   /** More names to drop from the base, such as `'AWS_*'`. `*` is any text, and case is ignored. */
   dropEnv?: readonly string[] | undefined
-  /** From TERM to KILL. Default: 2000. */
+  /** From TERM to KILL. Default: `SPAWNKEEP_GRACE_MS`, or else 2000. */
   graceMs?: number | undefined
   /** Terminates the tree this long after the start. */
   timeoutMs?: number | undefined

@@ -4,10 +4,11 @@ import { ChildProcess } from 'node:child_process'
 import { once } from 'node:events'
 import type { Contained } from '../../types/child-process.js'
 import type { Outcome } from '../../types/seam.js'
-import { clearTimeout, deferred, noop, setTimeout, settlesWithin } from '../async.ts'
+import { deferred, noop } from '../async.ts'
 import { codedError, isSurvivors } from '../errors.ts'
 import { nameOfSignal } from '../spec/check.ts'
-import { replaceHandle } from './internals.ts'
+import { nextTick, settlesWithin, startTimer } from '../timers.ts'
+import { handleOf, replaceHandle } from './internals.ts'
 import { ContainedHandle, type Call } from './process-handle.ts'
 
 /** Contains a child that has been constructed and has not spawned yet. */
@@ -21,7 +22,7 @@ export function contain(child: ChildProcess, call: Call): void {
       if (status !== null && status < 0)
         child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
       // Node emits `exit` from here, and a listener may throw.
-      process.nextTick(() => exit.resolve({ exitCode: child.exitCode, signal: child.signalCode }))
+      nextTick(() => exit.resolve({ exitCode: child.exitCode, signal: child.signalCode }))
       onexit(status, signal)
     }
     const failed = (): boolean => handle.pid === undefined
@@ -31,7 +32,13 @@ export function contain(child: ChildProcess, call: Call): void {
     }
     define(child, () => drained(child, exit.promise, call.graceMs, handle.command?.done), {
       terminate: () => void (handle.command ? handle.terminate() : child.kill()),
-      waitForExit: async (signal) => failed() || command().waitForExit(signal),
+      waitForExit: async (signal) => {
+        if (failed()) return true
+        const gone = await command().waitForExit(signal)
+        // The `exit` event waits for the child's output, and must still come before the proof.
+        if (gone) await exit.promise
+        return gone
+      },
       processes: async () => (failed() ? [] : command().processes()),
       release: async () => {
         if (failed()) return
@@ -54,13 +61,20 @@ export function extendUncontained(child: ChildProcess, { graceMs }: Call): void 
   define(child, () => drained(child, exit.promise, graceMs, undefined), {
     terminate() {
       if (!child.kill()) return
-      const timer = setTimeout(() => child.kill('SIGKILL'), graceMs).unref()
-      child.once('exit', () => clearTimeout(timer))
+      child.once(
+        'exit',
+        startTimer(graceMs, () => child.kill('SIGKILL'), { ref: false }),
+      )
     },
     waitForExit: refuse,
     processes: refuse,
     release: async () => child.unref(),
   })
+}
+
+/** Whether this copy of the package has contained `child`. */
+export function isContainedHere(child: ChildProcess): boolean {
+  return handleOf(child) instanceof ContainedHandle
 }
 
 /** True also for a child that another copy of this package has extended. */

@@ -1,74 +1,72 @@
 // Node's `child_process` functions, wrapped so that what they start is contained.
 
 import node from 'node:child_process'
-import { subscribe } from 'node:diagnostics_channel'
 import { syncBuiltinESMExports } from 'node:module'
-import { promisify } from 'node:util'
+import { promisify, types } from 'node:util'
 import { cachedEnvironment } from '../command/environment.ts'
 import { messageOf } from '../errors.ts'
 import { defaultRuntime } from '../runtime.ts'
 import * as check from '../spec/check.ts'
-import { DEFAULT_GRACE_MS } from '../spec/command.ts'
-import { contain, extendUncontained } from './extend.ts'
-import { areSpawnOptions, isRecognised, syncBinding } from './internals.ts'
+import { defaultGraceMs } from '../spec/command.ts'
+import { contain, extendUncontained, isContainedHere } from './extend.ts'
+import { hooks, installHooks, type Container } from './hooks.ts'
+import { areSpawnOptions, type SyncOptions, type SyncResult } from './internals.ts'
 import type { Call } from './process-handle.ts'
 import { spawnSync as runSync } from './sync.ts'
 import { warnUncontained } from './warning.ts'
 
 type Callable = (...args: never[]) => unknown
 
-const PLAIN_CALL: Call = { graceMs: DEFAULT_GRACE_MS }
+/** A call that has not come through a wrapper, so that its options are not known. */
+const PLAIN_CALL: Call = {
+  get graceMs() {
+    return defaultGraceMs()
+  },
+}
 const NodeChildProcess = node.ChildProcess
 
-/** The wrapped call that is running now. The hooks leave any other alone, unless `registered`. */
-let current: Call | undefined
-let registered = false
-let hooks: 'installed' | { obstacle: string } | undefined
+const UNKNOWN_RUNTIME = "this runtime's child_process is not one that spawnkeep knows"
 
-/** Hooks into Node, unless it is not one whose internals are known. */
-function install(): void {
-  if (hooks !== undefined) return
-  hooks = { obstacle: "this runtime's child_process is not one that spawnkeep knows" }
-  const binding = isRecognised(NodeChildProcess) ? syncBinding() : undefined
-  if (binding === undefined) return
-  hooks = 'installed'
-  // This channel fires in ChildProcess's constructor.
-  subscribe('child_process', (message) => {
-    const call = callToContain()
-    if (call) contain((message as { process: node.ChildProcess }).process, call)
-  })
-  const { spawn: original } = binding
-  binding.spawn = (options) => {
-    const call = callToContain()
-    if (call && areSpawnOptions(options)) return runSync(options, call.graceMs)
-    if (call) warnUncontained('this version of Node spawns in a way that spawnkeep does not know')
-    return original.call(binding, options)
+class CallContainer implements Container {
+  readonly #call: Call
+
+  constructor(call: Call) {
+    this.#call = call
+  }
+
+  containChild(child: node.ChildProcess): void {
+    if (canContain()) contain(child, this.#call)
+  }
+
+  runSync(options: SyncOptions): SyncResult | undefined {
+    if (!canContain()) return undefined
+    if (areSpawnOptions(options)) return runSync(options, this.#call.graceMs)
+    warnUncontained('this version of Node spawns in a way that spawnkeep does not know')
+    return undefined
   }
 }
 
-function callToContain(): Call | undefined {
-  const call = current ?? (registered ? PLAIN_CALL : undefined)
+function canContain(): boolean {
   try {
-    if (call) defaultRuntime.session()
-    return call
+    defaultRuntime.session()
+    return true
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException
     if (code === 'UNSUPPORTED') warnUncontained(messageOf(error))
-    // Node reports a denied permission itself. Any other error is the spawn's, and comes again there.
-    return code === 'UNSUPPORTED' || code === 'ERR_ACCESS_DENIED' ? undefined : call
+    // Node reports a denied permission itself. Any other error is thrown again when the child spawns.
+    return code !== 'UNSUPPORTED' && code !== 'ERR_ACCESS_DENIED'
   }
 }
 
+/** Contains whatever `work` starts through Node's `child_process`. */
 function during<T>(call: Call, work: () => T): T {
-  const outer = current
-  current = undefined
-  install()
-  if (typeof hooks === 'object') warnUncontained(hooks.obstacle)
-  current = call
+  if (!installHooks(NodeChildProcess)) warnUncontained(UNKNOWN_RUNTIME)
+  const outer = hooks.current
+  hooks.current = new CallContainer(call)
   try {
     return work()
   } finally {
-    current = outer
+    hooks.current = outer
   }
 }
 
@@ -81,7 +79,7 @@ function readCall(args: unknown[], buffered: boolean): Call {
     args.find(isOptions),
   ) as Partial<Call>
   return {
-    graceMs: check.optional(check.delay, graceMs, 'options.graceMs') ?? DEFAULT_GRACE_MS,
+    graceMs: check.optional(check.delay, graceMs, 'options.graceMs') ?? defaultGraceMs(),
     timeout,
     signal,
     killSignal,
@@ -89,11 +87,12 @@ function readCall(args: unknown[], buffered: boolean): Call {
   }
 }
 
-function wrap<F extends Callable>(original: F, buffered = false, prepare = (args: unknown[]) => args): F {
+function wrap<F extends Callable>(given: F, buffered = false, prepare = (args: unknown[]) => args): F {
+  const original = (hooks.originals.get(given) ?? given) as F
   const wrapped = function (this: unknown, ...args: never[]): unknown {
     const call = readCall(args, buffered)
     const result = during(call, () => Reflect.apply(original, this, prepare(args)))
-    const child = result instanceof Promise ? (result as { child?: unknown }).child : result
+    const child = types.isPromise(result) ? (result as { child?: unknown }).child : result
     if (child instanceof NodeChildProcess) extendUncontained(child, call)
     return result
   }
@@ -101,6 +100,7 @@ function wrap<F extends Callable>(original: F, buffered = false, prepare = (args
   const custom = (original as { [promisify.custom]?: Callable })[promisify.custom]
   if (custom && custom !== original)
     Object.defineProperty(wrapped, promisify.custom, { value: wrap(custom, buffered) })
+  hooks.originals.set(wrapped, original)
   return wrapped as F
 }
 
@@ -109,7 +109,7 @@ function withCachedEnvironment(args: unknown[]): unknown[] {
   const [file, argv, options = {}] = args as [unknown, unknown, node.SpawnOptions | undefined]
   const isPlain = Array.isArray(argv) && options?.constructor === Object && !options.env
   // Under the permission model, Node adds its flags to the object that it is given.
-  const isSafe = hooks === 'installed' && defaultRuntime.isOpen && !('permission' in process)
+  const isSafe = hooks.installed && defaultRuntime.isOpen && !('permission' in process)
   const env = isPlain && isSafe ? cachedEnvironment() : undefined
   return env ? [file, argv, { ...options, env }] : args
 }
@@ -129,12 +129,27 @@ export const ChildProcess: typeof NodeChildProcess = new Proxy(NodeChildProcess,
   construct: (target, args, derived) => during(PLAIN_CALL, () => Reflect.construct(target, args, derived)),
 })
 
-/** Contains `node:child_process` itself, for all code in this thread. */
+let registered = false
+
+/** Contains `node:child_process` itself, for all code in this thread. The last copy to register takes over. */
 export function register(): void {
   if (registered) return
-  install()
   registered = true
+  installHooks(NodeChildProcess)
+  hooks.registered = new CallContainer(PLAIN_CALL)
   // The hooks alone would contain everything. The wrappers add `graceMs` and the limits' escalation.
   Object.assign(node, functions)
   syncBuiltinESMExports()
+}
+
+/** Why the children of `node:child_process` cannot be observed here, or `undefined` if they can. */
+export function whyChildrenAreHidden(): string | undefined {
+  if (!installHooks(NodeChildProcess)) return UNKNOWN_RUNTIME
+  try {
+    defaultRuntime.session()
+  } catch (error) {
+    return messageOf(error)
+  }
+  if (isContainedHere(new ChildProcess())) return undefined
+  return 'an older copy of spawnkeep was registered first, and does not share them'
 }

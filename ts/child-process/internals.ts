@@ -4,8 +4,8 @@
 // call into libuv, is replaced: `child._handle` for a ChildProcess, and the `spawn_sync` binding
 // for the Sync forms.
 
-import { AsyncResource } from 'node:async_hooks'
 import type { ChildProcess } from 'node:child_process'
+import { outsideCaller } from '../async.ts'
 
 /** An entry of the `stdio` array that Node has normalised. */
 export interface StdioEntry {
@@ -73,13 +73,14 @@ export function isRecognised(Class: typeof ChildProcess): boolean {
   )
 }
 
+export function handleOf(child: Internal): ProcessHandle | null | undefined {
+  return child._handle
+}
+
 /** Gives a child that has not spawned yet another handle. The old one was never opened. */
 export function replaceHandle(child: Internal, replace: (original: ProcessHandle) => ProcessHandle): void {
   if (child._handle) child._handle = replace(child._handle)
 }
-
-/** An async context that belongs to no caller. */
-const NO_CONTEXT = new AsyncResource('SPAWNKEEP')
 
 /**
  * Node never frees a handle that has not spawned, so this one must hold on to nothing: neither its
@@ -88,7 +89,7 @@ const NO_CONTEXT = new AsyncResource('SPAWNKEEP')
  * A spawn that fails before its fork would let it be closed, but then libuv 1.52 corrupts memory.
  */
 export function emptyHandle(handle: ProcessHandle & { asyncReset?(resource: object): void }): void {
-  NO_CONTEXT.runInAsyncScope(() => handle.asyncReset?.(handle))
+  outsideCaller(() => handle.asyncReset?.(handle))
   for (const key of Reflect.ownKeys(handle)) Reflect.set(handle, key, undefined)
 }
 

@@ -3,12 +3,14 @@
 import { AsyncResource } from 'node:async_hooks'
 import type { ChildProcess } from 'node:child_process'
 import { constants } from 'node:os'
-import { clearTimeout, onAbort, setTimeout } from '../async.ts'
+import type { Readable } from 'node:stream'
+import { onAbort } from '../async.ts'
 import { errnoOf } from '../errors.ts'
 import { addon } from '../native/load.ts'
 import type { CommandEvent } from '../native/types.ts'
 import { MAX_MS, nameOfSignal } from '../spec/check.ts'
-import { Child, toErrno, UNKNOWN_STATUS } from './child.ts'
+import { nextTick, nextTurn, startTimer } from '../timers.ts'
+import { Child, toErrno, UNKNOWN_STATUS, type Status } from './child.ts'
 import { emptyHandle, readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
 import { warnUncontained } from './warning.ts'
 
@@ -60,8 +62,9 @@ export class ContainedHandle implements ProcessHandle {
       this.pid = this.#fallback.pid
       return errno
     }
+    const { graceMs } = this.#call
     try {
-      this.command = this.#start(options)
+      this.command = this.#start(options, graceMs)
     } catch (error) {
       return toErrno(error)
     }
@@ -73,12 +76,12 @@ export class ContainedHandle implements ProcessHandle {
   }
 
   /** Pipes are sockets, as under Node: they are duplex, and IPC passes handles over them. */
-  #start(options: SpawnOptions): Child {
+  #start(options: SpawnOptions, graceMs: number): Child {
     const childEnds: number[] = []
     try {
       return new Child(
         options,
-        this.#call.graceMs,
+        graceMs,
         (entry) => {
           const [ours, theirs] = addon().socketPair()
           childEnds.push(theirs)
@@ -96,8 +99,8 @@ export class ContainedHandle implements ProcessHandle {
   #watchTimeout(): void {
     const { timeout } = this.#call
     if (typeof timeout !== 'number' || timeout <= 0) return
-    const timer = setTimeout(() => this.onLimit(), timeout > MAX_MS ? 1 : timeout).unref()
-    this.#child.once('close', () => clearTimeout(timer))
+    const cancel = startTimer(timeout > MAX_MS ? 1 : timeout, () => this.onLimit(), { ref: false })
+    this.#child.once('close', cancel)
   }
 
   /** Node stops listening to the signal at the exit, although leftovers may still hold the streams. */
@@ -183,10 +186,33 @@ export class ContainedHandle implements ProcessHandle {
     this.#exited = status !== undefined
     this.#updateHold()
     if (status === undefined) return
-    const { code, signal } = status
+    if (this.#mayHaveUnreadOutput()) void this.#reportExitAfterOutput(command, status)
+    else this.#reportExit(command, status)
+  }
+
+  /** Whether Node is still reading any of the child's pipes, or its IPC channel. */
+  #mayHaveUnreadOutput(): boolean {
+    const { channel, stdio } = this.#child
+    return Boolean(channel) || stdio.some((stream, fd) => fd > 0 && (stream as Readable | null)?.readable)
+  }
+
+  /**
+   * What a child wrote before its exit should be emitted before `exit`. libuv gets that order by
+   * handling exits last in each poll. Here the exit comes by another route, and can overtake bytes
+   * that are waiting in a pipe, so it is held back until the event loop has polled them.
+   */
+  async #reportExitAfterOutput(command: Child, status: Status): Promise<void> {
+    await nextTurn()
+    // The poll that has just ended may have begun before the last write. The next one cannot have.
+    if (this.#mayHaveUnreadOutput()) await nextTurn()
+    // On a tick of its own, so that a listener's exception is an uncaught one, and not a rejection.
+    nextTick(() => this.#reportExit(command, status))
+  }
+
+  #reportExit(command: Child, { code, signal }: Status): void {
     if (this.#overLimit || this.#sent.has(signal ?? '') || [...this.#sent].some((sent) => ENDING.has(sent)))
       command.terminate()
-    if (this.#call.signal) process.nextTick(() => this.#watchSignalUntilClose())
+    if (this.#call.signal) nextTick(() => this.#watchSignalUntilClose())
     this.#context.runInAsyncScope(this.onexit, this, signal === null ? code : 0, signal ?? '')
   }
 }

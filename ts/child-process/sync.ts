@@ -7,7 +7,12 @@ import { nameOfSignal } from '../spec/check.ts'
 import { Child, toErrno, UNKNOWN_STATUS } from './child.ts'
 import type { SyncOptions, SyncResult } from './internals.ts'
 
+/** The children of earlier calls whose last events have not come yet. */
+const unclosed = new Set<Child>()
+
 export function spawnSync(options: SyncOptions, graceMs: number): SyncResult {
+  // The event loop may stay stopped for many more calls, so it cannot be left to free these.
+  for (const child of unclosed) while (unclosed.has(child) && child.session.deliverNext(child.id, 0));
   try {
     return new SyncRun(options, graceMs).finish()
   } catch (error) {
@@ -44,6 +49,7 @@ class SyncRun {
       () => ({ type: 'duplex' }),
       (event) => this.#receive(event),
     )
+    if (!this.#closed) unclosed.add(this.#child)
   }
 
   /** Like Node, waits for the exit and for every captured stream. Past a limit, waits for the proof. */
@@ -64,7 +70,7 @@ class SyncRun {
     }
     while (child.terminating && !this.#closed && !child.proof.given && !child.proof.failure)
       child.session.deliverNext(child.id)
-    // The loop is stopped, and may stay so for many more calls: take what has come meanwhile.
+    // Output that came with the proof still belongs to the result.
     while (!this.#closed && child.proof.given && child.session.deliverNext(child.id, 0));
 
     // A child that outlasted KILL, or was lost with its keeper, has no status to report.
@@ -93,8 +99,10 @@ class SyncRun {
   }
 
   #receive(event: CommandEvent): void {
-    if (event.type === 'closed') this.#closed = true
-    else if (event.type === 'outputEnded') this.#open.delete(event.fd)
+    if (event.type === 'closed') {
+      this.#closed = true
+      unclosed.delete(this.#child)
+    } else if (event.type === 'outputEnded') this.#open.delete(event.fd)
     else if (event.type === 'written') {
       this.#writes--
       if (event.failure) this.#pipeError ??= toErrno(event.failure)

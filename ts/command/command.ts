@@ -1,14 +1,18 @@
 // A command as the host sees it: the engine's events change its state and settle its promises.
 
+import { AsyncResource } from 'node:async_hooks'
 import type { Outcome, ProcessInfo, Usage } from '../../types/seam.js'
 import { deferred, noop, onAbort, type Deferred } from '../async.ts'
 import { codedError, fromFailure } from '../errors.ts'
 import type { Answer, CommandEvent, NativeReader, Question, Request } from '../native/types.ts'
+import { Queue } from '../queue.ts'
 import type { Listener, Session } from '../session.ts'
 import * as check from '../spec/check.ts'
 import type { CheckedSpec } from '../spec/command.ts'
+import { nextTick } from '../timers.ts'
 import { isTraced, trace, type Subject } from '../trace.ts'
 import { hostEnvironment } from './environment.ts'
+import { observers } from './observers.ts'
 import { Proof } from './proof.ts'
 import {
   afterClose,
@@ -23,31 +27,27 @@ import {
   type State,
 } from './state.ts'
 
-/** Functions that are told of each new command, while the code that starts it is still on the stack. */
-export const observers = new Map<string, (command: Command) => void>()
-
 /** The outcome of a command that was called off before it could run. */
 const CANCELLED: Outcome = { exitCode: null, signal: 'SIGTERM' }
 
 /** A command without its streams. Subclasses add those by extending `receive`. */
 export class Command implements Listener {
   readonly tag: string | undefined
-  readonly done: Promise<Outcome>
 
   // These are not part of the public `Handle`.
   readonly session: Session
   readonly id: number
   readonly argv: readonly string[]
   readonly proof: Proof
-  /** Resolves after the last event. */
-  readonly closed: Promise<void>
+  /** The async context of the code that started the command, in which its events are handled. */
+  readonly context = new AsyncResource('SPAWNKEEP_COMMAND')
 
   #state = STARTING
   readonly #started = deferred<number>()
   readonly #done = deferred<Outcome>()
   readonly #closed = deferred()
   /** The engine answers questions in the order in which they were asked. */
-  readonly #answers: Deferred<Answer>[] = []
+  readonly #answers = new Queue<Deferred<Answer>>()
   readonly #leftoversPolicy: CheckedSpec['spec']['leftovers']
   #stopWatchingSignal = noop
 
@@ -56,8 +56,6 @@ export class Command implements Listener {
     this.id = session.register(this)
     this.argv = checked.spec.program.argv
     this.tag = checked.tag
-    this.done = this.#done.promise
-    this.closed = this.#closed.promise
     this.proof = new Proof(session)
     this.#leftoversPolicy = checked.spec.leftovers
   }
@@ -69,7 +67,7 @@ export class Command implements Listener {
       this.#beginTermination('abort')
       this.#cancel(signal.reason)
       this.#enter(afterClose(this.#state))
-      process.nextTick(() => session.withdraw(this.id))
+      nextTick(() => session.withdraw(this.id))
       return []
     }
     const inherits = spec.program.env.inherit && session.link === undefined
@@ -77,7 +75,7 @@ export class Command implements Listener {
     this.#stopWatchingSignal = onAbort(signal, () => this.terminateWith('SIGTERM', 'abort'))
     if (this.#leftoversPolicy === 'release') session.link?.onRelease?.()
     if (session.link !== undefined || isTraced('start')) session.announceStart(this.id, true)
-    this.#updateHold()
+    this.updateHold()
     for (const observer of observers.values()) observer(this)
     return readers
   }
@@ -85,6 +83,20 @@ export class Command implements Listener {
   get started(): Promise<number> {
     if (this.#state.phase === 'starting') this.session.announceStart(this.id, true)
     return this.#started.promise
+  }
+
+  get done(): Promise<Outcome> {
+    return this.#done.promise
+  }
+
+  /** Resolves after the last event. */
+  get closed(): Promise<void> {
+    return this.#closed.promise
+  }
+
+  /** Whether `done` has settled. */
+  get settled(): boolean {
+    return resultOf(this.#state) !== undefined
   }
 
   get pid(): number {
@@ -229,7 +241,8 @@ export class Command implements Listener {
         const error = survivorsError(event.processes)
         // The root has outlasted KILL, and may never exit. Nothing should wait for that.
         if (state.phase === 'running') this.#fail(error)
-        return this.proof.deny(error)
+        this.proof.deny(error)
+        return this.updateHold()
       }
       case 'lost':
         this.#beginTermination('lost')
@@ -254,7 +267,7 @@ export class Command implements Listener {
   /** Settles every promise that is still pending, since no event will follow. `error` says why, if the end was not orderly. */
   protected close(error: Error | undefined): void {
     this.#stopWatchingSignal()
-    if (resultOf(this.#state) === undefined || !this.proof.given) {
+    if (!this.settled || !this.proof.given) {
       const cause =
         error ?? codedError('TRANSPORT_LOST', 'the far side dropped the command without its proof')
       this.#fail(cause)
@@ -262,7 +275,7 @@ export class Command implements Listener {
     }
     this.#enter(afterClose(this.#state))
     const { given, failure } = this.proof
-    for (const pending of this.#answers.splice(0)) {
+    for (const pending of this.#answers.takeAll()) {
       if (given) pending.resolve({ type: 'nothing' })
       else pending.reject(failure)
     }
@@ -278,11 +291,12 @@ export class Command implements Listener {
     if (this.#state.phase === 'starting' && state.phase !== 'starting')
       this.session.announceStart(this.id, false)
     this.#state = state
-    this.#updateHold()
+    this.updateHold()
   }
 
-  #updateHold(): void {
-    this.session.hold(this, this.#state.referenced && resultOf(this.#state) === undefined)
+  /** Tells the session whether this command keeps the event loop alive. */
+  protected updateHold(): void {
+    this.session.hold(this, this.referenced && !this.settled)
   }
 
   #isTerminatedBy(cause: Cause): boolean {

@@ -7,6 +7,7 @@ import { noop } from '../async.ts'
 import type { CommandEvent, Spec } from '../native/types.ts'
 import type { Session } from '../session.ts'
 import type { CheckedSpec } from '../spec/command.ts'
+import { nextTick } from '../timers.ts'
 import { Command } from './command.ts'
 import { Input } from './input.ts'
 import { OutputStream } from './output.ts'
@@ -22,10 +23,12 @@ export class CommandHandle extends Command implements Handle {
   readonly input: Input | undefined
   /** By descriptor. */
   readonly #outputs: (OutputStream | Reader | undefined)[] = []
+  readonly #maySpill: boolean
 
   constructor(session: Session, checked: CheckedSpec) {
     super(session, checked)
     const asked = checked.spec.stdio
+    this.#maySpill = asked.some((entry) => entry.type === 'collect' && entry.spill !== undefined)
     if (session.link) checked.spec = withoutHostDescriptors(checked.spec)
     else anchorSpills(checked.spec)
     const readers = this.launch(checked)
@@ -69,13 +72,25 @@ export class CommandHandle extends Command implements Handle {
     }
   }
 
+  protected override updateHold(): void {
+    super.updateHold()
+    if (!this.settled) return
+    this.stdout?.holdWhileRead()
+    this.stderr?.holdWhileRead()
+  }
+
   protected override close(error: Error | undefined): void {
     super.close(error)
     for (const output of this.#outputs) output?.finish(this.proof.given && this.outcome ? undefined : error)
+    this.session.hasSpilled ||= this.#maySpill && Object.values(this.collected).some(hasSpillFile)
     this.input?.fail(error)
     // After the callbacks of the writes that have just failed.
-    if (this.stdin) process.nextTick(() => this.stdin?.destroy())
+    if (this.stdin) nextTick(() => this.stdin?.destroy())
   }
+}
+
+function hasSpillFile(reader: Reader): boolean {
+  return reader.native.snapshot(0, undefined, false).spillPath !== undefined
 }
 
 /** A far side cannot inherit a descriptor, so the host copies its bytes instead. */

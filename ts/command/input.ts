@@ -4,6 +4,8 @@ import { Writable } from 'node:stream'
 import { noop } from '../async.ts'
 import { codedError, fromFailure } from '../errors.ts'
 import type { Failure } from '../native/types.ts'
+import { Queue } from '../queue.ts'
+import { nextTick } from '../timers.ts'
 import type { Command } from './command.ts'
 
 /** Small, so that a request to kill is never far behind on a link. */
@@ -22,7 +24,7 @@ interface Piece {
 export class Input {
   readonly #command: Command
   /** The first `#sent` of these are with the engine. */
-  readonly #pieces: Piece[] = []
+  readonly #pieces = new Queue<Piece>()
   #sent = 0
   #sentBytes = 0
   #ending = false
@@ -33,7 +35,7 @@ export class Input {
   }
 
   write(bytes: Uint8Array, callback: Callback): void {
-    if (this.#error || this.#ending) return process.nextTick(callback, this.#error ?? closedError())
+    if (this.#error || this.#ending) return nextTick(callback, this.#error ?? closedError())
     let start = 0
     do {
       const end = start + PIECE_BYTES
@@ -73,7 +75,7 @@ export class Input {
   fail(error?: Error): void {
     if (this.#error || (error === undefined && this.#ending && this.#pieces.length === 0)) return
     this.#error = error ?? closedError()
-    for (const { callback } of this.#pieces.splice(0)) if (callback) process.nextTick(callback, this.#error)
+    for (const { callback } of this.#pieces.takeAll()) if (callback) nextTick(callback, this.#error)
   }
 
   toStream(): Writable {
@@ -100,7 +102,7 @@ export class Input {
   #send(): void {
     if (this.#error) return
     const { session, id } = this.#command
-    for (let piece; this.#sentBytes < WINDOW_BYTES && (piece = this.#pieces[this.#sent]); this.#sent++) {
+    for (let piece; this.#sentBytes < WINDOW_BYTES && (piece = this.#pieces.at(this.#sent)); this.#sent++) {
       this.#sentBytes += piece.bytes.length
       session.native.write(id, 0, piece.bytes)
     }

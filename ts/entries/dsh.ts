@@ -1,22 +1,29 @@
 // `spawnkeep/dsh`: a cordis plugin that provides `ctx.subprocess` to deepseek-harness.
 
+import { createRequire } from 'node:module'
 import type { Context } from '@deepseek-ai/cordis'
-import {
-  SubprocessRuntime,
-  type SubprocessHandle,
-  type SubprocessSpawnSpec,
-  type SubprocessTerminalHandle,
-  type SubprocessTerminalSpawnSpec,
+// As a namespace, so that an old version reaches the check below and does not fail to link.
+import * as seam from '@deepseek-ai/dsh-subprocess'
+import type {
+  SubprocessHandle,
+  SubprocessSpawnSpec,
+  SubprocessTerminalHandle,
+  SubprocessTerminalSpawnSpec,
 } from '@deepseek-ai/dsh-subprocess'
 import type { Config } from '../../types/dsh.mjs'
 import type { Handle, Runtime, Terminal } from '../../types/seam.js'
-import { api, async, codedError, whenClosed } from '../core.ts'
+import { api, async, codedError, installedVersion, requirePeer, whenClosed } from '../core.ts'
+
+const OLDEST_PEERS = { '@deepseek-ai/cordis': '4.0.1', '@deepseek-ai/dsh-subprocess': '0.1.0-rc.8' }
+for (const [name, oldest] of Object.entries(OLDEST_PEERS)) {
+  requirePeer('spawnkeep/dsh', name, installedVersion(createRequire(import.meta.url), name), oldest)
+}
 
 /** The harness's own scrub, as patterns, so that it also applies to a far side's environment. */
 const SCRUB = { inheritEnv: 'all', dropEnv: ['*KEY*', '*PASSWORD*', '*SECRET*', '*TOKEN*', 'DSH_*'] } as const
 
 // cordis calls methods through a proxy, on which `#private` fields do not work.
-export default class SpawnkeepSubprocess extends SubprocessRuntime {
+export default class SpawnkeepSubprocess extends seam.SubprocessRuntime {
   private readonly runtime: Runtime
   /** The trees to end at disposal. A runtime from the config may have others as well. */
   private readonly live = new Set<Promise<Handle | Terminal>>()

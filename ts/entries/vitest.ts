@@ -2,11 +2,14 @@
 
 import { createRequire } from 'node:module'
 import * as vitest from 'vitest'
-import type { Command } from '../command/command.ts'
+import type { ObservedCommand } from '../command/observers.ts'
 import type * as Core from '../core.ts'
 
 // Vitest evaluates a setup file anew for each test file. Through `require`, the core is shared all the same.
-const { async, observers, register } = createRequire(import.meta.url)('./core.cjs') as typeof Core
+const load = createRequire(import.meta.url)
+const core = load('./core.cjs') as typeof Core
+
+core.requirePeer('spawnkeep/vitest', 'vitest', core.installedVersion(load, 'vitest'), '3.0.0')
 
 /** A process that exits this soon after the last hook was on its way out, and is no leak. */
 const SETTLE_MS = 300
@@ -17,10 +20,10 @@ const CHECK_TIMEOUT_MS = 120_000
 const OUTSIDE = 'outside any test'
 
 /** This file's commands whose trees may be alive, and who started each. */
-const origins = new Map<Command, string>()
+const origins = new Map<ObservedCommand, string>()
 const runningTests = new Set<string>()
 
-function observe(command: Command): void {
+function observe(command: ObservedCommand): void {
   origins.set(
     command,
     runningTests.size === 0
@@ -31,15 +34,24 @@ function observe(command: Command): void {
 }
 
 /** Ends one tree, and returns a line for each of its processes if that was a leak. */
-async function end(command: Command, origin: string): Promise<string[]> {
+async function end(command: ObservedCommand, origin: string): Promise<string[]> {
   const suspect = (): boolean => command.referenced && !command.terminating && !command.proof.given
-  if (suspect()) await async.settlesWithin(command.closed, SETTLE_MS)
-  const leaked = suspect() ? await command.processes().catch(() => []) : []
-  const lines = leaked.map(({ pid, argv }) => `  pid ${pid}: ${argv.join(' ')}\n    started ${origin}`)
-  await command[Symbol.asyncDispose]().catch((error: Error & { code?: string }) => {
-    if (error.code === 'SURVIVORS') lines.push(`  ${error.message}\n    started ${origin}`)
+  if (suspect()) await core.timers.settlesWithin(command.closed, SETTLE_MS)
+  const lines = suspect() ? await describeTree(command) : []
+  if (command.released) return []
+  command.terminate()
+  await command.waitForExit().catch((error: Error & { code?: string }) => {
+    if (error.code === 'SURVIVORS') lines.push(error.message)
   })
-  return lines
+  return lines.map((line) => `  ${line}\n    started ${origin}`)
+}
+
+async function describeTree(command: ObservedCommand): Promise<string[]> {
+  try {
+    return (await command.processes()).map(({ pid, argv }) => `pid ${pid}: ${argv.join(' ')}`)
+  } catch (error) {
+    return [`${command.argv.join(' ')} (its processes cannot be listed: ${core.messageOf(error)})`]
+  }
 }
 
 async function check(): Promise<void> {
@@ -47,16 +59,22 @@ async function check(): Promise<void> {
     .filter(([{ released, proof }]) => !released && !proof.given)
     .map(([command, origin]) => end(command, origin))
   const lines = (await Promise.all(ends)).flat()
-  if (lines.length === 0) return
   const count = lines.length === 1 ? '1 process' : `${lines.length} processes`
-  const message = `This test file leaked ${count}, which spawnkeep has ended:\n${lines.join('\n')}`
+  const obstacle = core.whyChildrenAreHidden()
+  const message = [
+    ...(lines.length > 0 ? [`This test file leaked ${count}, which spawnkeep has ended:`, ...lines] : []),
+    ...(obstacle
+      ? [`spawnkeep cannot see this file's child processes, so it cannot check for leaks: ${obstacle}`]
+      : []),
+  ].join('\n')
+  if (message === '') return
   if (process.env.SPAWNKEEP_LEAKS === 'warn') return console.warn(message)
   throw Object.assign(new Error(message), { name: 'ProcessLeakError', stack: '' })
 }
 
-register()
+core.register()
 // Without isolation, the previous file's observer is still there.
-observers.set('vitest', observe)
+core.observers.set('vitest', observe)
 
 vitest.beforeEach(({ task, onTestFinished }) => {
   const names = [task.name]

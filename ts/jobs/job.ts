@@ -1,10 +1,12 @@
 // One background job: its command, its place in the output, and its result.
 
+import { TextEncoder } from 'node:util'
 import type { JobPoll } from '../../types/jobs.js'
-import { clearTimeout, deferred, noop, onAbort, setTimeout } from '../async.ts'
+import { deferred, noop, onAbort } from '../async.ts'
 import type { CommandHandle } from '../command/handle.ts'
 import type { Tap } from '../command/reader.ts'
 import { isSurvivors, messageOf } from '../errors.ts'
+import { startTimer } from '../timers.ts'
 import { Matcher } from './matcher.ts'
 
 const STREAMS = ['stdout', 'stderr'] as const
@@ -74,12 +76,12 @@ export class Job {
       return [{ reader, tap }]
     })
     if (waitMs > 0 && this.status === 'running' && !signal?.aborted) {
-      const timer = setTimeout(woken.resolve, waitMs)
+      const cancelTimer = startTimer(waitMs, woken.resolve, { ref: true })
       const stops = [onAbort(signal, woken.resolve), ...taps.map(({ reader, tap }) => reader.tap(tap))]
       this.#waits.add(woken.resolve)
       await woken.promise
       this.#waits.delete(woken.resolve)
-      clearTimeout(timer)
+      cancelTimer()
       for (const stop of stops) stop()
     }
     for (const { reader, tap } of taps) if (!matched) reader.replay(tap)

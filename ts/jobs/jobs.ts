@@ -2,7 +2,7 @@
 
 import { types } from 'node:util'
 import type * as api from '../../types/jobs.js'
-import { allFinished, setImmediate } from '../async.ts'
+import { allFinished } from '../async.ts'
 import { codedError } from '../errors.ts'
 import type { Collect } from '../native/types.ts'
 import { defaultRuntime, Runtime } from '../runtime.ts'
@@ -10,6 +10,7 @@ import * as check from '../spec/check.ts'
 import { COMMAND_KEYS, checkCommand, type CheckedSpec } from '../spec/command.ts'
 import { spill } from '../spec/stdio.ts'
 import { onTerminal } from '../terminal.ts'
+import { nextTurn } from '../timers.ts'
 import { Job } from './job.ts'
 
 const JOB_KEYS = [...COMMAND_KEYS, 'stdin', 'terminal', 'spill'] as const
@@ -108,7 +109,7 @@ export class Jobs implements api.Jobs {
     const end = async ([id, job]: [string, Job]): Promise<void> => {
       await job.stop()
       // A poll or a stop that was already waiting still gets the result.
-      await new Promise((resolve) => setImmediate(resolve))
+      await nextTurn()
       this.#forget(id)
     }
     await allFinished(this.#owned(check.optional(check.text, owner, 'owner')).map(end))

@@ -1,10 +1,10 @@
 // A link through a local command, the carrier, whose stdin and stdout reach a shell on the far side.
 
 import type { CommandTransportOptions } from '../../types/remote.js'
-import { addon, async, check, CommandHandle, defaultRuntime, messageOf, checkSpawn } from '../core.ts'
+import { addon, check, checkSpawn, CommandHandle, defaultRuntime, messageOf, timers } from '../core.ts'
 import type { Transport } from '../runtime.ts'
 import { bootstrapScript, executableFor } from './bootstrap.ts'
-import { Connection, makeTransport, pause, QUOTE_BYTES, type EndReport, type Settings } from './connection.ts'
+import { Connection, makeTransport, QUOTE_BYTES, type EndReport, type Settings } from './connection.ts'
 
 /** How long a carrier whose link has ended gets to exit by itself, and say why. */
 const CARRIER_EXIT_MS = 300
@@ -65,7 +65,7 @@ class CommandConnection extends Connection {
     ) {
       // With two spaces, so that an echo of the input does not pass for its output.
       this.session.native.writeRaw(Buffer.from(`\necho; echo ${this.nonce}  ready\n`))
-      await pause(ms)
+      await timers.pause(ms)
     }
   }
 
@@ -92,7 +92,7 @@ class CommandConnection extends Connection {
 
   protected async cleanUp(): Promise<EndReport> {
     const carrier = this.#carrier
-    const exited = await async.settlesWithin(carrier.done, CARRIER_EXIT_MS)
+    const exited = await timers.settlesWithin(carrier.done, CARRIER_EXIT_MS)
     const how = ({ exitCode, signal }: Awaited<typeof carrier.done>): string =>
       `${carrier.argv[0]} ${signal ? `was killed by ${signal}` : `exited with code ${exitCode}`}`
     const fate = exited ? await carrier.done.then(how, messageOf) : ''
@@ -102,7 +102,7 @@ class CommandConnection extends Connection {
       await carrier.release()
     } else {
       carrier.terminate()
-      await async.settlesWithin(carrier.closed, CARRIER_EXIT_MS)
+      await timers.settlesWithin(carrier.closed, CARRIER_EXIT_MS)
     }
     return { details: [fate, stderr && `stderr: ${stderr}`] }
   }

@@ -1,7 +1,7 @@
 // What all transports share: a session, the bootstrap script's messages, and the way it ends.
 
 import { randomBytes } from 'node:crypto'
-import { addon, async, check, codedError, messageOf, Session } from '../core.ts'
+import { addon, async, BUILD, check, codedError, messageOf, Session } from '../core.ts'
 import type { LinkEvent } from '../native/types.ts'
 import type { Transport } from '../runtime.ts'
 import type { Link } from '../session.ts'
@@ -29,7 +29,12 @@ export function makeTransport(
   connect: (settings: Settings) => Connection,
 ): Transport {
   const leaseMs = check.optional(check.deadline, lease, 'leaseMs') ?? 30_000
-  return { name, leaseMs, connect: (maxSpillBytes) => connect({ name, leaseMs, maxSpillBytes }).start() }
+  return {
+    name,
+    leaseMs,
+    build: BUILD,
+    connect: (maxSpillBytes) => connect({ name, leaseMs, maxSpillBytes }).start(),
+  }
 }
 
 export function token(): string {
@@ -106,9 +111,4 @@ export abstract class Connection implements Link {
     const message = `${verb} ${this.name}: ${causes.filter(Boolean).join('; ')}`
     this.session.end(asked ? undefined : codedError('TRANSPORT_LOST', message), proven)
   }
-}
-
-/** A pause that does not keep the host alive by itself. */
-export function pause(ms: number): Promise<void> {
-  return new Promise((resolve) => async.setTimeout(resolve, ms).unref())
 }

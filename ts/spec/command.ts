@@ -5,7 +5,7 @@ import type { Limits } from '../../types/seam.js'
 import type { Program, Spec } from '../native/types.ts'
 import * as check from './check.ts'
 
-export const DEFAULT_GRACE_MS = 2000
+const DEFAULT_GRACE_MS = 2000
 
 export const COMMAND_KEYS = [
   'argv',
@@ -58,7 +58,7 @@ export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number]
       drop: check.optional(check.texts, given.dropEnv, 'dropEnv') ?? [],
       overrides: check.optional(overrides, given.env, 'env') ?? [],
     },
-    graceMs: check.optional(check.delay, given.graceMs, 'graceMs') ?? DEFAULT_GRACE_MS,
+    graceMs: check.optional(check.delay, given.graceMs, 'graceMs') ?? defaultGraceMs(),
     user: check.optional(user, given.user, 'user'),
     nice: check.optional(nice, given.nice, 'nice'),
     oomScoreAdj: check.optional(oomScore, given.oomScoreAdj, 'oomScoreAdj'),
@@ -76,6 +76,16 @@ export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number]
     tag: check.optional(check.text, given.tag, 'tag'),
     signal: check.optional(check.abortSignal, given.signal, 'signal'),
   }
+}
+
+/** The grace of a command that names none. The variable is read each time, like the rest of the environment. */
+export function defaultGraceMs(): number {
+  const setting = process.env.SPAWNKEEP_GRACE_MS
+  if (!setting) return DEFAULT_GRACE_MS
+  if (/^\d+$/.test(setting) && Number(setting) <= check.MAX_MS) return Number(setting)
+  throw check.invalid(
+    `SPAWNKEEP_GRACE_MS must be a whole number of milliseconds from 0 to ${check.MAX_MS}, not ${JSON.stringify(setting)}`,
+  )
 }
 
 /** `NAME=value` for each name that is set, and a bare `NAME` for each that is removed. */

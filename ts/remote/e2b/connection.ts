@@ -4,11 +4,11 @@
 // twice or out of order. Numbered packets mend both, so this file only has to keep trying.
 
 import type { E2bOptions, E2bSandbox } from '../../../types/remote.js'
-import { async, check, messageOf } from '../../core.ts'
+import { async, check, messageOf, timers } from '../../core.ts'
 import type { LinkEvent } from '../../native/types.ts'
 import type { Transport } from '../../runtime.ts'
 import { bootstrapScript, executableFor } from '../bootstrap.ts'
-import { Connection, makeTransport, pause, token, type EndReport, type Settings } from '../connection.ts'
+import { Connection, makeTransport, token, type EndReport, type Settings } from '../connection.ts'
 import { nameOf, Stream, type Listeners } from './stream.ts'
 
 const MAX_SENDS = 8
@@ -40,7 +40,7 @@ class E2bConnection extends Connection {
   #paused = async.deferred()
   /** Set while the stream is dropped on purpose. Resolving it brings the stream back. */
   #parked: async.Deferred<void> | undefined
-  #idleTimer: NodeJS.Timeout | undefined
+  #cancelIdleTimer = async.noop
   #waiting = false
   #idle = false
   #lastError: unknown
@@ -94,7 +94,7 @@ class E2bConnection extends Connection {
       this.#uploadWanted = undefined
       if (executable === undefined) {
         if (exited) throw new Error("the far side's shell has exited")
-        await pause(50)
+        await timers.pause(50)
         continue
       }
       if (++uploads > MAX_UPLOADS) throw new Error(`the upload to ${folder} has failed ${MAX_UPLOADS} times`)
@@ -134,7 +134,7 @@ class E2bConnection extends Connection {
         else if (nameOf(error) === 'AuthenticationError') this.cut('the sandbox has refused the credentials')
         else if (await this.#isSandboxGone()) this.cut('the sandbox is gone')
       }
-      await pause(ms)
+      await timers.pause(ms)
     }
     return undefined
   }
@@ -189,14 +189,16 @@ class E2bConnection extends Connection {
   }
 
   #armIdleTimer(): void {
-    async.clearTimeout(this.#idleTimer)
+    this.#cancelIdleTimer()
     if (this.#waiting) return
-    this.#idleTimer = async
-      .setTimeout(() => {
+    this.#cancelIdleTimer = timers.startTimer(
+      IDLE_MS,
+      () => {
         this.#idle = true
         this.#stream?.spent.resolve()
-      }, IDLE_MS)
-      .unref()
+      },
+      { ref: false },
+    )
   }
 
   protected async cleanUp(orderly: boolean): Promise<EndReport> {
