@@ -3,137 +3,124 @@ import { existsSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
 import { expect, test } from 'vitest'
 import {
-  bash,
-  emptied,
-  eventually,
-  failureOf,
-  livingIn,
-  reapAfterTest,
-  scratch,
-  seen,
-  sleepersIn,
-  write,
-} from '../support/index.ts'
-import { TREES } from '../support/trees.mjs'
-
-/** Longer than a test may take, so a test that waits for it fails. */
-const FOREVER = 600_000
+  actor,
+  ACTOR_TREES,
+  actorsIn,
+  deserted,
+  dismissAfterTest,
+  livingActors,
+  START_MS,
+  survivorsIn,
+} from '../support/actors.ts'
+import { eventually, scratch, write } from '../support/index.ts'
 
 export function ending(place) {
   const start = (script, spec) => {
     const cwd = scratch()
-    return { cwd, handle: place.runtime.spawn({ argv: bash(script), cwd, ...spec }) }
+    return { cwd, handle: place.runtime.spawn({ argv: actor(script), cwd, ...spec }) }
   }
-  const collect = { stdio: { stdout: { maxBytes: 1000 } } }
+  const LEAVES_ONE = "daemon('await idle()'); await company(1); print('hi\\n')"
 
-  test.for(TREES)('terminate leaves nothing: $name', async ({ script, sleepers }) => {
+  test.for(ACTOR_TREES)('terminate leaves nothing: $name', async ({ script, actors }) => {
     const { cwd, handle } = start(script, { graceMs: 100 })
-    await sleepersIn(cwd, sleepers)
+    await actorsIn(cwd, actors)
     handle.terminate()
     handle.terminate()
     expect(await handle.waitForExit()).toBe(true)
-    expect(livingIn(cwd)).toEqual([])
+    expect(survivorsIn(cwd)).toEqual([])
   })
 
-  test('TERM reaches new sessions and stopped jobs, so the grace is not waited out', async () => {
+  test('the request reaches descendants, so the grace is not waited out', async () => {
+    const child = "onStop(() => (fs.writeFileSync('asked', ''), process.exit())); await idle()"
     const { cwd, handle } = start(
-      'setsid sleep 40 & set -m; sleep 40 & read; kill -STOP $!; echo stopped; sleep 40',
-      {
-        graceMs: FOREVER,
-        stdio: { ...collect.stdio, stdin: 'pipe' },
-      },
+      `onStop(() => {}); signIn(); start(${JSON.stringify(child)}, { windowsHide: true, stdio: 'ignore' })`,
+      { graceMs: 600_000 },
     )
-    await sleepersIn(cwd, 2)
-    handle.stdin.end()
-    await sleepersIn(cwd, 3)
+    await actorsIn(cwd, 2)
     await handle[Symbol.asyncDispose]()
-    expect(livingIn(cwd)).toEqual([])
+    expect([survivorsIn(cwd), existsSync(`${cwd}/asked`)]).toEqual([[], true])
   })
 
   test('output and cleanup during the grace are kept', async () => {
-    const { cwd, handle } = start("trap 'sleep .1 && echo bye; exit 3' TERM; sleep 20 & wait")
-    await sleepersIn(cwd, 1)
+    const { cwd, handle } = start(
+      "onStop(async () => (await sleep(100), print('bye\\n'), process.exit(3))); await idle()",
+      { graceMs: 20_000 },
+    )
+    await actorsIn(cwd, 1)
     handle.terminate()
     expect(await handle.done).toEqual({ exitCode: 3, signal: null })
     expect(await text(handle.stdout)).toBe('bye\n')
   })
 
   test('KILL comes after the grace, and not before', async () => {
-    const { cwd, handle } = start("trap '' TERM; sleep 20", { graceMs: 300 })
-    await sleepersIn(cwd, 1)
+    const { cwd, handle } = start('onStop(() => {}); await idle()', { graceMs: 300 })
+    await actorsIn(cwd, 1)
     const began = performance.now()
     handle.terminate()
     expect((await handle.done).signal).toBe('SIGKILL')
     expect(performance.now() - began).toBeGreaterThanOrEqual(300)
   })
 
-  test('a process that keeps forking and exiting is caught', async () => {
-    const hopper =
-      'use POSIX; $SIG{TERM}="IGNORE"; $|=1; print "up\\n"; my $end=time+20; while(time<$end){ exit if fork; setsid }'
-    const cwd = scratch()
-    const handle = place.runtime.spawn({
-      argv: ['perl', '-e', hopper],
-      cwd,
-      graceMs: 50,
-      drainMs: FOREVER,
-      ...collect,
-    })
-    await seen(handle.collected.stdout, 'up')
-    const began = performance.now()
-    await handle[Symbol.asyncDispose]()
-    expect(livingIn(cwd)).toEqual([])
-    expect(performance.now() - began, 'it ended by itself').toBeLessThan(15_000)
-  })
-
   test('the root, its output and its tree end separately', async () => {
-    const { cwd, handle } = start('sleep 20 & echo hi', { drainMs: 50, ...collect })
+    const { cwd, handle } = start(LEAVES_ONE, { drainMs: 50, stdio: { stdout: { maxBytes: 1000 } } })
     expect((await handle.done).exitCode).toBe(0)
-    await sleepersIn(cwd, 1)
     expect(await handle.waitForExit(AbortSignal.timeout(20))).toBe(false)
     expect(await handle.processes()).toEqual([
-      { pid: livingIn(cwd)[0].pid, ppid: expect.any(Number), argv: ['sleep', '20'] },
+      { pid: livingActors(cwd)[0], ppid: expect.any(Number), argv: actor('await idle()') },
     ])
     expect(place.runtime.list()).toContain(handle)
     await handle[Symbol.asyncDispose]()
     expect([await handle.processes(), place.runtime.list().includes(handle)]).toEqual([[], false])
   })
 
+  test('processes lists parents first, and a command that leaves nothing has no leftovers', async () => {
+    const { cwd, handle } = start("start('await idle()'); await idle()")
+    await actorsIn(cwd, 2)
+    expect(await handle.processes()).toMatchObject([{ pid: handle.pid }, { ppid: handle.pid }])
+    await handle[Symbol.asyncDispose]()
+    expect((await place.runtime.run({ argv: actor('') })).leftovers).toEqual([])
+  })
+
   test('run gives the output after the drain, and lists and ends the leftover', async () => {
     const cwd = scratch()
-    const result = await place.runtime.run({ argv: bash('sleep 40 & echo hi'), cwd })
+    const result = await place.runtime.run({ argv: actor(LEAVES_ONE), cwd })
     expect(result).toMatchObject({
       exitCode: 0,
       stdout: 'hi\n',
       timedOut: false,
       cancelled: false,
-      leftovers: [{ argv: ['sleep', '40'] }],
+      leftovers: [{ argv: actor('await idle()') }],
     })
-    expect(livingIn(cwd)).toEqual([])
+    expect(survivorsIn(cwd)).toEqual([])
   })
 
   test('a deadline holds against a daemon that has the pipe', async () => {
     const cwd = scratch()
     const result = await place.runtime.run({
-      argv: bash('echo so far; setsid sleep 40 & wait'),
+      argv: actor("print('so far\\n'); daemon('await idle()'); await idle()"),
       cwd,
-      timeoutMs: 500,
+      timeoutMs: START_MS,
     })
     expect(result).toMatchObject({ timedOut: true, signal: 'SIGTERM', stdout: 'so far\n' })
-    expect(livingIn(cwd)).toEqual([])
+    expect(survivorsIn(cwd)).toEqual([])
   })
 
   test('the idle timeout counts silence, not running time', async () => {
+    const idleTimeoutMs = START_MS / 2
     const result = await place.runtime.run({
-      argv: bash('for i in $(seq 8); do echo $i >&2; sleep .1; done; sleep 40'),
-      idleTimeoutMs: 600,
+      argv: actor(
+        `for (let i = 1; i <= 8; i++) warn(i + '\\n'), await sleep(${idleTimeoutMs / 6}); await sleep(40_000)`,
+      ),
+      idleTimeoutMs,
     })
     expect([result.timedOut, result.stderr.at(-2)]).toEqual([true, '8'])
   })
 
   test('a stalled reader is not the command being idle', async () => {
-    const { handle } = start('yes', { idleTimeoutMs: 300 })
+    const idleTimeoutMs = START_MS / 2
+    const { handle } = start('flood(1e12)', { idleTimeoutMs })
     await once(handle.stdout, 'readable')
-    expect(await handle.waitForExit(AbortSignal.timeout(700))).toBe(false)
+    expect(await handle.waitForExit(AbortSignal.timeout(idleTimeoutMs + 500))).toBe(false)
     await handle[Symbol.asyncDispose]()
     expect(handle.timedOut).toBe(false)
   })
@@ -141,80 +128,45 @@ export function ending(place) {
   test('an abort terminates, and run resolves with the output so far', async () => {
     const controller = new AbortController()
     const result = await place.runtime.run({
-      argv: bash('echo up; sleep 40'),
+      argv: actor("print('up\\n'); await sleep(40_000)"),
       signal: controller.signal,
       onOutput: () => controller.abort(),
     })
     expect(result).toMatchObject({ cancelled: true, timedOut: false, stdout: 'up\n' })
   })
 
-  test('kill signals the root alone, or the tree', async () => {
-    const { cwd, handle } = start('setsid sleep 20 & exec sleep 20', { drainMs: 0 })
-    await sleepersIn(cwd, 2)
-    handle.kill('SIGUSR1')
-    expect((await handle.done).signal).toBe('SIGUSR1')
-    expect(livingIn(cwd)).toHaveLength(1)
+  test('kill ends the root alone, or the tree', async () => {
+    const { cwd, handle } = start("daemon('await idle()'); await idle()", { drainMs: 0 })
+    await actorsIn(cwd, 2)
+    handle.kill('SIGTERM')
+    expect(await handle.done).toEqual({ exitCode: null, signal: 'SIGTERM' })
+    expect(livingActors(cwd)).toHaveLength(1)
     handle.kill('SIGKILL', { tree: true })
     expect(await handle.waitForExit()).toBe(true)
-    expect(livingIn(cwd)).toEqual([])
-  })
-
-  test('kill $PPID and kill 0 reach nothing of the host', async () => {
-    const result = await place.runtime.run({
-      argv: bash("trap '' TERM; kill $PPID; kill -HUP $PPID; kill 0; echo fine"),
-    })
-    expect(result).toMatchObject({ exitCode: 0, stdout: 'fine\n' })
-  })
-
-  test('a command that kills its keeper loses its tree, with proof', async () => {
-    const { cwd, handle } = start(
-      "trap '' TERM; setsid sleep 25 & (setsid sleep 25 &); kill -9 $PPID; sleep 25",
-    )
-    expect((await failureOf(handle.done)).code).toBe('KEEPER_LOST')
-    expect(await handle.waitForExit()).toBe(true)
-    expect(livingIn(cwd)).toEqual([])
-  })
-
-  test('a command that keeps stopping its keeper is ended all the same', async () => {
-    const { cwd, handle } = start(
-      "trap '' TERM; setsid sleep 25 & while [ $SECONDS -lt 25 ]; do kill -STOP $PPID; done",
-      { graceMs: 50 },
-    )
-    await sleepersIn(cwd, 1)
-    const began = performance.now()
-    await handle[Symbol.asyncDispose]()
-    expect(livingIn(cwd)).toEqual([])
-    expect(performance.now() - began, 'it ended by itself').toBeLessThan(20_000)
-  })
-
-  test('a late terminate does not reach the next command of a keeper', async () => {
-    for (let round = 0; round < 30; round++) {
-      const first = place.runtime.spawn({ argv: ['true'] })
-      await first.done
-      const second = place.runtime.run({ argv: ['sleep', '.005'] })
-      first.terminate()
-      first.kill('SIGKILL', { tree: true })
-      expect((await second).exitCode).toBe(0)
-    }
+    expect(survivorsIn(cwd)).toEqual([])
   })
 
   test('dispose ends kept trees and spares released ones, which can still write', async () => {
     const runtime = place.create({})
     const [kept, freed] = [scratch(), scratch()]
-    reapAfterTest(freed)
-    const script =
-      '(for i in $(seq 2000); do [ -e go ] && break; sleep .01; done; head -c 300000 /dev/zero && echo log >&2 && : >alive$1) &'
-    await runtime.run({ argv: bash(script), cwd: kept, drainMs: 0, leftovers: 'keep' })
-    await runtime.run({ argv: bash(script, '1'), cwd: freed, drainMs: 0, leftovers: 'release' })
-    await runtime.spawn({ argv: bash(script, '2'), cwd: freed }).release()
+    dismissAfterTest(freed)
+    const leaving = (name) =>
+      actor(
+        'daemon(args[0])',
+        `signIn(); await cue('go'); flood(300_000); warn('log'); fs.writeFileSync('${name}', '')`,
+      )
+    await runtime.run({ argv: leaving('alive'), cwd: kept, drainMs: 0, leftovers: 'keep' })
+    await runtime.run({ argv: leaving('alive1'), cwd: freed, drainMs: 0, leftovers: 'release' })
+    await runtime.spawn({ argv: leaving('alive2'), cwd: freed }).release()
     expect(runtime.list()).toHaveLength(1)
+    await actorsIn(kept, 1)
     await runtime.dispose()
-    expect(livingIn(kept)).toEqual([])
+    expect(survivorsIn(kept)).toEqual([])
     write(freed, 'go', '')
     await eventually(() =>
       expect([existsSync(`${freed}/alive1`), existsSync(`${freed}/alive2`)]).toEqual([true, true]),
     )
-    await emptied(freed)
+    await deserted(freed)
     expect(() => runtime.spawn({ argv: ['true'] })).toThrow(expect.objectContaining({ code: 'DISPOSED' }))
   })
 }

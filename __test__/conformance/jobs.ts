@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs'
 import { createJobs } from 'spawnkeep'
 import { expect, onTestFinished, test } from 'vitest'
-import { bash, eventually, failureOf, livingIn, scratch, sleepersIn } from '../support/index.ts'
+import { actor, actorsIn, survivorsIn } from '../support/actors.ts'
+import { eventually, failureOf, scratch } from '../support/index.ts'
 
 /** Longer than a test may take, so a poll that misses its event fails. */
 const waitMs = 600_000
@@ -16,7 +17,9 @@ export function jobs(place) {
   test('polls are incremental, wake on the event, and hand the result out once', async () => {
     const all = table()
     const id = all.start('me', {
-      argv: bash("printf rea; sleep .05; printf 'dy\\xe2'; read x; printf '\\x82\\xac'; echo $x >&2; exit 4"),
+      argv: actor(
+        "print('rea'); await sleep(50); print([0x64, 0x79, 0xe2]); const x = read(); print([0x82, 0xac]); warn(x + '\\n'); process.exit(4)",
+      ),
       stdin: true,
     })
     expect(await all.poll('me', id, { until: 'ready', waitMs })).toStrictEqual({
@@ -48,7 +51,7 @@ export function jobs(place) {
   test('until sees what the cap drops, which is in the spill file', async () => {
     const all = table({ maxPollBytes: 100 })
     const id = all.start('me', {
-      argv: bash('seq 900000; echo port 81; seq 900000; sleep 40'),
+      argv: actor("count(1, 900_000); print('port 81\\n'); count(1, 900_000); await sleep(40_000)"),
       spill: { maxBytes: 1e8 },
     })
     const poll = await all.poll('me', id, { until: /^port \d+$/gm, waitMs })
@@ -63,7 +66,9 @@ export function jobs(place) {
   test('a later poll has the head of what is new, however much came', async () => {
     const all = table({ maxPollBytes: 24 })
     const id = all.start('me', {
-      argv: bash('echo old; read; echo NEW-OUTPUT.; yes | head -c 5M; echo THE-END....'),
+      argv: actor(
+        "print('old\\n'); read(); print('NEW-OUTPUT.\\n'); flood(5 << 20); print('THE-END....\\n')",
+      ),
       stdin: true,
     })
     await all.poll('me', id, { until: 'old', waitMs })
@@ -75,23 +80,25 @@ export function jobs(place) {
 
   test('a job runs while any of its tree lives, and stop gives the proof', async () => {
     const [all, cwd] = [table(), scratch()]
-    const id = all.start('me', { argv: bash('setsid sleep 40 >/dev/null 2>&1 &'), cwd })
-    await sleepersIn(cwd, 1)
+    const id = all.start('me', { argv: actor("daemon('await idle()', { stdio: 'ignore' })"), cwd })
+    await actorsIn(cwd, 1)
     await eventually(async () =>
       expect(await all.poll('me', id)).toMatchObject({ status: 'running', exitCode: 0 }),
     )
     expect((await all.stop('me', id)).status).toBe('stopped')
-    expect(livingIn(cwd)).toEqual([])
+    expect(survivorsIn(cwd)).toEqual([])
   })
 
   test('a job can have a terminal', async () => {
     const all = table()
     const id = all.start('me', {
-      argv: bash('read -p "name? " x; printf "\\e[1mhi\\e[0m $x\\n"; sleep 40'),
+      argv: actor(
+        "const { show, ask } = terminal(); show('name?'); show(`\\x1b[1mhi\\x1b[0m-${ask()}\\n`); await sleep(40_000)",
+      ),
       terminal: true,
     })
-    await all.poll('me', id, { until: 'name? ', waitMs })
-    await all.write('me', id, 'you\n')
-    expect((await all.poll('me', id, { until: 'hi you', waitMs })).matched).toBe(true)
+    await all.poll('me', id, { until: 'name?', waitMs })
+    await all.write('me', id, 'you\r')
+    expect((await all.poll('me', id, { until: 'hi-you', waitMs })).matched).toBe(true)
   })
 }

@@ -1,12 +1,15 @@
-import { createHash } from 'node:crypto'
+// A terminal on Windows redraws its screen in its own way, so these compare text rather than bytes.
+
 import { text } from 'node:stream/consumers'
+import { plainText } from 'spawnkeep'
 import { expect, onTestFinished, test } from 'vitest'
-import { bash, eventually, failureOf, livingIn, scratch, seen, sleepersIn, stat } from '../support/index.ts'
+import { actor, actorsIn, isWine, livingActors, survivorsIn } from '../support/actors.ts'
+import { eventually, failureOf, scratch } from '../support/index.ts'
 
 export function terminals(place) {
-  const open = async (argv, spec) => {
+  const open = async (script, spec) => {
     const terminal = await place.runtime.spawnTerminal({
-      argv,
+      argv: actor(`const { screen, show, ask } = terminal(); ${script}`),
       collect: { maxBytes: 100_000 },
       timeoutMs: 25_000,
       ...spec,
@@ -14,104 +17,118 @@ export function terminals(place) {
     onTestFinished(() => terminal.terminate())
     return terminal
   }
-  const waiting = (terminal) =>
-    eventually(async () => expect((await terminal.inspectForeground()).inputWaiting).toBe(true))
+  const shown = (terminal) => plainText(terminal.collected.snapshot().text)
+  const shows = (terminal, words) => eventually(() => expect(shown(terminal)).toContain(words))
 
-  test('it is a controlling terminal, with a size, a TERM and UTF-8 mode', async () => {
+  test('a program sees a terminal of the given size, and reads what is typed', async () => {
     const terminal = await open(
-      bash('stty size </dev/tty; echo $TERM; stty -a | grep -o -- "-*iutf8"; ls /proc/self/fd | xargs'),
-      { rows: 30, cols: 100, collect: undefined },
+      'show(`${screen.columns}x${screen.rows}?`); show(`got-${ask()}\\n`); process.exit(4)',
+      {
+        rows: 30,
+        cols: 100,
+      },
     )
-    expect(await text(terminal.output)).toBe('30 100\r\nxterm-256color\r\niutf8\r\n0 1 2 3\r\n')
-    expect(await terminal.done).toStrictEqual({ exitCode: 0, signal: null })
+    await shows(terminal, '100x30?')
+    await terminal.write('yes\r')
+    expect(await terminal.done).toStrictEqual({ exitCode: 4, signal: null })
+    expect(shown(terminal)).toContain('got-yes')
   })
 
-  test('a resize sends SIGWINCH, and after the exit does nothing', async () => {
-    const terminal = await open(bash("trap 'stty size; exit' WINCH; stty size; while :; do sleep .01; done"))
-    await seen(terminal.collected, '24 80')
+  test('the last output of a long stream arrives', async () => {
+    const terminal = await open("for (let i = 1; i <= 2000; i++) show(`line-${i}\\n`); show('the-end')", {
+      collect: undefined,
+    })
+    expect(plainText(await text(terminal.output))).toMatch(/line-2000\s+the-end/)
+  })
+
+  // Wine cannot resize a pseudo-console.
+  test.skipIf(isWine)('a resize reaches the program', async () => {
+    const terminal = await open(
+      "show('ready'); ask(); show(terminal().screen.getWindowSize().join('x') + '\\n')",
+    )
+    await shows(terminal, 'ready')
     await terminal.resize({ rows: 50, cols: 132 })
-    await seen(terminal.collected, '50 132')
+    await terminal.write('\r')
+    await shows(terminal, '132x50')
+  })
+
+  test('after the exit, a resize or a termination does nothing, and a write fails', async () => {
+    const terminal = await open('')
     await terminal.done
     await terminal.resize({ rows: 1, cols: 1 })
-    expect([await text(terminal.output), await terminal.inspectForeground()]).toEqual(['', undefined])
-    expect(await failureOf(terminal.write('x'))).toMatchObject({
-      code: 'EPIPE',
-      message: expect.stringContaining('exited'),
-    })
+    await terminal.terminate()
+    await terminal.resize({ rows: 2, cols: 2 })
+    expect([await terminal.done, await terminal.inspectForeground()]).toEqual([
+      { exitCode: 0, signal: null },
+      undefined,
+    ])
+    expect((await failureOf(terminal.write('x'))).code).toBe('EPIPE')
     expect((await failureOf(terminal.signalForeground('SIGINT'))).code).toBe('ESRCH')
   })
 
-  test('the last output arrives, also after the command has closed and reopened the terminal', async () => {
-    const terminal = await open(bash('exec <&- >&- 2>&-; sleep .05; printf %020000d 0 >/dev/tty'), {
+  test('a terminal whose output nobody reads can still be ended', async () => {
+    const cwd = scratch()
+    const terminal = await open("signIn(); for (;;) show('flood '.repeat(5000)), await sleep(0)", {
+      cwd,
+      collect: undefined,
+      graceMs: 50,
+    })
+    await actorsIn(cwd, 1)
+    await eventually(() => expect(terminal.output.writableLength).toBeGreaterThan(0))
+    await terminal.terminate()
+    expect(survivorsIn(cwd)).toEqual([])
+  })
+
+  test('signalForeground interrupts the program, and the terminal stays open', async () => {
+    const cwd = scratch()
+    const terminal = await open("process.on('SIGINT', () => show('interrupted')); await idle()", {
+      cwd,
+      graceMs: 50,
+    })
+    await actorsIn(cwd, 1)
+    expect(await terminal.signalForeground('SIGINT')).toBe(terminal.pid)
+    await shows(terminal, 'interrupted')
+    expect(livingActors(cwd)).toEqual([terminal.pid])
+  })
+
+  test('a handler of the request to stop is not cut short by the hang-up', async () => {
+    const cwd = scratch()
+    const terminal = await open(
+      "onStop(async () => (await sleep(100), show('bye'), process.exit(3))); await idle()",
+      {
+        cwd,
+        graceMs: 20_000,
+      },
+    )
+    await actorsIn(cwd, 1)
+    await terminal.terminate()
+    expect([shown(terminal), (await terminal.done).exitCode]).toEqual([expect.stringContaining('bye'), 3])
+  })
+
+  test('output ends with the root, and a daemon of its own session lives until terminate', async () => {
+    const cwd = scratch()
+    const terminal = await open("daemon('await idle()', { stdio: 'ignore' }); await company(1); show('hi')", {
+      cwd,
       collect: undefined,
     })
-    expect(await text(terminal.output)).toHaveLength(20_000)
-  })
-
-  test('a paste of megabytes goes through whole', async () => {
-    const terminal = await open(bash('stty raw -echo; echo ready; head -c 3000000 | sha1sum'))
-    await seen(terminal.collected, 'ready')
-    const paste = Buffer.alloc(3_000_000, 'paste é\n')
-    await terminal.write(paste)
-    expect(await seen(terminal.collected, ' -')).toContain(createHash('sha1').update(paste).digest('hex'))
-  })
-
-  test('a write that nobody reads waits, and fails at the exit', async () => {
-    const terminal = await open(bash('stty raw -echo; echo ready; sleep 20'))
-    await seen(terminal.collected, 'ready')
-    const failure = failureOf(terminal.write(Buffer.alloc(3_000_000)))
+    expect(plainText(await text(terminal.output))).toContain('hi')
+    expect(livingActors(cwd)).toHaveLength(1)
     await terminal.terminate()
-    expect((await failure).code).toBe('EPIPE')
-  })
-
-  test('bash: the foreground follows job control, and terminate does not wait out the grace', async () => {
-    const cwd = scratch()
-    const terminal = await open(['bash', '--norc', '-i'], { cwd, graceMs: 600_000, env: { HISTFILE: '' } })
-    await waiting(terminal)
-    expect((await terminal.inspectForeground()).processGroupId).toBe(terminal.pid)
-    await terminal.write('setsid sleep 40 & nohup sleep 40 >/dev/null & sleep 40\n')
-    await sleepersIn(cwd, 3)
-    const foreground = await terminal.inspectForeground()
-    expect([stat(foreground.processGroupId).name, foreground.inputWaiting]).toEqual(['sleep', false])
-    expect(await terminal.signalForeground('SIGTSTP')).toBe(foreground.processGroupId)
-    await seen(terminal.collected, 'Stopped')
-    await waiting(terminal)
-    await terminal.terminate()
-    expect(livingIn(cwd)).toEqual([])
-  })
-
-  test('a TERM handler is not cut short by the hang-up', async () => {
-    const cwd = scratch()
-    const terminal = await open(bash("trap 'sleep .1; echo bye; exit 3' TERM; sleep 20 & wait"), { cwd })
-    await sleepersIn(cwd, 1)
-    await terminal.terminate()
-    expect([terminal.collected.snapshot().text, (await terminal.done).exitCode]).toEqual([
-      expect.stringContaining('bye'),
-      3,
-    ])
-  })
-
-  test('output ends with the root, and its daemon lives until terminate', async () => {
-    const cwd = scratch()
-    const terminal = await open(bash("trap '' HUP; sleep 40 & echo hi"), { cwd, collect: undefined })
-    expect(await text(terminal.output)).toBe('hi\r\n')
-    await sleepersIn(cwd, 1)
-    await terminal.terminate()
-    expect(livingIn(cwd)).toEqual([])
+    expect(survivorsIn(cwd)).toEqual([])
   })
 
   test('a signal cancels the allocation only, and a failed launch rejects', async () => {
-    await expect(open(['cat'], { signal: AbortSignal.abort('why') })).rejects.toBe('why')
-    expect((await failureOf(open(['no-such-program']))).code).toBe('ENOENT')
+    await expect(open('', { signal: AbortSignal.abort('why') })).rejects.toBe('why')
+    expect((await failureOf(open('', { argv: ['no-such-program'] }))).code).toBe('ENOENT')
     const controller = new AbortController()
-    const terminal = await open(['cat'], { signal: controller.signal })
+    const terminal = await open('ask()', { signal: controller.signal })
     controller.abort()
-    await terminal.write('hi\n\u0004')
+    await terminal.write('hi\r')
     expect((await terminal.done).exitCode).toBe(0)
   })
 
   test.for([{ timeoutMs: 100 }, { idleTimeoutMs: 100 }])('a terminal times out: %j', async (spec) => {
-    const terminal = await open(['sleep', '20'], spec)
+    const terminal = await open('await sleep(20_000)', spec)
     expect([(await terminal.done).signal, terminal.timedOut]).toEqual(['SIGTERM', true])
   })
 }

@@ -1,4 +1,4 @@
-import { execFileSync, spawn } from 'node:child_process'
+import { spawn } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import { chmodSync, mkdtempSync, writeFileSync } from 'node:fs'
@@ -17,12 +17,14 @@ export const repository = fileURLToPath(new URL('../..', import.meta.url))
 export const stage = process.env.SPAWNKEEP_TEST_ROOT
 export const { nodes, bun, pnpm } = hosts()
 export const everyHost = bun ? [...nodes, { name: 'bun', path: bun }] : nodes
-export const isRoot = () => process.getuid() === 0
+export const isRoot = () => process.getuid?.() === 0
 
 export const bash = (script, ...args) => ['bash', '-c', script, 'bash', ...args]
 
 export const digest = (bytes) => createHash('sha1').update(bytes).digest('hex')
-export const sequence = (count) => execFileSync('seq', [String(count)], { maxBuffer: Infinity })
+/** What `seq` prints. */
+export const sequence = (count) =>
+  Buffer.from(Array.from({ length: count }, (_, index) => `${index + 1}\n`).join(''))
 
 export function scratch() {
   const dir = mkdtempSync(join(stage, 's-'))
@@ -78,7 +80,7 @@ export const failureOf = (promise) =>
 export function startHost(
   script,
   {
-    path = join(stage, 'node'),
+    path = join(stage, process.platform === 'win32' ? 'node.exe' : 'node'),
     flags = [],
     env = {},
     args = [],

@@ -11,7 +11,8 @@ export default function stage() {
   for (const name of ['package.json', 'index.d.ts', 'types', 'dist', 'native']) {
     cpSync(name, join(root, 'node_modules/spawnkeep', name), { recursive: true })
   }
-  cpSync(process.execPath, join(root, 'node'))
+  cpSync(process.execPath, join(root, process.platform === 'win32' ? 'node.exe' : 'node'))
+  cpSync('__test__/fixtures/actor.cjs', join(root, 'actor.cjs'))
   process.env.SPAWNKEEP_TEST_ROOT = root
-  return () => rmSync(root, { recursive: true, force: true })
+  return () => rmSync(root, { recursive: true, force: true, maxRetries: 10 })
 }

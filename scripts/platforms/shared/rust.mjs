@@ -11,27 +11,17 @@ import { run, succeeds } from './bench.mjs'
  * @returns {string[]} The flags with which rustc finds it.
  */
 export function standardLibrary(bench, target) {
-  const isInstalled = () => existsSync(run(['rustc', '--print', 'target-libdir', '--target', target]))
-  if (isInstalled()) return []
+  if (existsSync(run(['rustc', '--print', 'target-libdir', '--target', target]))) return []
+  const name = `rust-std-${target}`
+  const hasFallenBack = existsSync(`${bench.folder}/${name}/sysroot`)
+  if (!hasFallenBack && succeeds(['rustup', 'target', 'add', target], { timeout: 180_000 })) return []
+  // It has to be exactly the version of the compiler.
   const version = run(['rustc', '--version']).split(' ')[1]
-  const sysroot = bench.cached(`rust-std-${target}`, version, (folder) => {
-    if (succeeds(['rustup', 'target', 'add', target], { timeout: 180_000 })) return
+  const folder = bench.cached(name, version, (into) => {
     if (!succeeds(['micromamba', '--version']))
       throw new Error(`\`rustup target add ${target}\` failed, and there is no micromamba to try instead`)
-    // It has to be exactly the version of the compiler.
-    const spec = `rust-std-${target}=${version}`
-    run([
-      'micromamba',
-      'create',
-      '-y',
-      '-q',
-      '-p',
-      `${folder}/sysroot`,
-      '-c',
-      'conda-forge',
-      '--no-deps',
-      spec,
-    ])
+    const options = ['--yes', '--quiet', '--no-deps', '--channel=conda-forge', `--prefix=${into}/sysroot`]
+    run(['micromamba', 'create', ...options, `${name}=${version}`])
   })
-  return isInstalled() ? [] : [`--sysroot=${sysroot}/sysroot`]
+  return [`--sysroot=${folder}/sysroot`]
 }
