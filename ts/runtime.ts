@@ -123,6 +123,9 @@ export class Runtime implements api.Runtime {
       for (const handle of owned) endings.set(handle, end(handle))
       await Promise.allSettled(endings.values())
     }
+    // Closing a link that is still connecting would cancel the released commands that wait for it.
+    const released = [...this.#handles].filter((handle) => handle.released && handle.session.link)
+    await Promise.allSettled(released.map(({ session, started }) => session.await(started)))
     await this.#session?.close()
     await allFinished(endings.values())
   }

@@ -30,6 +30,8 @@ export interface Listener {
 export interface Link {
   readonly name: string
   receive(event: LinkEvent): void
+  /** Ends the link: in good order if it is open, and at once if it is still connecting. */
+  close(): void
   /** Called when the first caller starts to wait for the far side, and when the last one stops. */
   onDemand?(waiting: boolean): void
   /** A tree on the far side is to outlive the link. */
@@ -143,8 +145,9 @@ export class Session {
 
   /** Lets the engine clean up, and resolves when it has. */
   close(): Promise<void> {
-    if (this.usable) this.native.close()
+    const wasUsable = this.usable
     this.usable = false
+    if (wasUsable) (this.link ?? this.native).close()
     return this.await(this.#ended.promise)
   }
 

@@ -58,12 +58,15 @@ export interface E2bOptions extends TransportOptions {
 
 interface E2bStreamOptions {
   timeoutMs: number
+  retainOutput?: boolean
+  signal?: AbortSignal
   onStdout(text: string): void
   onStderr(text: string): void
 }
 
 interface E2bCommand {
   readonly pid: number
+  readonly stdout?: string | undefined
   wait(): Promise<unknown>
   disconnect(): Promise<void>
 }
@@ -77,11 +80,18 @@ export interface E2bSandbox {
     ): Promise<E2bCommand>
     connect(pid: number, options: E2bStreamOptions): Promise<E2bCommand>
     sendStdin(pid: number, data: Uint8Array, options: { requestTimeoutMs: number }): Promise<void>
+    streamInput?(
+      pid: number,
+      options: { timeoutMs: number; signal: AbortSignal },
+    ): { send(data: Uint8Array): Promise<void>; close(): Promise<void> }
     closeStdin(pid: number, options: { requestTimeoutMs: number }): Promise<void>
   }
-  readonly files: { write(path: string, data: ArrayBuffer, options: { user?: string }): Promise<unknown> }
+  readonly files: {
+    write(path: string, data: ArrayBuffer, options: { user?: string; signal?: AbortSignal }): Promise<unknown>
+  }
   getInfo(options: { requestTimeoutMs: number }): Promise<unknown>
+  isRunning?(options: { requestTimeoutMs: number }): Promise<boolean>
 }
 
-/** Connects to a sandbox of the `e2b` SDK. */
+/** Connects to a sandbox of the `e2b` SDK, version 2.52 or later. */
 export declare function e2b(sandbox: E2bSandbox, options?: E2bOptions): Transport

@@ -13,9 +13,9 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Sandbox } from 'e2b'
 
 /** A sandbox of the real SDK, all of whose requests go to `url`. */
-export function sandboxAt(url) {
+export function sandboxAt(url, Class = Sandbox) {
   for (const name of Object.keys(process.env)) if (name.startsWith('E2B_')) delete process.env[name]
-  return Sandbox.create({ debug: true, sandboxUrl: url, apiUrl: url, apiKey: `e2b_${'0'.repeat(40)}` })
+  return Class.create({ debug: true, sandboxUrl: url, apiUrl: url, apiKey: `e2b_${'0'.repeat(40)}` })
 }
 
 function envelope(flags, message) {
@@ -23,6 +23,18 @@ function envelope(flags, message) {
   const header = Buffer.from([flags, 0, 0, 0, 0])
   header.writeUInt32BE(body.length, 1)
   return Buffer.concat([header, body])
+}
+
+async function* envelopes(request) {
+  let rest = Buffer.alloc(0)
+  for await (const chunk of request) {
+    rest = Buffer.concat([rest, chunk])
+    while (rest.length >= 5 && rest.length >= 5 + rest.readUInt32BE(1)) {
+      const end = 5 + rest.readUInt32BE(1)
+      yield JSON.parse(rest.subarray(5, end))
+      rest = rest.subarray(end)
+    }
+  }
 }
 
 const reply = (response, status, body) =>
@@ -35,6 +47,16 @@ export async function startE2b(home) {
     unreachable: false,
     /** The API does not know the sandbox. */
     gone: false,
+    /** The API does not know the sandbox for this many requests. */
+    spurious404s: 0,
+    /** The API says that the sandbox is paused. Any request to the sandbox itself resumes it. */
+    paused: false,
+    /** Called before the API answers. */
+    onLookup: undefined,
+    /** Requests to the sandbox wait for this function, and are dropped if their client has left by then. */
+    delay: undefined,
+    /** An input stream is cut at its nth piece of input, which is lost. */
+    cutInputAt: Infinity,
     /** The most that input is delayed, in ms. */
     jitterMs: 2,
     /** Every nth input is delivered, and reported as failed. */
@@ -47,7 +69,18 @@ export async function startE2b(home) {
     mute: () => streams().forEach((stream) => (stream.muted = true)),
     drop: () => streams().forEach((stream) => stream.destroy()),
   }
-  const counts = { starts: 0, connects: 0, inputs: 0, uploads: 0, discarded: 0, largestStream: 0 }
+  const counts = {
+    starts: 0,
+    connects: 0,
+    inputs: 0,
+    uploads: 0,
+    discarded: 0,
+    largestStream: 0,
+    requests: 0,
+
+    wakes: 0,
+    inputStreams: 0,
+  }
   const streams = () => [...processes.values()].flatMap(({ subscribers }) => [...subscribers])
   let seed = 1
 
@@ -94,14 +127,36 @@ export async function startE2b(home) {
     return child
   }
 
+  async function streamInput(request, response) {
+    counts.inputStreams++
+    let child
+    for await (const { start: first, data } of envelopes(request)) {
+      if (first) child = processes.get(first.process.pid)
+      if (!data) continue
+      if (--faults.cutInputAt === 0 || !child) return response.destroy()
+      await new Promise((resolve) => child.stdin.write(Buffer.from(data.input.stdin, 'base64'), resolve))
+    }
+    response.writeHead(200, { 'content-type': 'application/connect+json' })
+    response.end(Buffer.concat([envelope(0, {}), envelope(2, {})]))
+  }
+
   async function handle(request, response) {
     const { pathname, searchParams } = new URL(request.url, 'http://loopback')
+    if (!pathname.startsWith('/sandboxes/')) {
+      counts.requests++
+      if (faults.paused) counts.wakes++
+      faults.paused = false
+    }
+    if (pathname.endsWith('/StreamInput') && !faults.unreachable) return streamInput(request, response)
     const body = await buffer(request)
     if (pathname.startsWith('/sandboxes/')) {
-      return faults.gone
+      faults.onLookup?.()
+      return faults.gone || faults.spurious404s-- > 0
         ? reply(response, 404, { code: 404, message: 'not found' })
-        : reply(response, 200, { sandboxID: 'test', state: 'running' })
+        : reply(response, 200, { sandboxID: 'test', state: faults.paused ? 'paused' : 'running' })
     }
+    if (faults.delay) await faults.delay(pathname, response)
+    if (response.destroyed) return
     if (faults.unreachable) return reply(response, 502, { code: 502, message: 'The sandbox was not found' })
     if (pathname === '/health') return response.writeHead(204).end()
     if (pathname === '/files') {

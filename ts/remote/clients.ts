@@ -13,12 +13,16 @@ export function ssh(host: string, options: SshOptions = {}): Transport {
   const settings = Object.entries(check.optional(check.record, given.options, 'options') ?? {})
   const argv = [
     executable(given, 'ssh'),
+    // If this client became a master, ending it would end every ssh session that shares it. It can
+    // still use a master that exists. ssh takes the first value of each setting, so nothing overrides this.
+    '-o',
+    'ControlMaster=no',
     ...(port === undefined ? [] : ['-p', String(port)]),
     ...option('-i', given.identity, 'identity'),
     ...option('-l', given.user, 'user'),
     ...settings.flatMap(([key, value]) => ['-o', `${key}=${check.text(value, `options.${key}`)}`]),
     ...extra(given),
-    // ssh takes the first value of each setting, so the caller's come before these.
+    // The caller's settings come before these, and so override them.
     ...['BatchMode=yes', 'RemoteCommand=none'].flatMap((setting) => ['-o', setting]),
     '-T',
     '--',

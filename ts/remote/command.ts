@@ -9,6 +9,9 @@ import { Connection, makeTransport, QUOTE_BYTES, type EndReport, type Settings }
 /** How long a carrier whose link has ended gets to exit by itself, and say why. */
 const CARRIER_EXIT_MS = 300
 
+/** How long `dispose` waits for a carrier that has been sent KILL. */
+const KILLED_CARRIER_MS = 5000
+
 export const COMMAND_TRANSPORT_KEYS = ['leaseMs', 'env'] as const
 
 export function viaCommand(argv: readonly string[], options: CommandTransportOptions = {}): Transport {
@@ -60,7 +63,7 @@ class CommandConnection extends Connection {
   protected async run(): Promise<void> {
     for (
       let ms = 100;
-      this.#stage === 'probing' && this.state === 'connecting';
+      this.#stage === 'probing' && !this.ending.aborted && this.state === 'connecting';
       ms = Math.min(2 * ms, 1000)
     ) {
       // With two spaces, so that an echo of the input does not pass for its output.
@@ -92,17 +95,22 @@ class CommandConnection extends Connection {
 
   protected async cleanUp(): Promise<EndReport> {
     const carrier = this.#carrier
-    const exited = await timers.settlesWithin(carrier.done, CARRIER_EXIT_MS)
+    const exited = !this.closedEarly && (await timers.settlesWithin(carrier.done, CARRIER_EXIT_MS))
     const how = ({ exitCode, signal }: Awaited<typeof carrier.done>): string =>
       `${carrier.argv[0]} ${signal ? `was killed by ${signal}` : `exited with code ${exitCode}`}`
     const fate = exited ? await carrier.done.then(how, messageOf) : ''
     const stderr = carrier.collected.stderr?.readFrom(0).text.trim()
-    if (this.#holdsReleasedTree) {
+    if (this.#holdsReleasedTree && !this.closedEarly) {
       carrier.kill('SIGKILL')
       await carrier.release()
     } else {
       carrier.terminate()
-      await timers.settlesWithin(carrier.closed, CARRIER_EXIT_MS)
+      const gone = await timers.settlesWithin(carrier.closed, CARRIER_EXIT_MS)
+      // A client that never connected has no trees that need the rest of the grace.
+      if (!gone && this.closedEarly) {
+        carrier.kill('SIGKILL', { tree: true })
+        await timers.settlesWithin(carrier.closed, KILLED_CARRIER_MS)
+      }
     }
     return { details: [fate, stderr && `stderr: ${stderr}`] }
   }

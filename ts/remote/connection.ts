@@ -48,10 +48,16 @@ export abstract class Connection implements Link {
   protected readonly session: Session
   protected state: 'connecting' | 'open' | 'ended' = 'connecting'
   protected readonly opened = async.deferred()
+  readonly #ending = new AbortController()
+  /** Aborts as soon as the link is cut or has ended. Nothing new may be started after that. */
+  protected readonly ending = this.#ending.signal
+  /** Whether the runtime was disposed of before the link had opened. */
+  protected closedEarly = false
   /** The end of what the far side has printed outside the protocol. */
   #strayOutput = ''
   /** The first reason found here. The engine may have seen the link close before it hears of it. */
   #cause: string | undefined
+  #closeAsked = false
 
   constructor({ name, leaseMs, maxSpillBytes }: Settings, socket: number | undefined) {
     this.name = name
@@ -72,6 +78,14 @@ export abstract class Connection implements Link {
   start(): Session {
     this.run().catch((error: unknown) => this.cut(messageOf(error)))
     return this.session
+  }
+
+  close(): void {
+    this.#closeAsked = true
+    if (this.state !== 'connecting') return this.session.native.close()
+    // There is nobody to say goodbye to yet, and there may never be.
+    this.closedEarly = true
+    this.cut('the runtime has been disposed')
   }
 
   receive(event: LinkEvent): void {
@@ -97,15 +111,18 @@ export abstract class Connection implements Link {
 
   protected cut(reason: string): void {
     this.#cause ??= reason
+    this.session.usable = false
+    this.#ending.abort()
     this.session.native.cut(reason)
   }
 
   async #end(reason: string | null): Promise<void> {
     const verb = this.state === 'open' ? 'lost the link to' : 'cannot connect to'
-    const asked = !this.session.usable
+    const asked = this.#closeAsked
     const cause = this.#cause ?? reason ?? 'the far side has closed it'
     this.state = 'ended'
     this.session.usable = false
+    this.#ending.abort()
     const { details, proven } = await this.cleanUp(reason === null).catch((): EndReport => ({ details: [] }))
     const causes = [cause, ...details, this.#strayOutput && `it printed: ${this.#strayOutput.trim()}`]
     const message = `${verb} ${this.name}: ${causes.filter(Boolean).join('; ')}`

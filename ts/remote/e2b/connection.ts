@@ -3,24 +3,31 @@
 // Its output stream can drop, and what is printed while nobody listens is lost. Its input can come
 // twice or out of order. Numbered packets mend both, so this file only has to keep trying.
 
+import { performance } from 'node:perf_hooks'
 import type { E2bOptions, E2bSandbox } from '../../../types/remote.js'
-import { async, check, messageOf, timers } from '../../core.ts'
+import { async, check, messageOf, requirePeer, timers } from '../../core.ts'
 import type { LinkEvent } from '../../native/types.ts'
 import type { Transport } from '../../runtime.ts'
 import { bootstrapScript, executableFor } from '../bootstrap.ts'
 import { Connection, makeTransport, token, type EndReport, type Settings } from '../connection.ts'
+import { Sender } from './sender.ts'
+import { SandboxStatus } from './status.ts'
 import { nameOf, Stream, type Listeners } from './stream.ts'
 
-const MAX_SENDS = 8
+const OLDEST_SDK = '2.52.0'
 const MAX_UPLOADS = 3
 
 /** An open stream keeps the host alive, so it is dropped once nothing has waited for this long. */
 const IDLE_MS = 1000
 
+/** A link with nothing on its far side is ended after this long, and the next call makes a new one. */
+const UNUSED_MS = 5000
+
 export function e2b(sandbox: E2bSandbox, options: E2bOptions = {}): Transport {
   const given = check.fields(options, 'options', ['leaseMs', 'user'])
   if (typeof sandbox?.commands?.sendStdin !== 'function')
     throw check.invalid('sandbox must be a Sandbox of the e2b SDK')
+  requirePeer('the e2b transport', 'e2b', sdkVersion(sandbox), OLDEST_SDK)
   const user = check.optional(check.word, given.user, 'user')
   return makeTransport(
     'the E2B sandbox',
@@ -29,30 +36,50 @@ export function e2b(sandbox: E2bSandbox, options: E2bOptions = {}): Transport {
   )
 }
 
+/** A project can hold several SDKs, so the version is read from the `User-Agent` that this sandbox sends. */
+function sdkVersion(sandbox: object): string | undefined {
+  const { connectionConfig } = sandbox as { connectionConfig?: { headers?: Record<string, string> } }
+  return /^e2b-js-sdk\/(\S+)/.exec(connectionConfig?.headers?.['User-Agent'] ?? '')?.[1]
+}
+
 class E2bConnection extends Connection {
   readonly #sandbox: E2bSandbox
   readonly #user: { user?: string }
+  readonly #status: SandboxStatus
+  readonly #sender: Sender
   #stream: Stream | undefined
   #pid = -1
   #uploadWanted: string | undefined
-  readonly #unsent: Buffer[] = []
-  #sends = 0
-  #paused = async.deferred()
+  #farSideSilent = async.deferred()
   /** Set while the stream is dropped on purpose. Resolving it brings the stream back. */
   #parked: async.Deferred<void> | undefined
   #cancelIdleTimer = async.noop
   #waiting = false
+  readonly #onBusy = new Set<() => void>()
+  #usedAt = performance.now()
   #idle = false
   #lastError: unknown
-  #sandboxGone = false
+  #seenPaused = false
 
   constructor(settings: Settings, sandbox: E2bSandbox, user: string | undefined) {
     super(settings, undefined)
     this.#sandbox = sandbox
     this.#user = user === undefined ? {} : { user }
+    this.#status = new SandboxStatus(sandbox, this.leaseMs)
+    this.#sender = new Sender({
+      commands: sandbox.commands,
+      leaseMs: this.leaseMs,
+      pid: () => this.#pid,
+      isBusy: () => this.#isBusy,
+      persist: (attempt) => this.#persist(attempt),
+      // With no stream, taking input is the far side's only sign of life.
+      onDelivered: () => this.#parked && this.session.native.feed(''),
+    })
   }
 
   protected async run(): Promise<void> {
+    // The call that opened this link has yet to say that it is waiting.
+    await Promise.resolve()
     let stream = await this.#bootstrap()
     while (stream) {
       this.#armIdleTimer()
@@ -60,9 +87,9 @@ class E2bConnection extends Connection {
       if (exited) throw new Error("the far side's process has exited")
       if (exited === undefined) {
         // Older sandboxes can wedge if a stream is dropped in the middle of output.
-        this.#paused = async.deferred()
+        this.#farSideSilent = async.deferred()
         this.session.native.pause()
-        await Promise.race([this.#paused.promise, stream.over.promise])
+        await Promise.race([this.#farSideSilent.promise, stream.over.promise])
       }
       stream.close()
       if (this.#idle && this.state === 'open') await (this.#parked = async.deferred()).promise
@@ -88,6 +115,7 @@ class E2bConnection extends Connection {
       this.session.deliver()
       if (this.state === 'open') return stream
       stream.close()
+      if (this.ending.aborted) return undefined
 
       const [, arch = '', folder] = /^upload (\S+) (.+)$/.exec(this.#uploadWanted ?? '') ?? []
       const executable = executableFor(arch)
@@ -101,7 +129,10 @@ class E2bConnection extends Connection {
       // Uploads overwrite in place, so each has a name of its own. The script checks and renames it.
       upload = `upload-${token()}`
       await this.#sandbox.files
-        .write(`${folder}/${upload}`, new Uint8Array(executable.bytes).buffer, this.#user)
+        .write(`${folder}/${upload}`, new Uint8Array(executable.bytes).buffer, {
+          ...this.#user,
+          signal: this.ending,
+        })
         .catch((error: unknown) => {
           this.#lastError = error
         })
@@ -117,38 +148,61 @@ class E2bConnection extends Connection {
       onStderr: (text) => this.noteStrayOutput(text),
       ...more,
     }
-    this.#stream = await this.#persist(() => Stream.open(subscribe, listeners))
-    if (this.state !== 'ended') return this.#stream
-    this.#stream?.close()
+    this.#stream = await this.#persist(() => Stream.open(subscribe, listeners, this.ending))
+    if (!this.ending.aborted || this.#stream === undefined) return this.#stream
+    // The link ended while this request was under way. A script that it started must not stay.
+    this.#stream.close()
+    if (this.#stream.pid !== this.#pid) void this.#closeFarSide(this.#stream.pid)
     return undefined
   }
 
   /** Tries until it works, or until the link has ended, as it will when the lease runs out. */
   async #persist<T>(attempt: () => Promise<T>): Promise<T | undefined> {
-    for (let ms = 20; this.state !== 'ended'; ms = Math.min(2 * ms, 1000, this.leaseMs / 8)) {
+    for (let ms = 20; !this.ending.aborted; ms = Math.min(2 * ms, 1000, this.leaseMs / 8)) {
+      if (!this.#isBusy && !(await this.#mayContactSandbox())) {
+        await this.#unlessBusy(timers.pause(ms))
+        continue
+      }
       try {
         return await attempt()
       } catch (error) {
+        if (this.ending.aborted) break
         this.#lastError = error
         if (nameOf(error) === 'NotFoundError') this.cut("the far side's process has exited")
         else if (nameOf(error) === 'AuthenticationError') this.cut('the sandbox has refused the credentials')
-        else if (await this.#isSandboxGone()) this.cut('the sandbox is gone')
+        else if (await this.#status.isGone()) this.cut('the sandbox is gone')
       }
       await timers.pause(ms)
     }
     return undefined
   }
 
-  /** Only E2B's API is believed. The proxy's 502 can also be a routing fault, or a paused sandbox. */
-  async #isSandboxGone(): Promise<boolean> {
-    if (!this.#sandboxGone) {
-      await this.#sandbox
-        .getInfo({ requestTimeoutMs: Math.min(this.leaseMs, 5000) })
-        .catch((error: unknown) => {
-          this.#sandboxGone ||= nameOf(error) === 'SandboxNotFoundError'
-        })
-    }
-    return this.#sandboxGone
+  /** Whether a caller is waiting for the far side. Only then may a request wake a paused sandbox. */
+  get #isBusy(): boolean {
+    return this.#waiting && this.session.usable
+  }
+
+  /** Whether ending the link would lose nothing: no tree, and no spill file that anyone can still use. */
+  get #isUnused(): boolean {
+    return this.session.isEmpty && !(this.session.hasSpilled && this.session.usable)
+  }
+
+  /** Any request wakes a paused sandbox that resumes automatically, so an idle link asks the API first. */
+  async #mayContactSandbox(): Promise<boolean> {
+    const paused = await this.#unlessBusy(this.#status.isPaused())
+    if (paused && this.#isUnused) this.cut('the sandbox is paused')
+    this.#seenPaused = paused === true
+    return !paused && !this.ending.aborted
+  }
+
+  /** Waits for `promise`, but gives `undefined` as soon as a caller starts to wait for the far side. */
+  async #unlessBusy<T>(promise: Promise<T>): Promise<T | undefined> {
+    const result = async.deferred<T | undefined>()
+    const interrupt = (): void => result.resolve(undefined)
+    this.#onBusy.add(interrupt)
+    if (this.#isBusy) interrupt()
+    void promise.then(result.resolve)
+    return result.promise.finally(() => this.#onBusy.delete(interrupt))
   }
 
   protected onScriptMessage(message: string): void {
@@ -156,34 +210,27 @@ class E2bConnection extends Connection {
   }
 
   override receive(event: LinkEvent): void {
-    if (event.type === 'paused') return this.#paused.resolve()
+    if (event.type === 'paused') return this.#farSideSilent.resolve()
     if (event.type !== 'send') return super.receive(event)
-    if (this.#unsent.push(event.bytes) === 1) void Promise.resolve().then(() => this.#send())
-    // Heartbeats come through here, which makes it the place to look after the stream.
-    if (this.#parked && !this.session.isEmpty) this.#wake()
-    else if (this.#stream && performance.now() - this.#stream.heardAt > this.leaseMs / 2) this.#stream.close()
-  }
-
-  async #send(): Promise<void> {
-    if (this.#sends === MAX_SENDS || this.#unsent.length === 0) return
-    const bytes = Buffer.concat(this.#unsent.splice(0))
-    // Soon enough to try again within the lease, yet allowing for a link of 100 kB a second.
-    const requestTimeoutMs = Math.ceil(this.leaseMs / 3 + bytes.length / 100)
-    this.#sends++
-    await this.#persist(() => this.#sandbox.commands.sendStdin(this.#pid, bytes, { requestTimeoutMs }))
-    this.#sends--
-    // With no stream, taking input is the far side's only sign of life.
-    if (this.#parked) this.session.native.feed('')
-    await this.#send()
+    if (this.ending.aborted) return
+    // Heartbeats come through here, which makes it the place to look after the link.
+    const now = performance.now()
+    if (this.#waiting || !this.#isUnused) this.#usedAt = now
+    if (now - this.#usedAt > UNUSED_MS) return this.cut('nothing has used it for a while')
+    this.#sender.send(event.bytes)
+    if (this.#parked && !this.session.isEmpty) this.#unpark()
+    else if (this.#stream && now - this.#stream.heardAt > this.leaseMs / 2) this.#stream.close()
   }
 
   onDemand(waiting: boolean): void {
     this.#waiting = waiting
-    if (waiting) this.#wake()
+    this.#usedAt = performance.now()
+    if (waiting) this.#unpark()
+    if (this.#isBusy) for (const interrupt of this.#onBusy) interrupt()
     this.#armIdleTimer()
   }
 
-  #wake(): void {
+  #unpark(): void {
     this.#idle = false
     this.#parked?.resolve()
   }
@@ -191,24 +238,29 @@ class E2bConnection extends Connection {
   #armIdleTimer(): void {
     this.#cancelIdleTimer()
     if (this.#waiting) return
-    this.#cancelIdleTimer = timers.startTimer(
-      IDLE_MS,
-      () => {
-        this.#idle = true
-        this.#stream?.spent.resolve()
-      },
-      { ref: false },
-    )
+    const dropStream = (): void => {
+      this.#idle = true
+      this.#stream?.spent.resolve()
+    }
+    this.#cancelIdleTimer = timers.startTimer(IDLE_MS, dropStream, { ref: false })
   }
 
   protected async cleanUp(orderly: boolean): Promise<EndReport> {
+    this.#sender.close()
     this.#stream?.close()
-    this.#wake()
+    this.#unpark()
     if (orderly) return { details: [] }
-    // EOF ends the far side's trees now. If it does not get there, the lease will.
-    if (this.#pid > 0)
-      this.#sandbox.commands.closeStdin(this.#pid, { requestTimeoutMs: 1000 }).catch(async.noop)
-    const details = [this.#lastError !== undefined && `last error: ${messageOf(this.#lastError)}`]
-    return { details, proven: await this.#isSandboxGone() }
+    void this.#closeFarSide(this.#pid)
+    const details = [
+      this.#seenPaused && 'the sandbox is paused',
+      this.#lastError !== undefined && `last error: ${messageOf(this.#lastError)}`,
+    ]
+    return { details, proven: !this.session.isEmpty && !this.closedEarly && (await this.#status.isGone()) }
+  }
+
+  /** EOF makes the far side end its trees now. If it does not get there, the lease does the same later. */
+  async #closeFarSide(pid: number): Promise<void> {
+    if (pid <= 0 || (await this.#status.isPaused())) return
+    await this.#sandbox.commands.closeStdin(pid, { requestTimeoutMs: 1000 }).catch(async.noop)
   }
 }

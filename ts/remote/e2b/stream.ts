@@ -1,5 +1,6 @@
 // One subscription to the far side's output: an SDK command handle, for as long as it lasts.
 
+import { performance } from 'node:perf_hooks'
 import type { E2bSandbox } from '../../../types/remote.js'
 import { async } from '../../core.ts'
 
@@ -7,8 +8,8 @@ type Options = Parameters<E2bSandbox['commands']['connect']>[1]
 type SdkHandle = Awaited<ReturnType<E2bSandbox['commands']['connect']>>
 
 /**
- * A handle keeps all that it has seen, and throws at 512 MiB. It is replaced at this size, while
- * most of that text is still young enough for a quick collection to free.
+ * In an SDK without `retainOutput`, a handle keeps all that it has seen, and throws at 512 MiB. It is
+ * replaced at this size, while most of that text is still young enough for a quick collection to free.
  */
 const FULL_BYTES = 2 << 20
 
@@ -27,12 +28,14 @@ export class Stream {
   heardAt = performance.now()
   pid = -1
   #handle: SdkHandle | undefined
-  #bytes = 0
+  /** How much more the handle may be given. */
+  #room = FULL_BYTES
   #live = true
 
   static async open(
     subscribe: (options: Options) => Promise<SdkHandle>,
     listeners: Listeners,
+    signal: AbortSignal,
   ): Promise<Stream> {
     const stream = new Stream()
     let subscribed = false
@@ -46,16 +49,20 @@ export class Stream {
         if (!stream.#live) return
         announce()
         stream.heardAt = performance.now()
-        if ((stream.#bytes += text.length) >= FULL_BYTES) stream.spent.resolve()
+        if ((stream.#room -= text.length) <= 0) stream.spent.resolve()
         listener(text)
       }
     // The SDK's default timeout would kill the process after a minute.
     const handle = await subscribe({
       timeoutMs: 0,
+      retainOutput: false,
+      signal,
       onStdout: pass(listeners.onStdout),
       onStderr: pass(listeners.onStderr),
     })
     announce()
+    // An SDK that has obeyed `retainOutput` has no text to show.
+    if ('stdout' in handle && handle.stdout === undefined) stream.#room = Infinity
     stream.#handle = handle
     stream.pid = handle.pid
     handle.wait().then(
