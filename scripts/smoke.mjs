@@ -4,15 +4,26 @@ import assert from 'node:assert/strict'
 import { text } from 'node:stream/consumers'
 import { capabilities, execFileSync, run, spawnTerminal } from 'spawnkeep'
 
-const result = await run({ argv: ['sh', '-c', 'sleep 20 & echo $!'] })
-assert.deepEqual(
-  result.leftovers.map(({ pid }) => pid),
-  [Number(result.stdout)],
-)
-const state = (await run({ argv: ['ps', '-o', 'stat=', '-p', result.stdout.trim()] })).stdout
-assert.match(state, /^(Z|$)/)
+/** @type {(script: string) => string[]} */
+const node = (script) => [process.execPath, '-e', script]
 
-const terminal = await spawnTerminal({ argv: ['stty', 'size'] })
-assert.equal(await text(terminal.output), '24 80\r\n')
-assert.equal(execFileSync('echo', ['hi'], { encoding: 'utf8' }), 'hi\n')
+// On Windows, Node itself ends a child that is not detached when its parent exits.
+const result = await run({
+  argv: node(`
+    const options = { stdio: 'ignore', detached: process.platform === 'win32' }
+    const child = child_process.spawn(process.execPath, ['-e', 'setTimeout(() => {}, 20000)'], options)
+    child.unref()
+    console.log(String(child.pid))`),
+})
+const pid = Number(result.stdout)
+assert.deepEqual(
+  result.leftovers.map((leftover) => leftover.pid),
+  [pid],
+)
+if (process.platform === 'win32') assert.throws(() => process.kill(pid, 0), { code: 'ESRCH' })
+else assert.match((await run({ argv: ['ps', '-o', 'stat=', '-p', String(pid)] })).stdout, /^(Z|$)/)
+
+const terminal = await spawnTerminal({ argv: node("console.log(process.stdout.getWindowSize().join('x'))") })
+assert.match(await text(terminal.output), /80x24/)
+assert.equal(execFileSync(process.execPath, ['-p', '"hi"'], { encoding: 'utf8' }), 'hi\n')
 console.log(`ok: ${(await capabilities()).containment}`)
