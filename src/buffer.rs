@@ -6,17 +6,16 @@ use std::ptr::null_mut;
 
 use napi::bindgen_prelude::Unknown;
 use napi::{Env, Result, check_status, sys};
-use spawnkeep_engine::Parcel;
+use spawnkeep_platform::Parcel;
+use spawnkeep_protocol::Failure;
 
-pub fn unpack(env: &Env, parcel: Parcel) -> Result<Unknown<'_>> {
+/// The inner error means that the parcel could not be read, and its bytes are lost.
+pub fn unpack(env: &Env, parcel: Box<dyn Parcel>) -> Result<std::result::Result<Unknown<'_>, Failure>> {
     let (length, mut data, mut value) = (parcel.length(), null_mut(), null_mut());
     // SAFETY: `env` is this thread's, and both results are written to locals.
     check_status!(unsafe { sys::napi_create_buffer(env.raw(), length, &raw mut data, &raw mut value) })?;
     // SAFETY: the new Buffer owns `length` bytes at `data`, never none, and no script can see it yet.
     let memory = unsafe { std::slice::from_raw_parts_mut(data.cast(), length) };
-    parcel
-        .unpack(memory)
-        .map_err(|errno| crate::throw_errno(env, errno, "cannot read a command's output"))?;
-    // SAFETY: `value` has just been made in `env`.
-    Ok(unsafe { Unknown::from_raw_unchecked(env.raw(), value) })
+    // SAFETY: `value` has just been made in `env`, and is handed out only once it has been filled.
+    Ok(parcel.unpack(memory).map(|()| unsafe { Unknown::from_raw_unchecked(env.raw(), value) }))
 }

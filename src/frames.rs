@@ -4,6 +4,7 @@ use napi::bindgen_prelude::{Buffer, Uint8ArraySlice};
 use napi::{Env, Result};
 use napi_derive::napi;
 use spawnkeep_protocol::frame::{BadFrame, Decoder};
+use spawnkeep_protocol::{ErrorCode, Failure};
 
 #[napi]
 pub struct Frames(Decoder);
@@ -32,5 +33,5 @@ impl Frames {
 }
 
 fn throw(env: &Env, error: BadFrame) -> napi::Error {
-    crate::throw(env, "BAD_FRAME", &error.to_string())
+    crate::throw(env, &Failure::new(ErrorCode::BadFrame, error.to_string()))
 }

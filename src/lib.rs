@@ -13,12 +13,10 @@ mod runtime;
 mod session;
 mod watermark;
 
-use std::os::fd::IntoRawFd;
-
 use napi::bindgen_prelude::Buffer;
 use napi::{Env, Error, Result, Status};
 use napi_derive::napi;
-use spawnkeep_sys::Errno;
+use spawnkeep_protocol::Failure;
 
 /// The static executable, for when its file is missing or cannot run, and for uploads.
 static KEEPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/keeper"));
@@ -32,7 +30,7 @@ pub fn embedded_keeper() -> Buffer {
 /// The process's environment, for telling whether it has changed.
 #[napi(catch_unwind)]
 pub fn environment() -> String {
-    String::from_utf8_lossy(&spawnkeep_sys::process::environment()).into_owned()
+    String::from_utf8_lossy(&spawnkeep_platform::environment()).into_owned()
 }
 
 /// What a terminal would show of `text`.
@@ -44,15 +42,13 @@ pub fn plain_text(text: String) -> String {
 /// Two connected sockets, which the caller must close.
 #[napi(catch_unwind)]
 pub fn socket_pair(env: &Env) -> Result<Vec<i32>> {
-    let (one, other) =
-        spawnkeep_sys::socket::pair().map_err(|errno| throw_errno(env, errno, "cannot make a socket"))?;
-    Ok(vec![one.into_raw_fd(), other.into_raw_fd()])
+    spawnkeep_platform::socket_pair().map(Vec::from).map_err(|failure| throw(env, &failure))
 }
 
 /// Closes one of those. Node's `fs.closeSync` warns in a worker about descriptors it did not open.
 #[napi(catch_unwind)]
 pub fn close_descriptor(fd: i32) {
-    let _ = nix::unistd::close(fd);
+    spawnkeep_platform::close_descriptor(fd);
 }
 
 /// For a message that the TypeScript side should never have made.
@@ -60,11 +56,10 @@ fn bug(error: serde_json::Error) -> Error {
     Error::from_reason(format!("spawnkeep cannot read its own message: {error}"))
 }
 
-/// Throws an `Error` with this `code`.
-fn throw(env: &Env, code: &str, message: &str) -> Error {
-    env.throw_error(message, Some(code)).err().unwrap_or_else(|| Error::from_status(Status::PendingException))
-}
-
-fn throw_errno(env: &Env, errno: Errno, what: &str) -> Error {
-    throw(env, &format!("{errno:?}"), &format!("{what}: {errno}"))
+/// Throws an `Error` with the failure's code and message.
+fn throw(env: &Env, failure: &Failure) -> Error {
+    let code = serde_json::to_value(&failure.code).unwrap_or_default();
+    env.throw_error(&failure.message, code.as_str())
+        .err()
+        .unwrap_or_else(|| Error::from_status(Status::PendingException))
 }

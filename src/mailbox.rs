@@ -1,6 +1,6 @@
 //! Carries events from the engine's thread to JavaScript.
 //!
-//! Events wait in a queue, and a threadsafe function only rings the bell. So a burst costs one
+//! Events wait in a queue, and a threadsafe function only wakes the event loop. So a burst costs one
 //! wake-up, and a synchronous caller can wait for its own events while the loop is stopped.
 
 use std::collections::VecDeque;
@@ -13,18 +13,20 @@ use napi::{Env, Result, Status};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 use serde_json::json;
-use spawnkeep_engine::remote::LinkEvent;
-use spawnkeep_engine::{Parcel, ParcelSink, Sink};
+use spawnkeep_engine::{ParcelSink, Sink};
+use spawnkeep_link::LinkEvent;
+use spawnkeep_platform::Parcel;
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::session::Event;
 
 use crate::{buffer, watermark};
 
-type Bell = ThreadsafeFunction<(), (), (), Status, false, true>;
+/// Calls a JavaScript function on its own thread, which then takes what waits.
+type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
 
 pub enum Letter {
     Command(Id, Event),
-    Parcel { id: Id, fd: u8, offset: u64, parcel: Parcel },
+    Parcel { id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel> },
     Link(LinkEvent),
 }
 
@@ -36,33 +38,34 @@ pub struct Mailbox {
 struct State {
     letters: VecDeque<Letter>,
     /// Gone once the mailbox is closed.
-    bell: Option<Bell>,
-    rung: bool,
+    notifier: Option<Notifier>,
+    notified: bool,
     announces_starts: bool,
 }
 
 impl State {
-    fn ring(&mut self) {
+    fn notify(&mut self) {
         let can_wait = |letter: &Letter| {
             !self.announces_starts && matches!(letter, Letter::Command(_, Event::Started { .. }))
         };
-        if let Some(bell) =
-            self.bell.as_ref().filter(|_| !self.rung && !self.letters.iter().rev().all(can_wait))
+        if let Some(notifier) =
+            self.notifier.as_ref().filter(|_| !self.notified && !self.letters.iter().rev().all(can_wait))
         {
-            self.rung = true;
-            bell.call((), ThreadsafeFunctionCallMode::NonBlocking);
+            self.notified = true;
+            notifier.call((), ThreadsafeFunctionCallMode::NonBlocking);
         }
     }
 }
 
 impl Mailbox {
     pub fn new(on_mail: &Function<'_, (), ()>) -> Result<Self> {
-        let bell = on_mail.build_threadsafe_function().callee_handled::<false>().weak::<true>().build()?;
+        let notifier =
+            on_mail.build_threadsafe_function().callee_handled::<false>().weak::<true>().build()?;
         Ok(Self {
             state: Mutex::new(State {
                 letters: VecDeque::new(),
-                bell: Some(bell),
-                rung: false,
+                notifier: Some(notifier),
+                notified: false,
                 announces_starts: false,
             }),
             arrival: Condvar::new(),
@@ -71,26 +74,26 @@ impl Mailbox {
 
     pub fn post(&self, letters: impl IntoIterator<Item = Letter>) {
         let mut state = self.state.lock();
-        if state.bell.is_some() {
+        if state.notifier.is_some() {
             state.letters.extend(letters);
-            state.ring();
+            state.notify();
             drop(state);
             self.arrival.notify_all();
         }
     }
 
-    /// Whether a start rings the bell. Most callers never look at one, and it can wait for the
+    /// Whether a start wakes the event loop. Most callers never look at one, and it can wait for the
     /// command's next event.
     pub fn announce_starts(&self, announce: bool) {
         let mut state = self.state.lock();
         state.announces_starts = announce;
-        state.ring();
+        state.notify();
     }
 
-    /// Answers the bell, and says how many letters wait. Later ones ring it again.
+    /// Acknowledges a wake-up, and says how many letters wait. Later ones cause another.
     pub fn answer(&self) -> usize {
         let mut state = self.state.lock();
-        state.rung = false;
+        state.notified = false;
         state.letters.len()
     }
 
@@ -103,7 +106,7 @@ impl Mailbox {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let mut state = self.state.lock();
         let mut searched = 0;
-        while state.bell.is_some() {
+        while state.notifier.is_some() {
             let found = state
                 .letters
                 .range(searched..)
@@ -124,9 +127,9 @@ impl Mailbox {
     /// Whether the mailbox keeps the event loop alive.
     #[allow(deprecated, reason = "napi offers no other way to change this after creation")]
     pub fn hold(&self, env: &Env, held: bool) -> Result<()> {
-        match &mut self.state.lock().bell {
-            Some(bell) if held => bell.refer(env),
-            Some(bell) => bell.unref(env),
+        match &mut self.state.lock().notifier {
+            Some(notifier) if held => notifier.refer(env),
+            Some(notifier) => notifier.unref(env),
             None => Ok(()),
         }
     }
@@ -134,7 +137,7 @@ impl Mailbox {
     /// Drops what waits, and all that comes later.
     pub fn close(&self) {
         let mut state = self.state.lock();
-        (state.bell, state.letters) = (None, VecDeque::new());
+        (state.notifier, state.letters) = (None, VecDeque::new());
     }
 }
 
@@ -149,7 +152,7 @@ impl Sink for Mailbox {
 }
 
 impl ParcelSink for Mailbox {
-    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Parcel) {
+    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel>) {
         self.post([Letter::Parcel { id, fd, offset, parcel }]);
     }
 }
@@ -192,7 +195,13 @@ impl Letter {
             }
             Self::Parcel { id, fd, offset, parcel } => {
                 let length = parcel.length();
-                let bytes = buffer::unpack(env, parcel)?;
+                let bytes = match buffer::unpack(env, parcel)? {
+                    Ok(bytes) => bytes,
+                    Err(failure) => {
+                        return Self::Command(id, Event::OutputEnded { fd, failure: Some(failure) })
+                            .into_js(env);
+                    }
+                };
                 watermark::note(length);
                 return output(id, fd, offset, bytes);
             }

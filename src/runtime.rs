@@ -15,11 +15,12 @@ pub fn handle() -> io::Result<Handle> {
     let runtime = Builder::new_current_thread()
         .enable_all()
         .thread_name("spawnkeep-wait")
-        .max_blocking_threads(16)
+        .on_thread_start(spawnkeep_platform::prepare_thread)
+        .max_blocking_threads(64)
         .build()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new().name("spawnkeep".into()).spawn(move || {
-        spawnkeep_sys::signal::block_write_errors();
+        spawnkeep_platform::prepare_thread();
         runtime.block_on(std::future::pending::<()>());
     })?;
     Ok(slot.insert(handle).clone())

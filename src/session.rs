@@ -8,16 +8,16 @@ use std::time::Duration;
 use napi::bindgen_prelude::{Function, Uint8ArraySlice};
 use napi::{CleanupEnvHook, Env, Error, Result};
 use napi_derive::napi;
-use spawnkeep_engine::remote::{Client, LinkConfig, LinkEvent};
-use spawnkeep_engine::{Config, Engine, Executable};
+use spawnkeep_engine::{Config, Engine};
+use spawnkeep_link::{Client, LinkConfig, LinkEvent};
+use spawnkeep_platform::{Executable, os_failure};
 use spawnkeep_protocol::Spec;
 use spawnkeep_protocol::session::Request;
-use spawnkeep_sys::{errno_of, fd};
 use tokio::runtime::Handle;
 
 use crate::mailbox::{JsLetter, Letter, Mailbox};
 use crate::reader::Reader;
-use crate::{KEEPER, bug, runtime, throw, throw_errno};
+use crate::{KEEPER, bug, runtime, throw};
 
 #[napi(object, object_to_js = false)]
 pub struct LocalOptions {
@@ -62,10 +62,10 @@ impl Parts {
 }
 
 /// napi never frees the data of a cleanup hook that is removed, so this is emptied first.
-type Bequest = Rc<Cell<Option<Parts>>>;
+type CleanupData = Rc<Cell<Option<Parts>>>;
 
-fn abandon(bequest: Bequest) {
-    bequest.take().into_iter().for_each(Parts::abandon);
+fn abandon(data: CleanupData) {
+    data.take().into_iter().for_each(Parts::abandon);
 }
 
 #[napi]
@@ -73,7 +73,7 @@ pub struct Session {
     parts: Parts,
     runtime: Handle,
     /// `worker.terminate()` closes none of an addon's descriptors, so keepers would see no EOF.
-    cleanup: Option<(CleanupEnvHook<Bequest>, Bequest)>,
+    cleanup: Option<(CleanupEnvHook<CleanupData>, CleanupData)>,
 }
 
 #[napi]
@@ -89,15 +89,12 @@ impl Session {
             },
         };
         let config = Config {
-            executable,
+            platform: spawnkeep_platform::open(executable).map_err(|failure| throw(env, &failure))?,
             temp_dir: options.temp_dir.into(),
             max_spill_bytes: options.max_spill_bytes as u64,
         };
         Self::new(env, &on_mail, |runtime, mailbox| {
-            let engine = Engine::new(config, runtime.clone(), mailbox);
-            Ok(Backend::Local(Arc::new(
-                engine.map_err(|failure| throw(env, &failure.code, &failure.message))?,
-            )))
+            Ok(Backend::Local(Arc::new(Engine::new(config, runtime.clone(), mailbox))))
         })
     }
 
@@ -112,9 +109,10 @@ impl Session {
         Self::new(env, &on_mail, |runtime, mailbox| {
             let sink = mailbox.clone();
             let transport = Box::new(move |event| mailbox.post([Letter::Link(event)]));
-            let socket = options.socket.map(|socket| fd::duplicate(socket, 3)).transpose();
-            let client = socket.and_then(|socket| Client::new(config, socket, runtime, sink, transport));
-            Ok(Backend::Remote(client.map_err(|errno| throw_errno(env, errno, "cannot open a link"))?))
+            let _context = runtime.enter();
+            let stream = options.socket.map(spawnkeep_platform::open_stream).transpose();
+            let stream = stream.map_err(|failure| throw(env, &failure))?;
+            Ok(Backend::Remote(Client::new(config, stream, runtime, sink, transport)))
         })
     }
 
@@ -123,7 +121,7 @@ impl Session {
     #[napi(catch_unwind)]
     pub fn start(&self, id: u32, spec: String, base: Option<String>) -> Result<Vec<Option<Reader>>> {
         let mut spec: Spec = serde_json::from_str(&spec).map_err(bug)?;
-        spec.program.env.base = base.map_or_else(spawnkeep_sys::process::environment, String::into_bytes);
+        spec.program.env.base = base.map_or_else(spawnkeep_platform::environment, String::into_bytes);
         Ok(self.session().start(id, spec).into_iter().map(|collector| collector.map(Reader::new)).collect())
     }
 
@@ -144,7 +142,7 @@ impl Session {
         Ok(())
     }
 
-    /// How many events wait. Call it once for each ring of the bell.
+    /// How many events wait. Call it once for each wake-up.
     #[napi(catch_unwind)]
     pub fn answer(&self) -> u32 {
         self.parts.mailbox.answer() as u32
@@ -195,8 +193,8 @@ impl Session {
     /// Lets go of everything at once. No event follows.
     #[napi(catch_unwind)]
     pub fn destroy(&mut self, env: &Env) -> Result<()> {
-        let Some((hook, bequest)) = self.cleanup.take() else { return Ok(()) };
-        abandon(bequest);
+        let Some((hook, data)) = self.cleanup.take() else { return Ok(()) };
+        abandon(data);
         env.remove_env_cleanup_hook(hook)
     }
 
@@ -233,12 +231,12 @@ impl Session {
         on_mail: &Function<'_, (), ()>,
         backend: impl FnOnce(&Handle, Arc<Mailbox>) -> Result<Backend>,
     ) -> Result<Self> {
-        let runtime = runtime::handle()
-            .map_err(|error| throw_errno(env, errno_of(&error), "cannot start the engine"))?;
+        let runtime =
+            runtime::handle().map_err(|error| throw(env, &os_failure(error, "cannot start the engine")))?;
         let mailbox = Arc::new(Mailbox::new(on_mail)?);
         let parts = Parts { backend: backend(&runtime, mailbox.clone())?, mailbox };
-        let bequest = Rc::new(Cell::new(Some(parts.clone())));
-        let cleanup = Some((env.add_env_cleanup_hook(bequest.clone(), abandon)?, bequest));
+        let data = Rc::new(Cell::new(Some(parts.clone())));
+        let cleanup = Some((env.add_env_cleanup_hook(data.clone(), abandon)?, data));
         Ok(Self { parts, runtime, cleanup })
     }
 

@@ -1,9 +1,9 @@
 import { constants } from 'node:os'
 import { types } from 'node:util'
 import type { CommandError } from '../types/seam.js'
-import type { Failure } from './native/types.ts'
+import type { ErrorCode, Failure } from './native/types.ts'
 
-export function codedError(code: string, message: string, options?: ErrorOptions): CommandError {
+export function codedError(code: ErrorCode, message: string, options?: ErrorOptions): CommandError {
   return Object.assign(new Error(message, options), { code })
 }
 

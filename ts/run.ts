@@ -30,6 +30,7 @@ export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: 
   try {
     await finish(handle)
     flush?.()
+    if (handle.readError) throw handle.readError
     const [stdout, stdoutSummary] = excerpt(handle.collected.stdout, spec.maxLines)
     const [stderr, stderrSummary] = excerpt(handle.collected.stderr, spec.maxLines)
     return {

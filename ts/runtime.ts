@@ -96,10 +96,9 @@ export class Runtime implements api.Runtime {
     return (await unlessAborted(this.#query(query, 'resolved'), signal)).path
   }
 
-  readonly capabilities = async (): Promise<api.Capabilities> => {
-    const { containment } = await this.#query({ type: 'capabilities' }, 'capabilities')
-    return { containment, survivesHostKill: true }
-  }
+  readonly capabilities = async (): Promise<api.Capabilities> => ({
+    ...(await this.#query({ type: 'capabilities' }, 'capabilities')).capabilities,
+  })
 
   readonly list = (): CommandHandle[] =>
     [...this.#handles].filter(({ proof, released }) => !proof.given && !released)

@@ -15,7 +15,7 @@ export interface CommandSpec {
   dropEnv?: readonly string[] | undefined
   /** From TERM to KILL. Default: `SPAWNKEEP_GRACE_MS`, or else 2000. */
   graceMs?: number | undefined
-  /** Terminates the tree this long after the start. */
+  /** Terminates the tree this long after the call, even if the command is still starting. */
   timeoutMs?: number | undefined
   /** Terminates the tree after this long without output. */
   idleTimeoutMs?: number | undefined
@@ -216,7 +216,7 @@ export interface Terminal
 }
 
 export interface Capabilities {
-  containment: 'subreaper' | 'process-group'
+  containment: 'subreaper' | 'process-group' | 'job-object'
   survivesHostKill: boolean
 }
 

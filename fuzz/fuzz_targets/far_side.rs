@@ -10,8 +10,8 @@ use std::time::Duration;
 use borsh::BorshDeserialize;
 use libfuzzer_sys::fuzz_target;
 use spawnkeep_engine::collector::{Budget, Shared};
-use spawnkeep_engine::remote::{Client, LinkConfig};
 use spawnkeep_engine::{Session, Sink};
+use spawnkeep_link::{Client, LinkConfig};
 use spawnkeep_protocol::link::{Down, Packet, greeting};
 use spawnkeep_protocol::session::{Event, Query};
 use spawnkeep_protocol::{Collect, Id, Spec, Stdio};
@@ -57,8 +57,7 @@ impl Sink for Host {
 fn connect(runtime: &tokio::runtime::Runtime, resumable: bool) -> (Client, Shared) {
     let config =
         LinkConfig { nonce: "n".into(), lease: Duration::from_secs(60), max_spill_bytes: 0, resumable };
-    let client =
-        Client::new(config, None, runtime.handle(), Arc::new(Host::default()), Box::new(drop)).unwrap();
+    let client = Client::new(config, None, runtime.handle(), Arc::new(Host::default()), Box::new(drop));
     let collect = Collect { max_bytes: 8, head_bytes: 4, ..Collect::default() };
     let stdio = vec![Stdio::Input, Stdio::Output, Stdio::Collect(collect)];
     let collector = client.start(0, Spec { stdio, window: WINDOW, ..Spec::default() }).remove(2).unwrap();

@@ -4,7 +4,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use libfuzzer_sys::fuzz_target;
-use spawnkeep_protocol::keeper::{Chore, Inbox, Order, Report, encode};
+use spawnkeep_protocol::keeper::{Inbox, NurseryOrder, Order, Report, encode};
 use spawnkeep_protocol::link::{Down, Packet, Up};
 
 fn packet<T: BorshDeserialize + BorshSerialize>(bytes: &[u8]) {
@@ -27,7 +27,7 @@ fn stream<T: BorshDeserialize + BorshSerialize>(bytes: &[u8]) {
 fuzz_target!(|bytes: &[u8]| {
     packet::<Up>(bytes);
     packet::<Down>(bytes);
-    stream::<Chore>(bytes);
+    stream::<NurseryOrder>(bytes);
     stream::<Order>(bytes);
     stream::<Report>(bytes);
 });

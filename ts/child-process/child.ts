@@ -27,11 +27,14 @@ export class Child extends Command {
     graceMs: number,
     pipe: (entry: StdioEntry) => Stdio,
     onEvent: (event: CommandEvent) => void,
+    limit?: { timeoutMs: number; signal: string },
   ) {
     const checked = toSpec(options, graceMs, pipe)
     super(defaultRuntime.session(), checked)
     this.#onEvent = onEvent
     this.launch(checked)
+    // No timer can fire while this blocks, so a start that stalls is timed here.
+    if (limit && !this.waitForStart(limit.timeoutMs)) this.terminateWith(limit.signal, 'timeout')
     if (this.pid === -1) this.errno ||= toErrno(undefined)
   }
 

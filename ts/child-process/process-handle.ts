@@ -78,6 +78,7 @@ export class ContainedHandle implements ProcessHandle {
   /** Pipes are sockets, as under Node: they are duplex, and IPC passes handles over them. */
   #start(options: SpawnOptions, graceMs: number): Child {
     const childEnds: number[] = []
+    const timeoutMs = this.#timeoutMs
     try {
       return new Child(
         options,
@@ -86,20 +87,27 @@ export class ContainedHandle implements ProcessHandle {
           const [ours, theirs] = addon().socketPair()
           childEnds.push(theirs)
           entry.handle?.open(ours)
-          return { type: 'host', fd: theirs }
+          return { type: 'host', fd: theirs, fresh: true }
         },
         (event) => this.#receive(event),
+        timeoutMs === undefined ? undefined : { timeoutMs, signal: this.killSignal },
       )
     } finally {
       for (const fd of childEnds) addon().closeDescriptor(fd)
     }
   }
 
+  /** The `timeout` option, as Node's timer will read it. */
+  get #timeoutMs(): number | undefined {
+    const { timeout } = this.#call
+    if (typeof timeout !== 'number' || timeout <= 0) return undefined
+    return timeout > MAX_MS ? 1 : timeout
+  }
+
   /** Fires just ahead of Node's own timer, which then calls `kill`. */
   #watchTimeout(): void {
-    const { timeout } = this.#call
-    if (typeof timeout !== 'number' || timeout <= 0) return
-    const cancel = startTimer(timeout > MAX_MS ? 1 : timeout, () => this.onLimit(), { ref: false })
+    if (this.#timeoutMs === undefined) return
+    const cancel = startTimer(this.#timeoutMs, () => this.onLimit(), { ref: false })
     this.#child.once('close', cancel)
   }
 

@@ -48,7 +48,9 @@ class SyncRun {
       graceMs,
       () => ({ type: 'duplex' }),
       (event) => this.#receive(event),
+      options.timeout ? { timeoutMs: options.timeout, signal: this.#killSignal } : undefined,
     )
+    if (this.#child.timedOut) this.#limitError = errnoOf('ETIMEDOUT')
     if (!this.#closed) unclosed.add(this.#child)
   }
 
@@ -102,8 +104,10 @@ class SyncRun {
     if (event.type === 'closed') {
       this.#closed = true
       unclosed.delete(this.#child)
-    } else if (event.type === 'outputEnded') this.#open.delete(event.fd)
-    else if (event.type === 'written') {
+    } else if (event.type === 'outputEnded') {
+      this.#open.delete(event.fd)
+      if (event.failure) this.#pipeError ??= toErrno(event.failure)
+    } else if (event.type === 'written') {
       this.#writes--
       if (event.failure) this.#pipeError ??= toErrno(event.failure)
     } else if (event.type === 'output') {
@@ -118,6 +122,10 @@ class SyncRun {
 
   #overLimit(code: string): void {
     this.#limitError = errnoOf(code)
-    this.#child.terminateWith(nameOfSignal(this.#options.killSignal ?? -1) ?? 'SIGTERM')
+    this.#child.terminateWith(this.#killSignal)
+  }
+
+  get #killSignal(): string {
+    return nameOfSignal(this.#options.killSignal ?? -1) ?? 'SIGTERM'
   }
 }

@@ -41,6 +41,8 @@ export class Command implements Listener {
   readonly proof: Proof
   /** The async context of the code that started the command, in which its events are handled. */
   readonly context = new AsyncResource('SPAWNKEEP_COMMAND')
+  /** Set if one of the outputs could not be read to its end. */
+  readError: Error | undefined
 
   #state = STARTING
   readonly #started = deferred<number>()
@@ -100,8 +102,14 @@ export class Command implements Listener {
   }
 
   get pid(): number {
-    if (this.#state.phase === 'starting' && this.session.link === undefined) this.session.deliverNext(this.id)
+    if (this.session.link === undefined) this.waitForStart()
     return rootOf(this.#state).pid ?? -1
+  }
+
+  /** Blocks until the start has succeeded or failed. Returns false if `timeoutMs` passes first. */
+  protected waitForStart(timeoutMs?: number): boolean {
+    while (this.#state.phase === 'starting') if (!this.session.deliverNext(this.id, timeoutMs)) return false
+    return true
   }
 
   /** How the root ended, from the moment that it has. */
@@ -219,6 +227,15 @@ export class Command implements Listener {
       case 'failed':
         this.#fail(fromFailure(event.failure))
         return this.proof.give()
+      case 'cancelled':
+        return this.#cancel(
+          this.timedOut
+            ? codedError('ETIMEDOUT', 'the command timed out before it could start')
+            : codedError('ECANCELED', 'the command was terminated before it could start'),
+        )
+      case 'outputEnded':
+        if (event.failure) this.readError ??= fromFailure(event.failure)
+        return
       case 'timedOut':
         return this.#beginTermination('timeout')
       case 'escalated':
@@ -231,6 +248,7 @@ export class Command implements Listener {
         const { pid, exit } = state
         this.#enter(afterResult(state, { type: 'exited', pid, exit, leftovers: event.leftovers }))
         if (this.#leftoversPolicy === 'terminate' && !this.released) this.#beginTermination('leftovers')
+        if (this.readError) return this.#done.reject(this.readError)
         return this.#done.resolve({ exitCode: exit.exitCode, signal: exit.signal })
       }
       case 'released':
@@ -240,7 +258,7 @@ export class Command implements Listener {
       case 'survivors': {
         const error = survivorsError(event.processes)
         // The root has outlasted KILL, and may never exit. Nothing should wait for that.
-        if (state.phase === 'running') this.#fail(error)
+        if (state.phase === 'starting' || state.phase === 'running') this.#fail(error)
         this.proof.deny(error)
         return this.updateHold()
       }
@@ -343,6 +361,7 @@ export class Command implements Listener {
 
 function survivorsError(survivors: ProcessInfo[]): Error {
   const list = survivors.slice(0, 10).map(({ pid, argv }) => `${pid} (${argv.join(' ').slice(0, 80)})`)
+  if (list.length === 0) list.push('its members cannot be listed')
   const more = survivors.length > list.length ? ` and ${survivors.length - list.length} more` : ''
   return Object.assign(codedError('SURVIVORS', `KILL did not end the tree: ${list.join(', ')}${more}`), {
     survivors,

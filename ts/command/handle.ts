@@ -64,7 +64,8 @@ export class CommandHandle extends Command implements Handle {
       case 'grew':
         return (this.#outputs[event.fd] as Reader).notify()
       case 'outputEnded':
-        return this.#outputs[event.fd]?.finish()
+        super.receive(event)
+        return this.#outputs[event.fd]?.finish(event.failure ? this.readError : undefined)
       case 'written':
         return this.input?.onWritten(event.failure)
       default:
@@ -81,7 +82,8 @@ export class CommandHandle extends Command implements Handle {
 
   protected override close(error: Error | undefined): void {
     super.close(error)
-    for (const output of this.#outputs) output?.finish(this.proof.given && this.outcome ? undefined : error)
+    const cutShort = this.proof.given && this.outcome ? undefined : error
+    for (const output of this.#outputs) output?.finish(output instanceof Reader ? undefined : cutShort)
     this.session.hasSpilled ||= this.#maySpill && Object.values(this.collected).some(hasSpillFile)
     this.input?.fail(error)
     // After the callbacks of the writes that have just failed.

@@ -59,12 +59,12 @@ export class OutputStream extends PassThrough {
   }
 
   accept(bytes: Buffer): void {
-    if (!this.destroyed) this.write(bytes, () => this.#credit.consume(bytes.length))
+    if (this.#isOpen) this.write(bytes, () => this.#credit.consume(bytes.length))
   }
 
   /** Ends the stream: cleanly, or once its bytes have been read, with the error that cut it short. */
   finish(failure?: Error): void {
-    if (this.writableEnded || this.destroyed) return
+    if (!this.#isOpen) return
     this.#command.session.hold(this, false)
     if (failure === undefined) return void this.end()
     this.#failure = failure

@@ -28,6 +28,7 @@ export class Reader implements OutputReader {
   readonly #credit: Credit
   readonly #taps = new Set<Tap>()
   #change: Deferred<void> | undefined
+  #failure: Error | undefined
 
   constructor(command: Command, fd: number, native: NativeReader | null | undefined) {
     this.native = native ?? EMPTY
@@ -53,6 +54,7 @@ export class Reader implements OutputReader {
       next = Math.max(next, read.nextOffset)
       if (read.text !== '' || read.lossy) yield read
       else if (!ended) await this.#command.session.await((this.#change ??= deferred()).promise)
+      if (ended && this.#failure) throw this.#failure
       if (ended) return
     }
   }
@@ -95,7 +97,9 @@ export class Reader implements OutputReader {
     this.#change = undefined
   }
 
-  finish(): void {
+  /** `failure` is the error that kept the rest of the stream from being read. */
+  finish(failure?: Error): void {
+    this.#failure ??= failure
     this.native.settle(false)
     this.notify()
   }

@@ -1,6 +1,9 @@
-// What the addon exports (`src/`), and the messages that it takes and gives (`crates/protocol`).
+// What the addon exports (`src/`). The messages that it takes and gives are generated, in `wire.ts`.
 
-import type { Capabilities, Limits, OutputRead, OutputSummary, ProcessInfo, Usage } from '../../types/seam.js'
+import type { OutputRead, OutputSummary } from '../../types/seam.js'
+import type { Event, Stdio } from './wire.ts'
+
+export type * from './wire.ts'
 
 export interface Addon {
   Session: {
@@ -71,111 +74,11 @@ export interface NativeFrames {
   finish(requireComplete: boolean): void
 }
 
-export interface Spec {
-  program: Program
-  stdio: Stdio[]
-  terminal?: Size | undefined
-  shareGroup?: boolean | undefined
-  timeoutMs?: number | undefined
-  idleTimeoutMs?: number | undefined
-  drainMs: number
-  leftovers?: 'keep' | 'terminate' | 'release' | undefined
-  listLeftovers?: boolean | undefined
-  /** Set by the session. */
-  window?: number | undefined
-}
+/** The entry of `stdio` for a collected stream. */
+export type Collect = Extract<Stdio, { type: 'collect' }>
 
-export interface Program {
-  file: string
-  argv: readonly string[]
-  cwd: string | undefined
-  env: { inherit: boolean; scrub?: boolean; drop?: readonly string[]; overrides?: string[] }
-  graceMs: number
-  likeExecvp?: boolean | undefined
-  user?: string | undefined
-  uid?: number | undefined
-  gid?: number | undefined
-  nice?: number | undefined
-  oomScoreAdj?: number | undefined
-  limits?: Limits | undefined
-  cgroup?: string | undefined
-}
-
-export type Stdio =
-  | { type: 'ignore' | 'input' | 'output' | 'duplex' | 'stdout' }
-  | { type: 'host'; fd: number }
-  | Collect
-
-export interface Collect {
-  type: 'collect'
-  maxBytes: number
-  headBytes: number
-  tee?: boolean
-  spill?: Spill | undefined
-}
-
-export interface Spill {
-  afterBytes: number
-  afterLines?: number | undefined
-  maxBytes: number
-  dir: string | undefined
-}
-
-export interface Size {
-  rows: number
-  cols: number
-}
-
-export type Request =
-  | { type: 'terminate'; signal: string }
-  | { type: 'signal'; signal: string; tree: boolean }
-  | { type: 'detach'; detached: boolean }
-  | { type: 'release' }
-  | { type: 'endInput' | 'closeOutput'; fd: number }
-  | { type: 'credit'; fd: number; bytes: number }
-  | { type: 'tee'; fd: number; from: number | undefined }
-  | { type: 'ask'; question: Question }
-
-export type Question =
-  | { type: 'processes' }
-  | { type: 'resize'; size: Size }
-  | { type: 'foreground'; signal?: string }
-
-export type Query =
-  | { type: 'capabilities' }
-  | { type: 'resolve'; command: string; path: string | undefined; inherit: boolean }
-
-export type Answer =
-  | { type: 'nothing' }
-  | { type: 'refused'; failure: Failure }
-  | { type: 'processes'; processes: ProcessInfo[] }
-  | { type: 'foreground'; processGroupId: number; inputWaiting: boolean }
-  | { type: 'capabilities'; containment: Capabilities['containment'] }
-  | { type: 'resolved'; path: string }
-
-export interface Failure {
-  code: string
-  message: string
-  path: string | null
-}
-
-export interface Exit extends Usage {
-  exitCode: number | null
-  signal: NodeJS.Signals | null
-}
-
-export type CommandEvent =
-  | { type: 'started'; pid: number }
-  | { type: 'failed'; failure: Failure }
-  | { type: 'output'; fd: number; offset: number; bytes: Buffer }
-  | { type: 'grew' | 'outputEnded'; fd: number }
-  | { type: 'written'; fd: number; failure: Failure | null }
-  | { type: 'exited'; exit: Exit }
-  | { type: 'done'; leftovers: ProcessInfo[] }
-  | { type: 'survivors'; processes: ProcessInfo[] }
-  | { type: 'lost'; failure: Failure }
-  | { type: 'answer'; answer: Answer }
-  | { type: 'timedOut' | 'escalated' | 'released' | 'gone' | 'closed' }
+/** Output is the one event that does not come as JSON. */
+export type CommandEvent = Event | { type: 'output'; fd: number; offset: number; bytes: Buffer }
 
 export type LinkEvent =
   | { type: 'line'; text: string }

@@ -11,9 +11,10 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.to_str().unwrap_or_default()).collect();
     let result = match arguments[..] {
-        ["nursery", version, containment] => spawnkeep_keeper::run_nursery(version, containment),
+        #[cfg(unix)]
+        ["nursery", version, tier] => run_nursery(version, tier),
         ["serve", nonce, lease_ms] => match lease_ms.parse::<u32>() {
-            Ok(ms) => spawnkeep_engine::remote::serve(nonce, Duration::from_millis(ms.into())),
+            Ok(ms) => spawnkeep_link::serve(nonce, Duration::from_millis(ms.into())),
             Err(error) => Err(io::Error::other(error)),
         },
         _ => Err(io::Error::other(USAGE)),
@@ -22,4 +23,13 @@ fn main() -> ExitCode {
     // Not `eprintln!`, which panics if stderr has closed with the link.
     let _ = io::Write::write_all(&mut io::stderr(), format!("spawnkeep-keeper: {error}\n").as_bytes());
     ExitCode::FAILURE
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "only `main` can vouch for the state of the whole process")]
+fn run_nursery(version: &str, tier: &str) -> io::Result<()> {
+    // SAFETY: `main` has opened nothing and started no thread, and the keeper crate never starts a
+    // thread or installs a signal handler.
+    let process = unsafe { spawnkeep_sys::process::SingleThread::take_over_process() }?;
+    spawnkeep_keeper::run_nursery(process, version, tier)
 }

@@ -1,12 +1,11 @@
-//! Bytes that wait for a non-blocking descriptor to take them.
+//! Bytes that wait for a stream to take them.
 
 use std::collections::VecDeque;
 use std::io::IoSlice;
-use std::os::fd::OwnedFd;
 use std::task::{Context, Poll, ready};
 
-use spawnkeep_sys::{Errno, errno_of};
-use tokio::io::unix::AsyncFd;
+use spawnkeep_platform::Writer;
+use spawnkeep_protocol::Failure;
 
 /// Chunks in order, of which the first may be partly written.
 #[derive(Default)]
@@ -24,14 +23,17 @@ impl Backlog {
         self.departed + self.chunks.len() as u64
     }
 
+    /// Whether the chunk with this ticket has left.
     pub fn has_sent(&self, ticket: u64) -> bool {
         self.departed >= ticket
     }
 
+    /// How many chunks wait.
     pub fn len(&self) -> usize {
         self.chunks.len()
     }
 
+    /// Whether nothing waits.
     pub fn is_empty(&self) -> bool {
         self.chunks.is_empty()
     }
@@ -52,22 +54,19 @@ impl Backlog {
     }
 
     /// Writes once, and says how many bytes went. Pending for ever if there is nothing to write.
-    pub fn poll_write(&mut self, cx: &mut Context<'_>, fd: &AsyncFd<OwnedFd>) -> Poll<nix::Result<usize>> {
-        while !self.is_empty() {
-            let mut readiness = ready!(fd.poll_write_ready(cx)).map_err(|error| errno_of(&error))?;
-            let mut slices: Vec<IoSlice<'_>> =
-                self.chunks.iter().take(64).map(|chunk| IoSlice::new(chunk)).collect();
-            slices[0].advance(self.written);
-            match nix::sys::uio::writev(fd, &slices) {
-                // A terminal without a slave is full and hung up at once, and stays so.
-                Err(Errno::EAGAIN) if readiness.ready().is_write_closed() => {
-                    return Poll::Ready(Err(Errno::EPIPE));
-                }
-                Err(Errno::EAGAIN | Errno::EINTR) => readiness.clear_ready(),
-                result => return Poll::Ready(result.inspect(|&count| self.advance(count))),
-            }
-        }
-        Poll::Pending
+    pub fn poll_write(
+        &mut self,
+        cx: &mut Context<'_>,
+        writer: &mut dyn Writer,
+    ) -> Poll<Result<usize, Failure>> {
+        let mut slices: Vec<IoSlice<'_>> =
+            self.chunks.iter().take(64).map(|chunk| IoSlice::new(chunk)).collect();
+        let Some(first) = slices.first_mut() else { return Poll::Pending };
+        first.advance(self.written);
+        let is_empty = slices.iter().all(|slice| slice.is_empty());
+        let count = if is_empty { 0 } else { ready!(writer.poll_write(cx, &slices))? };
+        self.advance(count);
+        Poll::Ready(Ok(count))
     }
 
     fn advance(&mut self, count: usize) {
@@ -76,33 +75,6 @@ impl Backlog {
             self.chunks.pop_front();
             self.written -= length;
             self.departed += 1;
-        }
-    }
-}
-
-/// Reads once into the spare capacity of `buffer`. Zero means EOF.
-pub fn poll_read(
-    cx: &mut Context<'_>,
-    fd: &AsyncFd<OwnedFd>,
-    buffer: &mut Vec<u8>,
-) -> Poll<nix::Result<usize>> {
-    poll_read_with(cx, fd, || spawnkeep_sys::fd::read_into(fd, buffer, usize::MAX))
-}
-
-/// Calls `read` when `fd` is readable, until that gives something other than `EAGAIN`.
-pub fn poll_read_with(
-    cx: &mut Context<'_>,
-    fd: &AsyncFd<OwnedFd>,
-    mut read: impl FnMut() -> nix::Result<usize>,
-) -> Poll<nix::Result<usize>> {
-    loop {
-        let mut readiness = ready!(fd.poll_read_ready(cx)).map_err(|error| errno_of(&error))?;
-        match read() {
-            // tokio never forgets a hang-up, so going round again would spin. It happens when a
-            // terminal's last slave closes and is reopened.
-            Err(Errno::EAGAIN) if readiness.ready().is_read_closed() => return Poll::Ready(Ok(0)),
-            Err(Errno::EAGAIN | Errno::EINTR) => readiness.clear_ready(),
-            result => return Poll::Ready(result),
         }
     }
 }

@@ -10,8 +10,7 @@ use std::sync::Arc;
 
 pub use excerpt::{Budget, Excerpt};
 use parking_lot::Mutex;
-use spawnkeep_protocol::session::Event;
-use spawnkeep_protocol::{Failure, Spec, Stdio};
+use spawnkeep_protocol::{Spec, Stdio};
 
 /// A collector that a task fills while the host reads it.
 pub type Shared = Arc<Mutex<Collector>>;
@@ -111,7 +110,7 @@ impl Collector {
         self.watched = true;
     }
 
-    /// Whether a `Grew` event is owed for a change, which settles the debt.
+    /// Whether a `Grew` event is owed for a change, in which case it is owed no longer.
     pub fn take_watch(&mut self) -> bool {
         std::mem::take(&mut self.watched)
     }
@@ -130,9 +129,22 @@ impl Collector {
         (start, self.copy(start, self.total))
     }
 
+    /// The raw bytes in `range`, if the stream is unbroken in memory from its start on.
+    pub fn bytes_in(&self, range: std::ops::Range<u64>) -> Option<Vec<u8>> {
+        (self.unbroken_from() <= range.start && range.end <= self.total)
+            .then(|| self.copy(range.start, range.end))
+    }
+
     /// The raw bytes since the mark, as a head and a tail with perhaps a gap between them.
     pub fn pieces(&self) -> [Piece; 2] {
-        [(self.mark, self.head.clone()), self.bytes_from(self.head_end())]
+        self.pieces_from(self.mark)
+    }
+
+    /// Like [`pieces`](Self::pieces), without the bytes before `offset`.
+    pub fn pieces_from(&self, offset: u64) -> [Piece; 2] {
+        let start = offset.max(self.mark);
+        let head = self.head.get((start - self.mark) as usize..).unwrap_or_default();
+        [(start, head.to_vec()), self.bytes_from(start.max(self.head_end()))]
     }
 
     /// Moves the mark forward, to an offset from which the stream is unbroken.
@@ -184,7 +196,7 @@ impl Collector {
 }
 
 /// A new collector for each collected descriptor of `spec`.
-pub(crate) fn for_spec(spec: &Spec) -> Vec<Option<Shared>> {
+pub fn for_spec(spec: &Spec) -> Vec<Option<Shared>> {
     let collector = |stdio: &Stdio| match stdio {
         Stdio::Collect(sizes) => Some(Collector::new(sizes.head_bytes as usize, sizes.max_bytes as usize)),
         _ => None,
@@ -192,8 +204,7 @@ pub(crate) fn for_spec(spec: &Spec) -> Vec<Option<Shared>> {
     spec.stdio.iter().map(|stdio| collector(stdio).map(|made| Arc::new(Mutex::new(made)))).collect()
 }
 
-/// Ends the collectors of a command that was refused outright, and gives all of its events.
-pub(crate) fn fail_start(collectors: &[Option<Shared>], failure: Failure) -> Vec<Event> {
+/// Ends the collectors of a command that will never run.
+pub fn end_all(collectors: &[Option<Shared>]) {
     collectors.iter().flatten().for_each(|collector| collector.lock().end());
-    vec![Event::Failed { failure }, Event::Closed]
 }

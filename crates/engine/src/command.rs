@@ -1,156 +1,187 @@
 //! One command's state machine.
 //!
-//! Three facts are kept apart: the root has exited, its output has ended, the tree is gone. The
-//! command is done at the first two, and closes at all three.
+//! Three facts are kept apart: the root has exited, its output has ended, and the tree is gone. The
+//! command is done when the first two hold, and closes when all three do.
+//!
+//! The task never waits for one thing alone. So a stalled start, disk or process table cannot keep
+//! it from acting on a timeout or a request.
 
-mod boost;
 mod input;
-mod launch;
 mod output;
 mod reports;
 mod requests;
-mod switchboard;
-mod terminal;
+mod route;
 mod timers;
 
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use spawnkeep_protocol::Leftovers;
-use spawnkeep_protocol::keeper::{Action, Placement, Report};
-use spawnkeep_protocol::session::{Containment, Event, Process, Request};
-use spawnkeep_sys::Pid;
-use spawnkeep_tree::Tree;
-use tokio::sync::mpsc::UnboundedReceiver;
+use futures::future::BoxFuture;
+use futures::stream::FuturesOrdered;
+use futures::{FutureExt, StreamExt};
+use spawnkeep_platform::{Launch, Launched, Platform, Report, Tree};
+use spawnkeep_protocol::session::{Answer, Event, Process, Request};
+use spawnkeep_protocol::{Failure, Id, Leftovers, Spec, Stdio};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-pub use self::boost::Parcel;
 use self::input::Input;
-pub use self::launch::launch;
-use self::output::Output;
-use self::switchboard::Orders;
-pub use self::switchboard::Switchboard;
-use self::terminal::Terminal;
+use self::output::{AfterDrain, Output};
+pub use self::route::Route;
 use self::timers::{Alarm, Timers};
 use crate::SharedSink;
-use crate::pool::{Keeper, Pool};
-use crate::spill::Store;
+use crate::collector::Shared;
+use crate::spill::{Spill, Store};
 
-/// What all of an engine's commands share.
-#[derive(Clone)]
-pub struct Surroundings {
-    pub pool: Arc<Pool>,
-    pub store: Arc<Store>,
-    pub sink: SharedSink,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Root {
+/// How far the command has come towards `Done`.
+#[derive(Debug, PartialEq)]
+enum Stage {
     Starting,
-    Running(Pid),
-    /// It has exited, and its output may still be open.
-    Draining(Pid),
-    /// `Done`, `Failed` or `Lost` has been sent.
-    Settled(Option<Pid>),
+    Running,
+    /// The root has exited, and its output may still be open.
+    Draining,
+    /// The output has ended or had its time, and the leftovers are being listed.
+    Listing,
+    /// These are the leftovers, and the last output is on its way into spill files.
+    Flushing(Vec<Process>),
+    /// `Done`, `Failed`, `Cancelled` or `Lost` has been sent.
+    Settled,
 }
 
+/// The result of something that the command asked of its tree.
+enum Reply {
+    Answer(Answer),
+    Leftovers(Vec<Process>),
+    Survivors(Vec<Process>),
+}
+
+/// Why the task has woken.
 enum Wake {
-    Reports(Option<Vec<Report>>),
+    /// `None` means that the engine has closed.
     Request(Option<Request>),
+    Reports,
+    Reply(Reply),
     Alarm(Alarm),
     /// Bytes have moved: this many, if they were output.
     Io(usize),
 }
 
 pub struct Command {
-    orders: Orders,
+    id: Id,
+    sink: SharedSink,
     requests: UnboundedReceiver<Request>,
-    surroundings: Surroundings,
-    /// Held for as long as the tree may be alive.
-    keeper: Option<Keeper>,
-    reusable: bool,
-    root: Root,
-    placement: Placement,
+    /// Held for as long as any member may be alive.
+    tree: Option<Box<dyn Tree>>,
+    stage: Stage,
     terminating: bool,
     leftovers: Leftovers,
     list_leftovers: bool,
+    has_terminal: bool,
     inputs: Vec<Input>,
     outputs: Vec<Output>,
-    terminal: Option<Terminal>,
+    replies: FuturesOrdered<BoxFuture<'static, Reply>>,
     timers: Timers,
     /// Sent in one batch at the end of each turn.
     events: Vec<Event>,
 }
 
 impl Command {
+    /// Begins the launch, without waiting for its outcome. The command does nothing until it is run.
+    pub fn launch(
+        id: Id,
+        spec: Spec,
+        collectors: &[Option<Shared>],
+        platform: &dyn Platform,
+        store: &Arc<Store>,
+        sink: &SharedSink,
+    ) -> Result<(Route, Self), Failure> {
+        spec.program.check_size()?;
+        let timers = Timers::new(&spec);
+        let Spec { program, stdio, terminal, share_group, .. } = spec;
+        let Launched { tree, inputs, outputs } =
+            platform.launch(Launch { id, program, stdio: &stdio, terminal, share_group })?;
+
+        let outputs = outputs.into_iter().map(|(fd, reader)| {
+            let mut output = Output::new(fd, reader, spec.window);
+            let index = usize::from(fd);
+            if let (Some(Stdio::Collect(collect)), Some(Some(collector))) =
+                (stdio.get(index), collectors.get(index))
+            {
+                let spill =
+                    collect.spill.clone().map(|config| Spill::new(config, fd, store.clone(), collector));
+                output.collect(collector.clone(), spill, collect.tee);
+            } else if let Some(sink) = sink.clone().parcels() {
+                output.send_parcels(sink, id);
+            }
+            output
+        });
+        let (task, requests) = unbounded_channel();
+        let route = Route { control: tree.control(), task };
+        let command = Self {
+            id,
+            sink: sink.clone(),
+            requests,
+            tree: Some(tree),
+            stage: Stage::Starting,
+            terminating: false,
+            leftovers: spec.leftovers,
+            list_leftovers: spec.list_leftovers,
+            has_terminal: terminal.is_some(),
+            inputs: inputs.into_iter().map(|(fd, writer)| Input::new(fd, writer)).collect(),
+            outputs: outputs.collect(),
+            replies: FuturesOrdered::new(),
+            timers,
+            events: Vec::new(),
+        };
+        Ok((route, command))
+    }
+
     /// Runs until the command closes, and returns its last events. If the engine closes first, it
-    /// lets go of the keeper, which knows what to do.
+    /// drops the tree, which then ends by itself.
     pub async fn run(mut self) -> Vec<Event> {
         loop {
             let wake = poll_fn(|cx| self.poll(cx)).await;
             let busy = matches!(wake, Wake::Io(bytes) if bytes >= 4096);
             match wake {
-                Wake::Reports(Some(reports)) => {
-                    for report in reports {
-                        self.hear(report).await;
-                    }
-                }
-                Wake::Reports(None) => self.lose_keeper(),
-                Wake::Request(Some(request)) => self.obey(request).await,
+                Wake::Request(Some(request)) => self.obey(request),
                 Wake::Request(None) => return Vec::new(),
-                Wake::Alarm(Alarm::Drain) => self.finish().await,
-                Wake::Alarm(Alarm::Idle) if self.outputs.iter().any(Output::is_stalled) => {
-                    self.timers.note_activity()
-                }
-                Wake::Alarm(Alarm::Idle | Alarm::Timeout) => {
-                    self.events.push(Event::TimedOut);
-                    self.terminate();
-                }
-                Wake::Alarm(Alarm::Flush) | Wake::Io(0) => {}
+                Wake::Reply(reply) => self.take_reply(reply),
+                Wake::Alarm(alarm) => self.ring(alarm),
+                Wake::Reports | Wake::Io(0) => {}
                 Wake::Io(_) => self.timers.note_activity(),
             }
-            if self.outputs.iter().all(Output::has_ended) {
-                self.finish().await;
-            }
+            self.advance();
             if self.try_to_close() {
                 return std::mem::take(&mut self.events);
             }
-            self.flush();
+            self.send_events();
             if busy {
                 tokio::task::yield_now().await;
             }
         }
     }
 
-    /// Outputs usually end because the root is exiting. That news waits a moment for the rest, so
-    /// that the host wakes once.
-    fn flush(&mut self) {
-        let only_ends = self.events.iter().all(|event| matches!(event, Event::OutputEnded { .. }));
-        if self.events.is_empty()
-            || (only_ends && matches!(self.root, Root::Running(_)) && self.timers.may_delay_flush())
-        {
-            return;
-        }
-        self.timers.cancel_flush();
-        self.surroundings.sink.emit(self.orders.id, std::mem::take(&mut self.events));
-    }
-
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Wake> {
-        // Requests come first: what the host sent the keeper is known before its effects are.
-        // None is taken before the start, so that questions about the tree have a tree.
-        if (self.root != Root::Starting || self.requests.is_closed())
-            && let Poll::Ready(request) = self.requests.poll_recv(cx)
-        {
+        // Requests come first, so that what the host has told the tree is known before its effects are.
+        if let Poll::Ready(request) = self.requests.poll_recv(cx) {
             return Poll::Ready(Wake::Request(request));
         }
-        if let Some(Poll::Ready(reports)) = self.keeper.as_mut().map(|keeper| keeper.poll_reports(cx)) {
-            return Poll::Ready(Wake::Reports(reports));
+        if self
+            .hear_all(|tree| if let Poll::Ready(report) = tree.poll_report(cx) { Some(report) } else { None })
+        {
+            return Poll::Ready(Wake::Reports);
         }
-        if self.root == Root::Starting {
-            return Poll::Pending;
+        if let Poll::Ready(Some(reply)) = self.replies.poll_next_unpin(cx) {
+            return Poll::Ready(Wake::Reply(reply));
         }
-        if let Poll::Ready(alarm) = self.timers.poll(cx) {
+        // A slow disk holds a running command back. It does not get to hold up the command's end.
+        let is_ending = self.terminating || !matches!(self.stage, Stage::Starting | Stage::Running);
+        let disk_deadline = self.outputs.iter().filter(|_| is_ending).filter_map(Output::disk_deadline).min();
+        if let Poll::Ready(alarm) = self.timers.poll(cx, disk_deadline) {
             return Poll::Ready(Wake::Alarm(alarm));
+        }
+        if self.stage == Stage::Starting {
+            return Poll::Pending;
         }
         // Every stream gets its turn, so that a flood on one cannot starve another.
         let mut moved = None;
@@ -167,43 +198,113 @@ impl Command {
         moved.map_or(Poll::Pending, |bytes| Poll::Ready(Wake::Io(bytes)))
     }
 
-    /// Sends `Done`, if the root has exited, and deals with what it left.
-    async fn finish(&mut self) {
-        let Root::Draining(_) = self.root else { return };
-        self.settle();
-        let leftovers = if self.list_leftovers { self.processes().await } else { Vec::new() };
-        for output in &mut self.outputs {
-            output.drain(&mut self.events);
+    /// Takes reports for as long as `next` gives them, and says whether there were any.
+    fn hear_all(&mut self, mut next: impl FnMut(&mut dyn Tree) -> Option<Report>) -> bool {
+        let mut heard = false;
+        while let Some(report) = self.tree.as_deref_mut().and_then(&mut next) {
+            self.hear(report);
+            heard = true;
         }
-        match self.leftovers {
-            _ if self.keeper.is_none() || self.terminating => {}
-            Leftovers::Terminate => self.terminate(),
-            Leftovers::Release => {
-                self.orders.send(Action::Detach(true));
+        heard
+    }
+
+    fn ring(&mut self, alarm: Alarm) {
+        match alarm {
+            Alarm::Flush => {}
+            Alarm::Disk => self.outputs.iter_mut().for_each(Output::give_up_stalled_spill),
+            // When the host is continued after a stop, its timers fire before it notices anything
+            // else. So what is waiting is looked at first. An alarm that still applies rings again.
+            _ if self.hear_all(|tree| tree.try_report()) => {}
+            Alarm::Drain => self.end_drain(),
+            Alarm::Idle if self.is_active() => self.timers.note_activity(),
+            Alarm::Idle if self.timers.excuse_late_idle_alarm() => {}
+            Alarm::Idle | Alarm::Timeout => {
+                self.events.push(Event::TimedOut);
+                self.terminate();
+            }
+        }
+    }
+
+    /// Whether the command has output waiting, or is being held back by its reader or by the disk.
+    fn is_active(&mut self) -> bool {
+        self.stage != Stage::Starting
+            && self
+                .outputs
+                .iter_mut()
+                .any(|output| output.is_held_back() || output.read_waiting(&mut self.events))
+    }
+
+    /// Takes whatever steps towards `Done` have become possible.
+    fn advance(&mut self) {
+        if self.stage == Stage::Draining && self.outputs.iter().all(Output::has_ended) {
+            self.end_drain();
+        }
+        if let Stage::Flushing(leftovers) = &mut self.stage
+            && !self.outputs.iter().any(Output::is_draining)
+        {
+            self.events.push(Event::Done { leftovers: std::mem::take(leftovers) });
+            self.stage = Stage::Settled;
+        }
+    }
+
+    fn end_drain(&mut self) {
+        self.timers.cancel_drain();
+        // Timeouts cover leftovers only if those are to run on.
+        if self.leftovers != Leftovers::Keep {
+            self.timers.cancel_timeouts();
+        }
+        match self.tree.as_mut().filter(|_| self.list_leftovers) {
+            Some(tree) => {
+                self.replies
+                    .push_back(tree.members().map(|list| Reply::Leftovers(list.unwrap_or_default())).boxed());
+                self.stage = Stage::Listing;
+            }
+            None => self.handle_leftovers(Vec::new()),
+        }
+    }
+
+    fn handle_leftovers(&mut self, leftovers: Vec<Process>) {
+        self.stage = Stage::Flushing(leftovers);
+        for output in &mut self.outputs {
+            output.drain(AfterDrain::Continue, &mut self.events);
+        }
+        match (self.leftovers, self.tree.as_ref().filter(|_| !self.terminating)) {
+            (Leftovers::Terminate, Some(_)) => self.terminate(),
+            (Leftovers::Release, Some(tree)) => {
+                tree.control().detach(true);
                 self.release();
             }
-            Leftovers::Keep => {}
+            _ => {}
         }
         // A terminal's stream ends with its root, as a window would close.
-        if self.terminal.is_some() && !self.terminating {
+        if self.has_terminal && !self.terminating {
             let piped = self.outputs.iter_mut().filter(|output| !output.is_collected());
             piped.for_each(|output| output.discard(&mut self.events));
         }
-        self.events.push(Event::Done { leftovers });
+    }
+
+    fn take_reply(&mut self, reply: Reply) {
+        match reply {
+            Reply::Answer(answer) => self.events.push(Event::Answer { answer }),
+            Reply::Leftovers(leftovers) if self.stage == Stage::Listing => self.handle_leftovers(leftovers),
+            Reply::Survivors(processes) if self.tree.is_some() => {
+                self.events.push(Event::Survivors { processes })
+            }
+            // The tree was lost, or went after all, while it was being listed.
+            Reply::Leftovers(_) | Reply::Survivors(_) => {}
+        }
     }
 
     /// With the tree gone, an output can only be held open by an outsider, and is not waited for.
     fn try_to_close(&mut self) -> bool {
-        if self.keeper.is_some() || !matches!(self.root, Root::Settled(_)) {
+        if self.tree.is_some() || self.stage != Stage::Settled {
             return false;
         }
         for output in &mut self.outputs {
-            output.drain(&mut self.events);
-            if !output.is_stalled() {
-                output.close(&mut self.events);
-            }
+            output.drain(AfterDrain::Close, &mut self.events);
         }
-        let closing = self.outputs.iter().all(Output::has_ended);
+        let closing =
+            self.outputs.iter().all(Output::has_ended) && self.replies.is_empty() && self.requests.is_empty();
         if closing {
             self.inputs.iter_mut().for_each(|input| input.break_off(&mut self.events));
             self.events.push(Event::Closed);
@@ -211,38 +312,23 @@ impl Command {
         closing
     }
 
-    fn settle(&mut self) {
-        self.root = Root::Settled(self.root_pid());
-        self.timers.cancel_drain();
-    }
-
-    fn root_pid(&self) -> Option<Pid> {
-        match self.root {
-            Root::Starting => None,
-            Root::Running(pid) | Root::Draining(pid) => Some(pid),
-            Root::Settled(pid) => pid,
+    fn send_events(&mut self) {
+        // Outputs usually end because the root is exiting. That news waits a moment for the rest,
+        // so that the host wakes once.
+        let only_ends =
+            self.events.iter().all(|event| matches!(event, Event::OutputEnded { failure: None, .. }));
+        if self.events.is_empty()
+            || (only_ends && self.stage == Stage::Running && self.timers.may_delay_flush())
+        {
+            return;
         }
-    }
-
-    /// Where the members are, while there may be any.
-    fn tree(&self) -> Option<Tree> {
-        let by_session = self.surroundings.pool.containment == Containment::ProcessGroup
-            && !matches!(self.placement, Placement::HostGroup(_));
-        Some(Tree {
-            keeper: Some(self.keeper.as_ref()?.pid?),
-            session: self.root_pid().filter(|_| by_session),
-            seen: Vec::new(),
-        })
-    }
-
-    /// Off the engine's thread, since reading a command line can wait on its process's memory.
-    fn processes(&self) -> impl Future<Output = Vec<Process>> + use<> {
-        let walk = self.tree().map(|tree| tokio::task::spawn_blocking(move || tree.describe()));
-        async move {
-            match walk {
-                Some(walk) => walk.await.unwrap_or_default(),
-                None => Vec::new(),
+        self.timers.cancel_flush();
+        for event in &self.events {
+            // Nothing reads that output any more, so its writers must fail rather than block.
+            if let (Event::OutputEnded { fd, failure: Some(_) }, Some(tree)) = (event, &mut self.tree) {
+                tree.close_output(*fd);
             }
         }
+        self.sink.emit(self.id, std::mem::take(&mut self.events));
     }
 }

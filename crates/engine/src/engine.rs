@@ -7,47 +7,49 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use spawnkeep_protocol::session::{Event, Query, Request};
-use spawnkeep_protocol::{Failure, Id, Spec};
+use spawnkeep_platform::Platform;
+use spawnkeep_protocol::session::{Answer, Event, Query, Request};
+use spawnkeep_protocol::{ErrorCode, Failure, Id, Spec};
 use tokio::runtime::Handle;
 
 use crate::collector::{self, Shared};
-use crate::command::{self, Surroundings, Switchboard};
-use crate::pool::{Executable, Pool};
+use crate::command::{Command, Route};
 use crate::spill::Store;
-use crate::{Session, SharedSink, query};
+use crate::{Session, SharedSink};
 
 /// What an engine needs from the process that it runs in.
 pub struct Config {
-    /// Where to find the nursery's executable.
-    pub executable: Executable,
+    /// Where commands run.
+    pub platform: Arc<dyn Platform>,
     /// Where to make the spill directory.
     pub temp_dir: PathBuf,
     /// The most that the spill directory holds.
     pub max_spill_bytes: u64,
 }
 
-/// Runs commands on this machine. It starts no process until the first one.
+/// Runs commands on one platform.
 pub struct Engine {
     runtime: Handle,
-    surroundings: Surroundings,
-    commands: Arc<Mutex<HashMap<Id, Switchboard>>>,
+    platform: Arc<dyn Platform>,
+    store: Arc<Store>,
+    sink: SharedSink,
+    routes: Arc<Mutex<HashMap<Id, Route>>>,
 }
 
 impl Engine {
     /// An engine whose tasks run on `runtime`.
-    pub fn new(config: Config, runtime: Handle, sink: SharedSink) -> Result<Self, Failure> {
-        let pool = Pool::new(config.executable, spawnkeep_tree::containment()?, runtime.clone());
-        let store = Store::new(config.temp_dir, config.max_spill_bytes, pool.clone(), sink.clone());
-        Ok(Self { runtime, surroundings: Surroundings { pool, store, sink }, commands: Arc::default() })
+    pub fn new(config: Config, runtime: Handle, sink: SharedSink) -> Self {
+        let platform = config.platform.clone();
+        Self { runtime, platform, store: Store::new(config, sink.clone()), sink, routes: Arc::default() }
     }
 
-    /// Lets go of everything: keepers end the trees that are not released, and the spill directory
-    /// is removed. If no tree is alive, the future waits for the nursery to exit.
+    /// Lets go of everything: the trees that are not detached are terminated, and the spill
+    /// directory is removed. This goes on if the future is dropped. The future waits a bounded time
+    /// for the files and the platform's helpers to go, but not for any tree.
     pub fn close(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.commands.lock().clear();
-        self.surroundings.store.close();
-        self.surroundings.pool.close()
+        let _context = self.runtime.enter();
+        self.routes.lock().clear();
+        tokio::spawn(futures::future::join(self.store.close(), self.platform.close())).map(drop)
     }
 }
 
@@ -55,41 +57,48 @@ impl Session for Engine {
     fn start(&self, id: Id, spec: Spec) -> Vec<Option<Shared>> {
         let _context = self.runtime.enter();
         let collectors = collector::for_spec(&spec);
-        let sink = self.surroundings.sink.clone();
-        match command::launch(id, spec, &collectors, &self.surroundings) {
-            Ok((switchboard, command)) => {
-                self.commands.lock().insert(id, switchboard);
-                let commands = self.commands.clone();
-                self.runtime.spawn(async move {
+        match Command::launch(id, spec, &collectors, &*self.platform, &self.store, &self.sink) {
+            Ok((route, command)) => {
+                self.routes.lock().insert(id, route);
+                let (routes, sink) = (self.routes.clone(), self.sink.clone());
+                tokio::spawn(async move {
                     let last = AssertUnwindSafe(command.run()).catch_unwind().await.unwrap_or_else(|_| {
                         let failure =
-                            Failure::new(Failure::KEEPER_LOST, "spawnkeep's engine failed; this is a bug");
+                            Failure::new(ErrorCode::KeeperLost, "spawnkeep's engine failed; this is a bug");
                         vec![Event::Lost { failure }, Event::Closed]
                     });
-                    commands.lock().remove(&id);
+                    routes.lock().remove(&id);
                     sink.emit(id, last);
                 });
             }
-            Err(failure) => sink.emit(id, collector::fail_start(&collectors, failure)),
+            Err(failure) => {
+                collector::end_all(&collectors);
+                self.sink.emit(id, vec![Event::Failed { failure }, Event::Closed]);
+            }
         }
         collectors
     }
 
     fn request(&self, id: Id, request: Request) {
         let _context = self.runtime.enter();
-        if let Some(switchboard) = self.commands.lock().get(&id) {
-            switchboard.route(request);
+        if let Some(route) = self.routes.lock().get(&id) {
+            route.send(request);
         }
     }
 
     fn query(&self, id: Id, query: Query) {
-        let Surroundings { pool, sink, .. } = self.surroundings.clone();
-        // A directory in PATH may be on a slow mount.
-        self.runtime.spawn_blocking(move || {
-            sink.emit(
-                id,
-                vec![Event::Answer { answer: query::answer(query, pool.containment) }, Event::Closed],
-            );
+        let (platform, sink) = (self.platform.clone(), self.sink.clone());
+        self.runtime.spawn(async move {
+            let answer = match query {
+                Query::Capabilities => {
+                    platform.capabilities().map(|capabilities| Answer::Capabilities { capabilities })
+                }
+                Query::Resolve { command, path, inherit } => {
+                    platform.resolve(command, path, inherit).await.map(|path| Answer::Resolved { path })
+                }
+            };
+            let answer = answer.unwrap_or_else(|failure| Answer::Refused { failure });
+            sink.emit(id, vec![Event::Answer { answer }, Event::Closed]);
         });
     }
 }

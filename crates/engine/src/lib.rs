@@ -1,27 +1,26 @@
-//! The engine: each command's state machine, its collectors, and the pool of keepers.
+//! The engine: each command's state machine, with its timers, collectors and spill files.
 //!
-//! The engine knows nothing of Node. It takes specs and requests, and gives events to a [`Sink`], so
-//! the far side of a link runs the same code ([`remote::serve`]) and a [`remote::Client`] stands in
-//! for it on the host. Both are a [`Session`].
+//! The engine knows nothing of Node or of any operating system. It takes specs and requests, starts
+//! commands on a [`Platform`](spawnkeep_platform::Platform), and gives events to a [`Sink`]. So the
+//! far side of a link runs this same code, and tests run it on a fake platform.
 //!
-//! One tokio task owns each command, and waits on events alone. The exception is made for speed:
-//! launches and signals go to the keeper straight from the caller's thread, and the task is told
-//! afterwards.
+//! One tokio task owns each command, and waits on events alone. There is one exception, made for
+//! speed: launches and signals go to the platform straight from the caller's thread, and the task is
+//! told as well.
 
 mod backlog;
 pub mod collector;
 mod command;
 mod engine;
-mod pool;
-mod query;
-pub mod remote;
 mod spill;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-pub use command::Parcel;
+pub use backlog::Backlog;
 pub use engine::{Config, Engine};
-pub use pool::Executable;
+use spawnkeep_platform::Parcel;
 use spawnkeep_protocol::session::{Event, Query, Request};
 use spawnkeep_protocol::{Id, Spec};
 
@@ -44,7 +43,7 @@ pub trait Sink: Send + Sync + 'static {
 /// A [`Sink`] that can take output without the engine copying it.
 pub trait ParcelSink: Sink {
     /// Like an `Output` event, and in order with the command's others.
-    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Parcel);
+    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel>);
 }
 
 /// Somewhere that commands run. No method waits for a process, and failures come as events.

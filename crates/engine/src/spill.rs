@@ -1,196 +1,120 @@
 //! Spill files: whole streams on disk, within a cap for each and a budget for all.
 
-use std::collections::VecDeque;
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+mod store;
+
 use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use crate::SharedSink;
+use self::store::SpillFile;
+pub use self::store::Store;
 use crate::collector::{Collector, Shared};
-use crate::pool::Pool;
 
-/// An engine's private spill directory. Files in a caller's own directory are no concern of it.
-pub struct Store {
-    temp_dir: PathBuf,
-    budget: u64,
-    pool: Arc<Pool>,
-    sink: SharedSink,
-    state: Mutex<State>,
-}
+/// How long one write may take once the command is ending. After that the file is given up.
+pub const STALL_LIMIT: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
-struct State {
-    directory: Option<PathBuf>,
-    used: u64,
-    /// Oldest first.
-    finished: VecDeque<Stored>,
-    closed: bool,
-}
+/// The start of the stream is copied from the collector in pieces of this size.
+const PIECE_BYTES: u64 = 1 << 20;
 
-struct Stored {
-    path: String,
-    size: u64,
-    advertiser: Weak<Mutex<Collector>>,
-}
-
-impl Stored {
-    /// The path is withdrawn first, so that it is never advertised without its file.
-    fn remove(&self) {
-        if let Some(collector) = self.advertiser.upgrade() {
-            collector.lock().spill_path = None;
-        }
-        let _ = fs::remove_file(&self.path);
-    }
-}
-
-impl Store {
-    pub fn new(temp_dir: PathBuf, budget: u64, pool: Arc<Pool>, sink: SharedSink) -> Arc<Self> {
-        Arc::new(Self { temp_dir, budget, pool, sink, state: Mutex::default() })
-    }
-
-    /// Removes the directory and all that is in it.
-    pub fn close(&self) {
-        let mut state = self.state.lock();
-        state.closed = true;
-        state.finished.drain(..).for_each(|stored| stored.remove());
-        if let Some(directory) = state.directory.take() {
-            let _ = fs::remove_dir_all(directory);
-        }
-    }
-
-    fn create(&self, fd: u8) -> io::Result<(File, String)> {
-        let mut state = self.state.lock();
-        match state.directory.as_deref().map(|directory| create_in(directory, fd)) {
-            _ if state.closed => return Err(ErrorKind::NotFound.into()),
-            // A cleaner of temporary files has taken the directory, or the host has changed its user.
-            Some(Err(error)) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
-            }
-            Some(result) => return result,
-            None => {}
-        }
-        let private = Permissions::from_mode(0o700);
-        let made =
-            tempfile::Builder::new().prefix("spawnkeep-").permissions(private).tempdir_in(&self.temp_dir)?;
-        let directory = state.directory.insert(made.keep());
-        self.pool.remove_at_exit(directory);
-        create_in(directory, fd)
-    }
-
-    /// Makes room for `bytes` more, at the cost of the oldest finished files.
-    fn reserve(&self, bytes: u64) -> io::Result<()> {
-        let mut state = self.state.lock();
-        while state.used + bytes > self.budget {
-            let oldest = state.finished.pop_front().ok_or(ErrorKind::QuotaExceeded)?;
-            oldest.remove();
-            state.used -= oldest.size;
-            self.sink.evicted(&oldest.path);
-        }
-        state.used += bytes;
-        Ok(())
-    }
-}
-
-/// A new file with mode 0600 and a name that cannot be guessed.
-fn create_in(directory: &Path, fd: u8) -> io::Result<(File, String)> {
-    let prefix = if fd == 2 { "stderr-" } else { "stdout-" };
-    let (file, path) = tempfile::Builder::new()
-        .prefix(prefix)
-        .suffix(".log")
-        .rand_bytes(12)
-        .tempfile_in(directory)?
-        .keep()?;
-    Ok((file, path.to_string_lossy().into_owned()))
-}
-
-/// One stream's spill. Dropping it finishes the file.
+/// One stream's spill. Dropping it finishes the file, unless a write is under way.
 pub struct Spill {
     config: spawnkeep_protocol::Spill,
     fd: u8,
     store: Arc<Store>,
-    advertiser: Weak<Mutex<Collector>>,
+    collector: Weak<Mutex<Collector>>,
     stage: Stage,
+    /// The bytes that are being written, or have been and are still to be taken back.
+    held: Option<Arc<Vec<u8>>>,
 }
 
 enum Stage {
-    /// The stream is still short, and this is all of it.
-    Waiting {
-        bytes: Vec<u8>,
+    /// The stream is still short, and the collector holds all of it.
+    Short {
+        length: u64,
         newlines: usize,
     },
-    Writing(File, Stored),
+    Open(SpillFile),
+    /// The future gives the file back, unless it has had to be given up.
+    Writing(BoxFuture<'static, Option<SpillFile>>, Instant),
     GivenUp,
 }
 
 impl Spill {
     pub fn new(config: spawnkeep_protocol::Spill, fd: u8, store: Arc<Store>, collector: &Shared) -> Self {
-        let stage = Stage::Waiting { bytes: Vec::new(), newlines: 0 };
-        Self { config, fd, store, advertiser: Arc::downgrade(collector), stage }
+        let stage = Stage::Short { length: 0, newlines: 0 };
+        Self { config, fd, store, collector: Arc::downgrade(collector), stage, held: None }
     }
 
-    /// Adds the stream's next bytes. Call it before the collector has them, so that the file is
-    /// never behind an offset that a reader has seen.
-    pub fn write(&mut self, bytes: &[u8]) {
-        if self.try_write(bytes).is_err()
-            && let Stage::Writing(_, stored) = std::mem::replace(&mut self.stage, Stage::GivenUp)
-        {
-            stored.remove();
-            if self.config.dir.is_none() {
-                self.store.state.lock().used -= stored.size;
+    /// Offers the stream's next bytes, and says whether they have been taken for writing. If so,
+    /// nothing more may be offered until [`take_written`](Self::take_written) has given them back.
+    pub fn offer(&mut self, bytes: &[u8]) -> bool {
+        let file = match std::mem::replace(&mut self.stage, Stage::GivenUp) {
+            Stage::Short { length, mut newlines } => {
+                let too_many_lines = self.config.after_lines.is_some_and(|limit| {
+                    newlines += memchr::memchr_iter(b'\n', bytes).count();
+                    newlines + usize::from(!bytes.ends_with(b"\n")) > limit as usize
+                });
+                let total = length + bytes.len() as u64;
+                if total <= self.config.after_bytes.into() && !too_many_lines {
+                    self.stage = Stage::Short { length: total, newlines };
+                    return false;
+                }
+                self.begin_file(length).boxed()
             }
-        }
-    }
-
-    fn try_write(&mut self, new: &[u8]) -> io::Result<()> {
-        let Stage::Waiting { bytes, newlines } = &mut self.stage else { return self.append(new) };
-        bytes.extend_from_slice(new);
-        let too_many_lines = self.config.after_lines.is_some_and(|limit| {
-            *newlines += memchr::memchr_iter(b'\n', new).count();
-            *newlines + usize::from(!bytes.ends_with(b"\n")) > limit as usize
-        });
-        if bytes.len() <= self.config.after_bytes as usize && !too_many_lines {
-            return Ok(());
-        }
-        let so_far = std::mem::take(bytes);
-        let (file, path) = match &self.config.dir {
-            Some(dir) => {
-                DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-                create_in(Path::new(dir), self.fd)?
-            }
-            None => self.store.create(self.fd)?,
+            Stage::Open(file) => std::future::ready(Some(file)).boxed(),
+            Stage::Writing(..) | Stage::GivenUp => return false,
         };
-        self.stage =
-            Stage::Writing(file, Stored { path: path.clone(), size: 0, advertiser: self.advertiser.clone() });
-        self.append(&so_far)?;
-        if let Some(collector) = self.advertiser.upgrade() {
-            collector.lock().spill_path = Some(path);
-        }
-        Ok(())
+        let bytes = self.held.insert(Arc::new(bytes.to_vec())).clone();
+        let write = async move { file.await?.append(bytes).await };
+        self.stage = Stage::Writing(write.boxed(), Instant::now() + STALL_LIMIT);
+        true
     }
 
-    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Stage::Writing(file, stored) = &mut self.stage else { return Ok(()) };
-        if stored.size + bytes.len() as u64 > self.config.max_bytes {
-            return Err(ErrorKind::FileTooLarge.into());
+    /// Makes the file, and copies into it the `length` bytes that have gone before.
+    fn begin_file(&self, length: u64) -> impl Future<Output = Option<SpillFile>> + use<> {
+        let (store, config, collector, fd) =
+            (self.store.clone(), self.config.clone(), self.collector.clone(), self.fd);
+        async move {
+            let mut file = store.create(&config, fd, collector.clone()).await.ok()?;
+            for start in (0..length).step_by(PIECE_BYTES as usize) {
+                let piece = collector.upgrade()?.lock().bytes_in(start..length.min(start + PIECE_BYTES))?;
+                file = file.append_unadvertised(Arc::new(piece)).await?;
+            }
+            Some(file)
         }
-        if self.config.dir.is_none() {
-            self.store.reserve(bytes.len() as u64)?;
-        }
-        stored.size += bytes.len() as u64;
-        file.write_all(bytes)
     }
-}
 
-impl Drop for Spill {
-    fn drop(&mut self) {
-        if let (Stage::Writing(_, stored), None) =
-            (std::mem::replace(&mut self.stage, Stage::GivenUp), &self.config.dir)
-        {
-            let mut state = self.store.state.lock();
-            if state.closed { stored.remove() } else { state.finished.push_back(stored) }
+    /// Ready when no write is under way.
+    pub fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Stage::Writing(write, _) = &mut self.stage {
+            self.stage = ready!(write.poll_unpin(cx)).map_or(Stage::GivenUp, Stage::Open);
+        }
+        Poll::Ready(())
+    }
+
+    /// The bytes of a write that is over, whether it worked or not.
+    pub fn take_written(&mut self) -> Option<Vec<u8>> {
+        self.held.take_if(|_| !matches!(self.stage, Stage::Writing(..))).map(Arc::unwrap_or_clone)
+    }
+
+    /// How many bytes it has taken and not given back.
+    pub fn held_bytes(&self) -> usize {
+        self.held.as_ref().map_or(0, |bytes| bytes.len())
+    }
+
+    /// When the write that is under way counts as stalled.
+    pub fn deadline(&self) -> Option<Instant> {
+        if let Stage::Writing(_, deadline) = self.stage { Some(deadline) } else { None }
+    }
+
+    pub fn give_up_if_stalled(&mut self) {
+        if self.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+            self.stage = Stage::GivenUp;
         }
     }
 }

@@ -2,10 +2,9 @@
 //!
 //! A static executable cannot load the C library's name services. So this reads `/etc/passwd` and
 //! `/etc/group`, and for any other user (LDAP, systemd, macOS) asks the system's own tools.
+//! That can be slow, so it is done in the command's own process, where a timeout can end it.
 
 use std::process::{Command, Stdio};
-
-use spawnkeep_protocol::Failure;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Account {
@@ -19,12 +18,11 @@ pub struct Account {
 
 impl Account {
     /// Finds the account with this name, or failing that this decimal id.
-    pub fn find(user: &str) -> Result<Self, Failure> {
+    pub fn find(user: &str) -> Option<Self> {
         let read = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
         let in_files = cfg!(target_os = "linux")
             .then(|| Self::from_files(user, &read("/etc/passwd"), &read("/etc/group")));
-        let found = in_files.flatten().or_else(|| Self::from_tools(user));
-        found.ok_or_else(|| Failure::new("ENOENT", format!("user: unknown user '{user}'")))
+        in_files.flatten().or_else(|| Self::from_tools(user))
     }
 
     fn from_files(user: &str, passwd: &str, group: &str) -> Option<Self> {

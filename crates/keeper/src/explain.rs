@@ -8,17 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{self, SysconfVar, sysconf};
-use spawnkeep_protocol::{Failure, Program};
-use spawnkeep_sys::Errno;
-use spawnkeep_sys::spawn::{Plan, Stage, Step};
-use spawnkeep_tree::os_failure;
-
-pub const OOM_SCORE_ADJ: &CStr = c"/proc/self/oom_score_adj";
+use spawnkeep_protocol::{Environment, Failure, Program};
+use spawnkeep_sys::spawn::{Recipe, Stage, Step};
+use spawnkeep_sys::{Errno, os_failure};
 
 /// Names the step that failed, the field that asked for it, and the cause.
 pub fn failure(
     program: &Program,
-    plan: &Plan<'_>,
+    recipe: &Recipe,
     directory: Option<&OwnedFd>,
     stage: Stage,
     errno: Errno,
@@ -26,9 +23,12 @@ pub fn failure(
     // Relative paths are the host's, so they are looked at from its directory.
     let moved = directory.is_some_and(|directory| unistd::fchdir(directory).is_ok());
     let failure = match stage {
-        Stage::Fork => os_failure(errno, format_args!("cannot create a process for '{}'", program.file)),
-        Stage::Step(index) => step_failure(program, &plan.steps[index], errno),
-        Stage::Exec => exec_failure(program, plan, errno),
+        Stage::Preparation => Failure::system(
+            "ENOENT",
+            format!("user: unknown user '{}'", program.user.as_deref().unwrap_or_default()),
+        ),
+        Stage::Step(index) => step_failure(program, &recipe.steps[usize::from(index)], errno),
+        Stage::Exec => exec_failure(program, recipe, errno),
     };
     if moved {
         let _ = unistd::chdir("/");
@@ -45,12 +45,16 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
             let who = if user.is_empty() { String::new() } else { format!(" as user '{user}'") };
             return os_failure(errno, format_args!("cwd: cannot enter the directory '{path}'{who}")).at(path);
         }
-        Step::WriteFile(path, _) if path.as_c_str() == OOM_SCORE_ADJ => {
-            format!("oomScoreAdj: cannot set it to {}", program.oom_score_adj.unwrap_or_default())
-        }
-        Step::WriteFile(..) => {
+        Step::OomScore(score) => format!("oomScoreAdj: cannot set it to {score}"),
+        Step::JoinCgroup(_) => {
             let path = program.cgroup.as_deref().unwrap_or_default();
-            return os_failure(errno, format_args!("cgroup: cannot join '{path}'")).at(path);
+            let failure = match errno {
+                Errno::EINVAL => {
+                    Failure::system("EINVAL", format!("cgroup: '{path}' is not a cgroup v2 directory"))
+                }
+                _ => os_failure(errno, format_args!("cgroup: cannot join '{path}'")),
+            };
+            return failure.at(path);
         }
         Step::Nice(nice) => format!("nice: cannot set it to {nice}"),
         Step::Limit(resource, value) => {
@@ -58,7 +62,7 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
                 crate::launch::limits(program).find(|limit| limit.1 == *resource).map(|limit| limit.0);
             format!("{}: cannot set it to {value}", field.unwrap_or("limits"))
         }
-        Step::Groups(_) | Step::TryClearGroups | Step::Gid(_) | Step::Uid(_) => {
+        Step::Become(_) => {
             format!("user: cannot become '{user}'")
         }
         Step::NewSession | Step::TakeTerminal | Step::Umask(_) => {
@@ -69,11 +73,11 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
     os_failure(errno, what)
 }
 
-fn exec_failure(program: &Program, plan: &Plan<'_>, errno: Errno) -> Failure {
+fn exec_failure(program: &Program, recipe: &Recipe, errno: Errno) -> Failure {
     let base = Path::new(program.cwd.as_deref().unwrap_or("."));
     let resolve =
         |file: &CString| base.join(OsStr::from_bytes(file.as_bytes())).components().collect::<PathBuf>();
-    let existing = plan.candidates.iter().map(resolve).find(|file| file.exists());
+    let existing = recipe.candidates.iter().map(resolve).find(|file| file.exists());
     let not_in_path = existing.is_none() && !program.file.contains('/');
     let errno = match errno {
         // These come from a directory of PATH, and say nothing about the program.
@@ -81,7 +85,7 @@ fn exec_failure(program: &Program, plan: &Plan<'_>, errno: Errno) -> Failure {
         errno => errno,
     };
     let hint = match (errno, existing) {
-        (Errno::E2BIG, _) => Some(too_big(plan)),
+        (Errno::E2BIG, _) => Some(too_big(recipe)),
         (Errno::ENOEXEC, _) => Some("it is not a program for this machine, and has no #! line".into()),
         (Errno::ENOENT, Some(file)) => Some(missing_interpreter(&file)),
         (Errno::ENOENT, None) if not_in_path => Some("it is in no directory of PATH".into()),
@@ -108,7 +112,7 @@ fn missing_interpreter(file: &Path) -> String {
     format!("'{file}' exists, but its interpreter '{}' does not{cause}", name.escape_debug())
 }
 
-fn too_big(plan: &Plan<'_>) -> String {
+fn too_big(recipe: &Recipe) -> String {
     let setting = |name| sysconf(name).ok().flatten().unwrap_or_default() as usize;
     let limit = if cfg!(target_os = "linux") { 32 * setting(SysconfVar::PAGE_SIZE) } else { usize::MAX };
     let size = |string: &CStr| string.to_bytes_with_nul().len();
@@ -118,20 +122,19 @@ fn too_big(plan: &Plan<'_>) -> String {
             size(string) - 1
         )
     };
-    if let Some(index) = plan.argv.iter().position(|argument| size(argument) > limit) {
-        return over(format!("argv[{index}]"), &plan.argv[index]);
+    if let Some(index) = recipe.argv.iter().position(|argument| size(argument) > limit) {
+        return over(format!("argv[{index}]"), &recipe.argv[index]);
     }
-    if let Some(entry) = plan.env.iter().find(|entry| size(entry) > limit) {
-        return over(
-            format!("env.{}", String::from_utf8_lossy(crate::environment::name(entry.to_bytes()))),
-            entry,
-        );
+    let entries = recipe.env.split_inclusive(|&byte| byte == 0);
+    let env = entries.filter_map(|entry| CStr::from_bytes_with_nul(entry).ok());
+    if let Some(entry) = env.clone().find(|entry| size(entry) > limit) {
+        return over(format!("env.{}", String::from_utf8_lossy(Environment::name(entry.to_bytes()))), entry);
     }
-    let total: usize = plan
+    let total: usize = recipe
         .argv
         .iter()
         .map(CString::as_c_str)
-        .chain(plan.env.iter().copied())
+        .chain(env)
         .map(|string| size(string) + size_of::<usize>())
         .sum();
     format!(

@@ -1,30 +1,31 @@
-//! The keeper: takes orders, and holds one command at a time.
+//! The keeper: takes orders, and holds one tree at a time.
 
-mod command;
 mod hangup;
-mod visit;
+mod host_group;
+mod root;
+mod tree;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
-use nix::sys::signal::Signal;
 use spawnkeep_protocol::keeper::{Action, Launch, Order, Placement, Report};
-use spawnkeep_protocol::session::Containment;
 use spawnkeep_protocol::{Failure, Id};
+use spawnkeep_sys::Pid;
+use spawnkeep_sys::process::{self, SingleThread};
 use spawnkeep_sys::signal::ChildEvents;
-use spawnkeep_sys::{Pid, process};
-use spawnkeep_tree::Signaller;
 
-use self::command::Command;
-use self::visit::Visit;
+use self::host_group::GroupMembership;
+use self::tree::Tree;
 use crate::control::{Control, report, wait};
-use crate::launch::launch;
+use crate::signaller::Signaller;
+use crate::tracker::Tier;
 
 /// What a keeper has from its nursery.
 #[derive(Clone, Copy)]
-pub struct Setting {
-    pub containment: Containment,
+pub struct Context {
+    pub process: SingleThread,
+    pub tier: Tier,
     pub signaller: Signaller,
     pub host_has_terminal: bool,
 }
@@ -32,110 +33,83 @@ pub struct Setting {
 pub struct Keeper {
     control: Control,
     children: ChildEvents,
-    setting: Setting,
-    command: Option<Command>,
-    visit: Option<Visit>,
+    context: Context,
+    /// The tree, and the id of its command.
+    tree: Option<(Id, Tree)>,
+    membership: Option<GroupMembership>,
+    /// Sent in one write at the end of each turn.
+    reports: Vec<Report>,
 }
 
 impl Keeper {
-    pub fn new(socket: OwnedFd, setting: Setting) -> io::Result<Self> {
+    pub fn new(socket: OwnedFd, context: Context) -> io::Result<Self> {
         process::set_name(c"spawnkeep-keep");
-        if setting.containment == Containment::Subreaper {
-            process::become_subreaper()?;
-        }
-        let keeper = Self {
-            control: Control::new(socket),
-            children: ChildEvents::new()?,
-            setting,
-            command: None,
-            visit: None,
-        };
-        report(&keeper.control.socket, &[Report::Ready { keeper: Pid::this().as_raw() }]);
-        Ok(keeper)
+        context.tier.adopt_orphans()?;
+        let (control, children) = (Control::new(socket), ChildEvents::new()?);
+        report(&control.socket, &[Report::Ready]);
+        Ok(Self { control, children, context, tree: None, membership: None, reports: Vec::new() })
     }
 
     /// Runs until the engine and the tree have both gone. After an error the nursery takes over.
     pub fn serve(mut self) -> io::Result<()> {
-        while self.control.open || self.command.is_some() {
-            let mut sources = vec![self.control.source(), Some(self.children.as_fd())];
-            if let Some(command) = self.command.as_ref().filter(|_| !self.control.open) {
-                sources.extend(command.outputs().map(Some));
-            }
-            let deadlines = [
-                self.command.as_ref().and_then(Command::deadline),
-                self.visit.as_ref().map(|visit| visit.due),
-            ];
+        while self.control.open || self.tree.is_some() {
+            let tree = self.tree.as_ref().map(|(_, tree)| tree);
+            let mut sources =
+                vec![self.control.source(), Some(self.children.as_fd()), tree.and_then(Tree::start_source)];
+            // Once the engine has gone, nothing else empties the outputs.
+            sources.extend(tree.filter(|_| !self.control.open).into_iter().flat_map(Tree::outputs).map(Some));
+            let deadlines = [tree.and_then(Tree::deadline), self.membership.as_ref().map(|stay| stay.due)];
             let ready = wait(&sources, deadlines.into_iter().flatten().min());
             if ready[1] {
                 self.children.clear();
             }
-            if let Some(command) = &mut self.command {
-                command.discard(&ready[2..]);
+            if let Some((_, tree)) = &mut self.tree {
+                tree.discard(&ready[3..]);
             }
             if ready[0] {
                 self.take_orders()?;
             }
-            if let Some(command) = &mut self.command {
-                let reports = command.advance();
-                if reports.last() == Some(&Report::Gone) {
-                    self.command = None;
-                }
-                self.report(reports);
-            }
+            self.tree.take_if(|(_, tree)| tree.advance(&mut self.reports).is_break());
+            self.send_reports();
         }
         Ok(())
     }
 
-    /// Ends the visit first if it is over, so that the engine knows of that before the proof.
-    fn report(&mut self, mut reports: Vec<Report>) {
-        let gone = self.command.is_none();
-        if let Some(visit) = self.visit.take_if(|visit| gone || visit.due <= Instant::now())
-            && !visit.end(gone)
+    /// Leaves the host's group first if that is due, so that the engine knows of it before the proof.
+    fn send_reports(&mut self) {
+        let gone = self.tree.is_none();
+        if let Some(membership) = self.membership.take_if(|stay| gone || stay.due <= Instant::now())
+            && !membership.leave(gone)
         {
-            reports.insert(0, Report::Retiring);
+            self.reports.insert(0, Report::Retiring);
         }
-        report(&self.control.socket, &reports);
+        report(&self.control.socket, &std::mem::take(&mut self.reports));
     }
 
-    fn launch(&mut self, id: Id, order: &Launch) -> Result<Pid, Failure> {
+    fn launch(&mut self, order: Launch) -> Result<Tree, Failure> {
         let fds = std::mem::take(&mut self.control.fds);
         if let Placement::HostGroup(group) = order.placement {
-            self.visit = Some(Visit::begin(Pid::from_raw(group))?);
+            self.membership = Some(GroupMembership::join(Pid::from_raw(group))?);
         }
-        let launched = launch(order, fds)?;
-        let root = launched.root;
-        self.command = Some(Command::new(id, order, launched, self.setting));
-        Ok(root)
+        Tree::launch(order, fds, self.context)
     }
 
     fn take_orders(&mut self) -> io::Result<()> {
         self.control.fill();
-        while let Some(order) = self.control.inbox.pop()? {
-            self.obey(order)?;
-        }
-        if let Some(command) = self.command.as_mut().filter(|_| !self.control.open) {
-            command.host_has_gone();
-        }
-        Ok(())
-    }
-
-    fn obey(&mut self, Order { id, action }: Order) -> io::Result<()> {
-        match (action, self.command.as_mut()) {
-            (Action::Launch(order), None) => {
-                let outcome = self.launch(id, &order);
-                self.report(vec![
-                    outcome.map_or_else(Report::Failed, |root| Report::Started { pid: root.as_raw() }),
-                ]);
+        while let Some(Order { id, action }) = self.control.inbox.pop()? {
+            match (action, &mut self.tree) {
+                (Action::Launch(order), None) => match self.launch(*order) {
+                    Ok(tree) => self.tree = Some((id, tree)),
+                    Err(failure) => self.reports.push(Report::Failed(failure)),
+                },
+                (Action::Launch(_), Some(_)) => return Err(io::Error::other("a launch for a busy keeper")),
+                (action, Some((held, tree))) if *held == id => tree.obey(action, &mut self.reports),
+                // The order is for an earlier command, whose tree has gone.
+                _ => {}
             }
-            (Action::Launch(_), Some(_)) => return Err(io::Error::other("a launch for a busy keeper")),
-            (_, None) => {}
-            (_, Some(command)) if command.id != id => {}
-            (Action::Terminate { signal }, Some(command)) => command.terminate(Signal::try_from(signal)?),
-            (Action::Signal { signal, tree }, Some(command)) => {
-                command.signal(Signal::try_from(signal)?, tree)
-            }
-            (Action::Detach(detached), Some(command)) => command.detached = detached,
-            (Action::CloseOutput { fd }, Some(command)) => command.close_output(fd),
+        }
+        if let Some((_, tree)) = self.tree.as_mut().filter(|_| !self.control.open) {
+            tree.host_has_gone();
         }
         Ok(())
     }

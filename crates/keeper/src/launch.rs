@@ -1,167 +1,197 @@
-//! Turns a launch order into a plan for the child, and runs it.
+//! Turns a launch order into a recipe for the child, and starts that.
 
 use std::collections::VecDeque;
-use std::ffi::{CStr, CString};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::ffi::CString;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
-use nix::sys::resource::{Resource, getrlimit};
-use nix::unistd::{self, Uid};
+use rustix::process::{self, Resource};
 use spawnkeep_protocol::keeper::{Launch, Placement, Slot};
-use spawnkeep_protocol::{Failure, Program};
-use spawnkeep_sys::process::Credentials;
-use spawnkeep_sys::spawn::{Plan, Step, spawn};
-use spawnkeep_sys::{Errno, Pid, fd};
-use spawnkeep_tree::{candidates, os_failure};
+use spawnkeep_protocol::{Failure, NameCase, Program};
+use spawnkeep_sys::process::SingleThread;
+use spawnkeep_sys::spawn::{Identity, Preparation, Recipe, Spawning, Step};
+use spawnkeep_sys::{Errno, Pid, fd, os_failure};
 
 use crate::account::Account;
-use crate::{environment, explain};
+use crate::explain;
 
-/// A running root.
-pub struct Launched {
-    pub root: Pid,
-    /// The reading ends of its outputs, by the command's descriptor numbers.
+/// The descriptors that came with a launch order.
+pub struct Descriptors {
+    directory: Option<OwnedFd>,
+    /// One for each slot that is passed.
+    passed: Vec<OwnedFd>,
+    /// The reading ends of the outputs, by the command's descriptor numbers.
     pub outputs: Vec<(u8, OwnedFd)>,
 }
 
-/// Starts the command. The keeper's copies of its descriptors are closed on return.
-pub fn launch(order: &Launch, mut fds: VecDeque<OwnedFd>) -> Result<Launched, Failure> {
-    let program = &order.program;
-    let account = program.user.as_deref().map(Account::find).transpose()?;
-    let descriptors = order.slots.len() as RawFd;
-    // The child moves these into place one by one, so none may sit where another is going.
-    let mut claim = || {
-        match fds.pop_front() {
-            Some(passed) if passed.as_raw_fd() >= descriptors => Ok(passed),
-            Some(passed) => fd::duplicate(passed.as_raw_fd(), descriptors),
-            None => Err(Errno::EMFILE),
-        }
-        .map_err(|errno| os_failure(errno, "cannot pass descriptors to the keeper"))
-    };
+impl Descriptors {
+    pub fn claim(order: &Launch, mut fds: VecDeque<OwnedFd>) -> Result<Self, Failure> {
+        // The child moves these into place one by one, so none may sit where another is going.
+        let lowest = order.slots.len() as RawFd;
+        let mut next = || {
+            match fds.pop_front() {
+                Some(passed) if passed.as_raw_fd() >= lowest => Ok(passed),
+                Some(passed) => fd::duplicate_above(passed, lowest),
+                None => Err(Errno::EMFILE.into()),
+            }
+            .map_err(|error| os_failure(error, "cannot pass descriptors to the keeper"))
+        };
+        let passed = order.slots.iter().filter(|slot| matches!(slot, Slot::Fresh | Slot::Borrowed));
+        Ok(Self {
+            directory: order.directory.then(&mut next).transpose()?,
+            passed: passed.map(|_| next()).collect::<Result<_, _>>()?,
+            outputs: order
+                .outputs
+                .iter()
+                .map(|&number| Ok((number, next()?)))
+                .collect::<Result<_, Failure>>()?,
+        })
+    }
+}
 
-    let mut held = Vec::new();
+/// A root that has been forked, and has not yet reached its program.
+pub struct Starting {
+    spawning: Spawning,
+    program: Program,
+    directory: Option<OwnedFd>,
+}
+
+impl Starting {
+    /// Forks the root, and closes the keeper's copies of the command's own descriptors.
+    pub fn new(process: SingleThread, order: Launch, fds: &mut Descriptors) -> Result<Self, Failure> {
+        let as_user =
+            order.program.user.as_deref().map(|user| {
+                || Account::find(user).and_then(|account| recipe(&order, fds, Some(&account)).ok())
+            });
+        let preparation = as_user.as_ref().map(|prepare| prepare as Preparation<'_>);
+        let spawning = Spawning::new(process, recipe(&order, fds, None)?, preparation).map_err(|error| {
+            os_failure(error, format_args!("cannot create a process for '{}'", order.program.file))
+        })?;
+        fds.passed.clear();
+        Ok(Self { spawning, program: order.program, directory: fds.directory.take() })
+    }
+
+    pub fn root(&self) -> Pid {
+        self.spawning.pid()
+    }
+
+    /// Becomes readable when there may be an outcome.
+    pub fn source(&self) -> BorrowedFd<'_> {
+        self.spawning.as_fd()
+    }
+
+    /// Whether the launch has worked, once that is known.
+    pub fn outcome(&mut self) -> Option<Result<(), Failure>> {
+        Some(self.spawning.outcome()?.map_err(|(stage, errno)| {
+            explain::failure(&self.program, self.spawning.recipe(), self.directory.as_ref(), stage, errno)
+        }))
+    }
+}
+
+/// The steps are the same with and without `account`, which only fills in their values.
+fn recipe(order: &Launch, fds: &Descriptors, account: Option<&Account>) -> Result<Recipe, Failure> {
+    let program = &order.program;
     let mut steps = Vec::new();
     if !matches!(order.placement, Placement::HostGroup(_)) {
         steps.push(Step::NewSession);
     }
-    if order.directory {
-        let directory = claim()?;
-        if !program.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/')) {
-            steps.push(Step::EnterDescriptor(directory.as_raw_fd()));
-        }
-        held.push(directory);
+    if !program.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/')) {
+        steps.extend(fds.directory.as_ref().map(|directory| Step::EnterDescriptor(directory.as_raw_fd())));
     }
+    let mut passed = fds.passed.iter().map(AsRawFd::as_raw_fd);
     for (to, &slot) in (0..).zip(&order.slots) {
-        match slot {
+        let from = match slot {
             // The keeper's own 0 to 2 are /dev/null, and all its others close on exec.
-            Slot::Empty => {}
-            Slot::Stdout => steps.push(Step::Redirect { from: 1, to }),
-            Slot::Fresh | Slot::Borrowed => {
-                let passed = claim()?;
-                if let Some(account) = account.as_ref().filter(|_| slot == Slot::Fresh) {
-                    // So that /dev/stdout opens. Without the right to do this, the change of user fails too.
-                    let _ = unistd::fchown(&passed, Some(Uid::from_raw(account.uid)), None);
-                }
-                steps.push(Step::Redirect { from: passed.as_raw_fd(), to });
-                held.push(passed);
-            }
-        }
+            Slot::Empty => None,
+            Slot::Stdout => Some(1),
+            Slot::Fresh | Slot::Borrowed => passed.next(),
+        };
+        let owner = account.filter(|_| slot == Slot::Fresh).map(|account| account.uid);
+        steps.extend(from.map(|from| Step::Redirect { from, to, owner }));
     }
-    let outputs =
-        order.outputs.iter().map(|&number| Ok((number, claim()?))).collect::<Result<_, Failure>>()?;
     if order.placement == Placement::Terminal {
         steps.push(Step::TakeTerminal);
     }
     steps.push(Step::Umask(order.umask));
     // Limits may need privileges, and the directory is entered without them.
-    confine(program, &mut steps)?;
-    change_user(program, account.as_ref(), &mut steps);
-    if let Some(cwd) = program.cwd.as_deref().or(account.as_ref().and(Some("."))) {
+    add_limits(program, &mut steps)?;
+    steps.extend(identity(program, account).map(Step::Become));
+    if let Some(cwd) = program.cwd.as_deref().or(program.user.as_ref().and(Some("."))) {
         steps.push(Step::Enter(c_string(cwd)?));
     }
 
-    let env = environment::build(&program.env, account.as_ref());
-    let entries = env.split_inclusive(|&byte| byte == 0);
-    let env: Vec<&CStr> = entries.filter_map(|entry| CStr::from_bytes_with_nul(entry).ok()).collect();
-    let path = env.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"PATH="));
-    let plan = Plan {
-        steps: &steps,
-        candidates: &c_strings(candidates(&program.file, path))?,
-        argv: &c_strings(program.argv.iter().map(String::as_str))?,
-        env: &env,
+    let names = account.iter().flat_map(|account| {
+        [("HOME", &account.home), ("USER", &account.name), ("LOGNAME", &account.name)]
+            .map(|(name, value)| format!("{name}={value}"))
+    });
+    let env = program.env.build(&names.collect::<Vec<_>>(), NameCase::Sensitive);
+    let path = env.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(b"PATH="));
+    Ok(Recipe {
+        steps,
+        candidates: c_strings(candidates(&program.file, path))?,
+        argv: c_strings(program.argv.iter().map(String::as_str))?,
+        env,
         shell_fallback: program.like_execvp,
-        descriptors,
-    };
-    let directory = held.first().filter(|_| order.directory);
-    let root =
-        spawn(&plan).map_err(|(stage, errno)| explain::failure(program, &plan, directory, stage, errno))?;
-    Ok(Launched { root, outputs })
+        descriptors: order.slots.len() as RawFd,
+    })
+}
+
+/// The files that `command` may mean, in the order of `path`.
+pub fn candidates(command: &str, path: Option<&[u8]>) -> Vec<Vec<u8>> {
+    if command.contains('/') {
+        return vec![command.into()];
+    }
+    let directories = path.unwrap_or(b"/usr/local/bin:/usr/bin:/bin").split(|&byte| byte == b':');
+    directories
+        .map(|dir| [if dir.is_empty() { b"." } else { dir }, b"/", command.as_bytes()].concat())
+        .collect()
 }
 
 /// The limits that a program asks for, with their fields' names.
 pub fn limits(program: &Program) -> impl Iterator<Item = (&'static str, Resource, u64)> {
     let limits = &program.limits;
     [
-        ("limits.cpuSeconds", Resource::RLIMIT_CPU, limits.cpu_seconds),
-        ("limits.openFiles", Resource::RLIMIT_NOFILE, limits.open_files),
-        ("limits.fileBytes", Resource::RLIMIT_FSIZE, limits.file_bytes),
-        ("limits.dataBytes", Resource::RLIMIT_DATA, limits.data_bytes),
+        ("limits.cpuSeconds", Resource::Cpu, limits.cpu_seconds),
+        ("limits.openFiles", Resource::Nofile, limits.open_files),
+        ("limits.fileBytes", Resource::Fsize, limits.file_bytes),
+        ("limits.dataBytes", Resource::Data, limits.data_bytes),
     ]
     .into_iter()
     .filter_map(|(field, resource, value)| Some((field, resource, value?)))
 }
 
-fn confine(program: &Program, steps: &mut Vec<Step>) -> Result<(), Failure> {
-    if let Some(cgroup) = &program.cgroup {
-        check_cgroup(cgroup)?;
-        steps.push(Step::WriteFile(c_string(format!("{cgroup}/cgroup.procs"))?, b"0".into()));
-    }
-    if let Some(score) = program.oom_score_adj {
-        steps.push(Step::WriteFile(explain::OOM_SCORE_ADJ.into(), score.to_string().into()));
-    }
+fn add_limits(program: &Program, steps: &mut Vec<Step>) -> Result<(), Failure> {
+    steps.extend(program.cgroup.as_deref().map(c_string).transpose()?.map(Step::JoinCgroup));
+    steps.extend(program.oom_score_adj.map(|score| Step::OomScore(score.to_string())));
     steps.extend(program.nice.map(Step::Nice));
     for (field, resource, value) in limits(program) {
         // Root could raise the hard limit, but a command never gets more than its host has.
-        if let Ok((_, hard)) = getrlimit(resource)
-            && value > hard
-        {
-            return Err(Failure::new("EPERM", format!("{field}: {value} is above the hard limit of {hard}")));
+        if let Some(hard) = process::getrlimit(resource).maximum.filter(|&hard| value > hard) {
+            return Err(Failure::system(
+                "EPERM",
+                format!("{field}: {value} is above the hard limit of {hard}"),
+            ));
         }
         steps.push(Step::Limit(resource, value));
     }
     Ok(())
 }
 
-/// Any directory with a file named `cgroup.procs` would take the write, and confine nothing.
-fn check_cgroup(path: &str) -> Result<(), Failure> {
-    let found = nix::sys::statfs::statfs(path);
-    let found =
-        found.map_err(|errno| os_failure(errno, format_args!("cgroup: cannot use '{path}'")).at(path))?;
-    #[cfg(target_os = "linux")]
-    if found.filesystem_type() == nix::sys::statfs::CGROUP2_SUPER_MAGIC {
-        return Ok(());
-    }
-    let _ = found;
-    Err(Failure::new("EINVAL", format!("cgroup: '{path}' is not a cgroup v2 directory")).at(path))
-}
-
-fn change_user(program: &Program, account: Option<&Account>, steps: &mut Vec<Step>) {
-    if let Some(account) = account {
-        // Setting groups needs privileges even to change nothing, and anyone may ask to be themselves.
-        let own = Credentials::current();
-        let is_self =
-            own.are(account.uid, account.gid) && own.groups.iter().all(|id| account.groups.contains(id));
-        if !is_self || account.uid == 0 {
-            steps.push(Step::Groups(account.groups.clone()));
-        }
-        steps.extend([Step::Gid(account.gid), Step::Uid(account.uid)]);
-    } else if program.uid.is_some() || program.gid.is_some() {
-        steps.push(Step::TryClearGroups);
-        steps.extend(program.gid.map(Step::Gid).into_iter().chain(program.uid.map(Step::Uid)));
-    }
+fn identity(program: &Program, account: Option<&Account>) -> Option<Identity> {
+    let Some(account) = account else {
+        let changes = program.user.is_some() || program.uid.is_some() || program.gid.is_some();
+        return changes.then(|| Identity { uid: program.uid, gid: program.gid, groups: Some(Vec::new()) });
+    };
+    // Setting groups needs privileges even to change nothing, and anyone may ask to be themselves.
+    let is_self = [process::getuid(), process::geteuid()].iter().all(|id| id.as_raw() == account.uid)
+        && [process::getgid(), process::getegid()].iter().all(|id| id.as_raw() == account.gid)
+        && process::getgroups().is_ok_and(|own| own.iter().all(|id| account.groups.contains(&id.as_raw())));
+    let groups = (!is_self || account.uid == 0).then(|| account.groups.clone());
+    Some(Identity { uid: Some(account.uid), gid: Some(account.gid), groups })
 }
 
 fn c_string(text: impl Into<Vec<u8>>) -> Result<CString, Failure> {
-    CString::new(text).map_err(|_| Failure::new("EINVAL", "an argument, path or variable holds a NUL byte"))
+    CString::new(text)
+        .map_err(|_| Failure::system("EINVAL", "an argument, path or variable holds a NUL byte"))
 }
 
 fn c_strings(texts: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Vec<CString>, Failure> {

@@ -1,21 +1,28 @@
 //! The nursery and its keepers: the processes that stand between a host and its commands.
 //!
-//! A **keeper** is a child subreaper with one command at a time. Every orphan of that command comes
-//! back to it, so `wait` giving `ECHILD` proves that the tree is gone. EOF on its socket ends the
-//! tree, however the host died.
+//! A **keeper** holds one command's tree at a time. It starts the root, knows the members through a
+//! tracker, and ends them on request. EOF on its socket ends the tree too, however the host died.
 //!
-//! The **nursery** forks keepers, so that the host never copies its own memory. It is a subreaper
-//! too, and takes over the tree of a keeper that is killed.
+//! The **nursery** forks keepers, so that the host never copies its own memory. It also takes over
+//! the tree of a keeper that is killed.
 //!
 //! Both block every signal and have one thread, which sleeps in `poll`.
 
+#![cfg(unix)]
+
 mod account;
 mod control;
-mod ending;
-mod environment;
 mod explain;
 mod keeper;
+mod killing;
 mod launch;
 mod nursery;
+mod signaller;
+mod sweep;
+mod tracker;
+mod walk;
 
+pub use launch::candidates;
 pub use nursery::run as run_nursery;
+pub use sweep::sweep;
+pub use tracker::Tier;

@@ -13,28 +13,28 @@ use nix::fcntl::{OFlag, open};
 use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
 use nix::unistd::{self, AccessFlags};
-use spawnkeep_protocol::keeper::{Chore, Report, VERSION};
-use spawnkeep_protocol::session::Containment;
+use spawnkeep_protocol::keeper::{NurseryOrder, Report, VERSION};
+use spawnkeep_sys::process::{self, Reaped, SingleThread};
 use spawnkeep_sys::signal::ChildEvents;
-use spawnkeep_sys::{Pid, fd, process, signal};
-use spawnkeep_tree::{Signaller, Tree, os_failure, own_children};
+use spawnkeep_sys::{Pid, fd, os_failure, signal, table};
 
 use crate::control::{Control, report, wait};
-use crate::ending::Killing;
-use crate::keeper::{Keeper, Setting};
+use crate::keeper::{Context, Keeper};
+use crate::killing::Killing;
+use crate::signaller::Signaller;
+use crate::tracker::Tier;
+use crate::walk;
 
 /// Serves the engine on descriptor 0 until it has gone and every keeper has exited.
 /// In a forked keeper, this returns when that keeper's work is over.
-pub fn run(version: &str, containment: &str) -> io::Result<()> {
-    if version != VERSION {
+pub fn run(process: SingleThread, version: &str, tier: &str) -> io::Result<()> {
+    let Some(tier) = Tier::from_name(tier).filter(|_| version == VERSION) else {
         return Err(io::Error::other(format!("this executable speaks version {VERSION}, not {version}")));
-    }
-    let containment =
-        if containment == "subreaper" { Containment::Subreaper } else { Containment::ProcessGroup };
-    let nursery = Nursery::new(containment)?;
-    let setting = nursery.setting;
+    };
+    let nursery = Nursery::new(process, tier)?;
+    let context = nursery.context;
     match nursery.serve()? {
-        Some(socket) => Keeper::new(socket, setting)?.serve(),
+        Some(socket) => Keeper::new(socket, context)?.serve(),
         None => Ok(()),
     }
 }
@@ -42,21 +42,21 @@ pub fn run(version: &str, containment: &str) -> io::Result<()> {
 struct Nursery {
     control: Control,
     children: ChildEvents,
-    setting: Setting,
-    /// Each keeper's end of its socket, for speaking in its place.
+    context: Context,
+    /// Whether the tree of a dead keeper comes to the nursery.
+    adopts_orphans: bool,
+    /// Each keeper's end of its socket, for reporting in its place.
     keepers: HashMap<Pid, UnixStream>,
     /// The sockets of dead keepers whose engines wait for the proof.
-    bereaved: Vec<UnixStream>,
+    awaiting_proof: Vec<UnixStream>,
     killing: Option<Killing>,
     spill_directory: Option<OsString>,
 }
 
 impl Nursery {
-    fn new(containment: Containment) -> io::Result<Self> {
-        signal::block_all()?;
-        fd::close_inherited();
+    fn new(process: SingleThread, tier: Tier) -> io::Result<Self> {
         process::set_name(c"spawnkeep-nurse");
-        let control = Control::new(fd::duplicate(0, 3)?);
+        let control = Control::new(fd::duplicate_above(io::stdin(), 3)?);
         let null = File::options().read(true).write(true).open("/dev/null")?;
         unistd::dup2_stdin(&null)?;
         unistd::dup2_stdout(&null)?;
@@ -66,19 +66,18 @@ impl Nursery {
         if unistd::access(".", AccessFlags::X_OK).is_ok() {
             unistd::chdir("/")?;
         }
-        if containment == Containment::Subreaper {
-            process::become_subreaper()?;
-        }
         Ok(Self {
             control,
             children: ChildEvents::new()?,
-            setting: Setting {
-                containment,
+            adopts_orphans: tier.adopt_orphans()?,
+            context: Context {
+                process,
+                tier,
                 signaller: Signaller { host_session: unistd::getsid(None)? },
                 host_has_terminal: open("/dev/tty", OFlag::O_NONBLOCK, Mode::empty()).is_ok(),
             },
             keepers: HashMap::new(),
-            bereaved: Vec::new(),
+            awaiting_proof: Vec::new(),
             killing: None,
             spill_directory: None,
         })
@@ -86,18 +85,21 @@ impl Nursery {
 
     /// Returns a socket in each forked keeper, having closed all that is the nursery's.
     fn serve(mut self) -> io::Result<Option<OwnedFd>> {
-        while self.control.open || !self.keepers.is_empty() || self.killing.is_some() {
+        while self.control.open || !self.keepers.is_empty() || !self.awaiting_proof.is_empty() {
             let deadline = self.killing.as_ref().and_then(Killing::deadline);
             let ready = wait(&[self.control.source(), Some(self.children.as_fd())], deadline);
             if ready[0] {
                 self.control.fill();
-                while let Some(chore) = self.control.inbox.pop()? {
-                    match chore {
-                        Chore::RemoveAtExit(path) => self.spill_directory = path.map(OsString::from_vec),
-                        Chore::Fork => {
+                while let Some(order) = self.control.inbox.pop()? {
+                    match order {
+                        NurseryOrder::RemoveAtExit(path) => {
+                            self.spill_directory = path.map(OsString::from_vec)
+                        }
+                        NurseryOrder::Fork => {
                             if let Some(socket) = self.fork() {
                                 return Ok(Some(socket));
                             }
+                            let _ = io::Write::write(&mut self.control.socket, &[0]);
                         }
                     }
                 }
@@ -116,7 +118,7 @@ impl Nursery {
     fn fork(&mut self) -> Option<OwnedFd> {
         // If this process was out of descriptors the socket is lost, and the engine sees EOF.
         let socket = self.control.fds.pop_front()?;
-        match process::fork() {
+        match self.context.process.fork() {
             Ok(None) => return Some(socket),
             Ok(Some(keeper)) => _ = self.keepers.insert(keeper, socket.into()),
             Err(errno) => {
@@ -128,17 +130,17 @@ impl Nursery {
 
     fn reap(&mut self) {
         self.children.clear();
-        while let Ok(Some(change)) = process::reap(true) {
+        while let Reaped::Child(change) = process::reap(true) {
             if change.status.stopped_signal().is_some() {
                 if self.keepers.contains_key(&change.pid) {
                     let _ = signal::to_child(change.pid, Signal::SIGCONT);
                 }
             } else if let Some(socket) = self.keepers.remove(&change.pid).filter(|_| !change.status.success())
             {
-                report(&socket, &[Report::Lost]);
-                // Without a subreaper the orphans went to init, and closing says that no proof comes.
-                if self.setting.containment == Containment::Subreaper {
-                    self.bereaved.push(socket);
+                // If the orphans have gone elsewhere, closing the socket tells the engine so.
+                if self.adopts_orphans {
+                    report(&socket, &[Report::Lost]);
+                    self.awaiting_proof.push(socket);
                     self.killing = Some(Killing::new());
                 }
             }
@@ -150,23 +152,21 @@ impl Nursery {
         let Some(killing) = &mut self.killing else { return };
         // Living keepers rule out ECHILD, but this list is as good: nothing is reaped while it is
         // read, and every member of a dead keeper's tree descends from an entry in it.
-        let mut orphans = own_children();
-        if orphans.len() < self.keepers.len() {
-            // The list could not be read, which proves nothing.
-            return;
+        let mut orphans = walk::own_children();
+        if let Ok(orphans) = &mut orphans {
+            orphans.retain(|child| !self.keepers.contains_key(child));
         }
-        orphans.retain(|child| !self.keepers.contains_key(child));
-        if orphans.is_empty() {
+        if orphans.as_ref().is_ok_and(Vec::is_empty) {
             self.killing = None;
-            self.bereaved.drain(..).for_each(|socket| report(&socket, &[Report::Gone]));
+            self.awaiting_proof.drain(..).for_each(|socket| report(&socket, &[Report::Gone]));
             return;
         }
-        let seen = || orphans.iter().copied().filter_map(spawnkeep_sys::table::entry).collect();
-        if killing
-            .round(self.setting.signaller, &orphans, || Tree { seen: seen(), ..Tree::default() }.members())
-            .is_break()
-        {
-            self.bereaved.clear();
+        // A list that cannot be read proves nothing. The rounds go on, until they are given up.
+        let orphans = orphans.unwrap_or_default();
+        let members =
+            || walk::with_descendants(table::all().unwrap_or_default(), |entry| orphans.contains(&entry.pid));
+        if killing.round(self.context.signaller, &orphans, members).is_break() {
+            self.awaiting_proof.clear();
         }
     }
 }

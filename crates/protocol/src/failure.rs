@@ -1,15 +1,50 @@
-//! The one error type that crosses process boundaries.
+//! The one error type that crosses process boundaries, and every code that an error can have.
 
 use std::fmt;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use serde::Serialize;
+use ts_rs::TS;
+
+/// The `code` of an error. TypeScript raises some of these by itself, and its type for them is
+/// generated from this list. A test checks that `docs/api.md` explains each one.
+#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum ErrorCode {
+    /// A spec or an argument has the wrong type.
+    ErrInvalidArgType,
+    /// A spec or an argument has a value that makes no sense, or a key that is not known.
+    ErrInvalidArgValue,
+    /// A number is outside its range.
+    ErrOutOfRange,
+    /// Node's permission model forbids child processes.
+    ErrAccessDenied,
+    /// Members of the tree were still alive after KILL.
+    Survivors,
+    /// A keeper died before its tree did.
+    KeeperLost,
+    /// The link to another machine failed.
+    TransportLost,
+    /// The runtime has been disposed of.
+    Disposed,
+    /// This machine cannot do what was asked.
+    Unsupported,
+    /// The owner has no job with that id.
+    UnknownJob,
+    /// The owner already has as many running jobs as it may.
+    JobLimit,
+    /// A stream of frames is malformed.
+    BadFrame,
+    /// The operating system refused a step. This holds the name of the errno, such as `ENOENT`.
+    #[serde(untagged)]
+    System(#[ts(type = "`E${string}`")] String),
+}
 
 /// An error on its way to becoming a JavaScript `Error`.
-#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 pub struct Failure {
-    /// An errno's name, such as `ENOENT`, or one of the constants below.
-    pub code: String,
+    /// The kind of error.
+    pub code: ErrorCode,
     /// Names the step that failed and the cause.
     pub message: String,
     /// The file or directory at fault.
@@ -17,14 +52,14 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A keeper died before its tree did.
-    pub const KEEPER_LOST: &str = "KEEPER_LOST";
-    /// This machine cannot run keepers.
-    pub const UNSUPPORTED: &str = "UNSUPPORTED";
-
     /// A failure that concerns no path.
-    pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), path: None }
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), path: None }
+    }
+
+    /// A failure whose code is the name of an errno, such as `ENOENT`.
+    pub fn system(errno: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::System(errno.into()), message)
     }
 
     /// Names the path at fault.

@@ -9,11 +9,11 @@ use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::session::Exit;
+use crate::session::{Cause, Exit};
 use crate::{Failure, Id, Program};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.
-pub const VERSION: &str = "1";
+pub const VERSION: &str = "2";
 
 /// The most descriptors that one message carries; Linux allows 253.
 pub const MAX_DESCRIPTORS: usize = 250;
@@ -22,8 +22,8 @@ const MAX_MESSAGE_BYTES: usize = 2 * Program::MAX_BYTES;
 
 /// From an engine to its nursery. EOF means that the host has gone.
 #[derive(Debug, BorshSerialize, BorshDeserialize)]
-pub enum Chore {
-    /// Forks a keeper for the socket that comes with this message.
+pub enum NurseryOrder {
+    /// Forks a keeper for the socket that comes with this message. The answer is one byte.
     Fork,
     /// Names the spill directory to remove at EOF, or none.
     RemoveAtExit(Option<Vec<u8>>),
@@ -44,13 +44,24 @@ pub enum Action {
     /// Starts a command.
     Launch(Box<Launch>),
     /// Sends this signal to the tree, waits out the grace, then kills what is left.
-    Terminate { signal: i32 },
-    /// Signals the root, or the whole tree.
-    Signal { signal: i32, tree: bool },
+    Terminate { signal: i32, cause: Cause },
+    /// Sends one signal, with no escalation.
+    Signal { signal: i32, target: Target },
     /// Whether the tree outlives the engine.
     Detach(bool),
     /// Closes the keeper's copy of an output, so that writers get `EPIPE`.
     CloseOutput { fd: u8 },
+    /// Asks for a `Members` report. None comes if the tree is gone by then.
+    List,
+}
+
+/// Which members of a tree get a signal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Target {
+    Root,
+    Tree,
+    /// Those in this process group.
+    Group(i32),
 }
 
 /// A command. Its descriptors come in this order: the directory, the passed slots, the outputs.
@@ -95,24 +106,41 @@ pub enum Slot {
 /// From a keeper to its engine, or from the nursery on behalf of a dead keeper.
 #[derive(Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub enum Report {
-    /// The keeper's first word. Until it has said this, it has launched nothing.
-    Ready { keeper: i32 },
-    /// The root is running its program.
-    Started { pid: i32 },
+    /// The keeper's first report. Until it has sent this, it has launched nothing.
+    Ready,
+    /// The root is running its program, or has been killed on the way to it. A process that has this
+    /// pid and began after `born_by` is a stranger.
+    Started { pid: i32, born_by: u64 },
     /// Nothing was started.
     Failed(Failure),
     /// The keeper has left the host's session, and must get no other command.
     Retiring,
     /// The grace has run out.
     Escalated,
-    /// The root has exited.
-    Exited(Exit),
+    /// The root has exited, at this reading of the monotonic clock. The engine may hear of it much
+    /// later, if its process is stopped.
+    Exited { exit: Exit, at_micros: u64 },
+    /// The answer to `List`: the living members, parents first.
+    Members(Result<Vec<Member>, Failure>),
     /// KILL has not ended the tree.
     Survivors,
     /// The keeper has died, and the nursery is killing its tree.
     Lost,
     /// The proof.
     Gone,
+}
+
+/// A living member of a tree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Member {
+    pub pid: i32,
+    pub parent: i32,
+    pub group: i32,
+}
+
+impl Member {
+    /// The most that are listed. Termination still reaches any others.
+    pub const MAX_LISTED: usize = 100_000;
 }
 
 /// Appends one message to `buffer`.
@@ -158,7 +186,7 @@ mod tests {
 
     #[test]
     fn messages_survive_any_split() {
-        let reports = [Report::Started { pid: 7 }, Report::Failed(Failure::new("E", "why")), Report::Gone];
+        let reports = [Report::Ready, Report::Failed(Failure::system("EIO", "why")), Report::Gone];
         let mut bytes = Vec::new();
         reports.iter().for_each(|report| encode(report, &mut bytes));
         for size in 1..=bytes.len() {

@@ -6,15 +6,19 @@
 //! - [`keeper`]: an engine gives orders to keepers and their nursery, on Unix sockets.
 //! - [`link`]: a session carried to another machine, as numbered packets in base64 [`frame`]s.
 
+mod environment;
 mod failure;
 pub mod frame;
 pub mod keeper;
 pub mod link;
 pub mod session;
 mod spec;
+#[cfg(test)]
+mod typescript;
 
-pub use failure::Failure;
-pub use spec::{Collect, Environment, Leftovers, Limits, Program, Size, Spec, Spill, Stdio};
+pub use environment::{Environment, NameCase};
+pub use failure::{ErrorCode, Failure};
+pub use spec::{Collect, Leftovers, Limits, Program, Size, Spec, Spill, Stdio};
 
 /// Names a command or a query within its session. The host chooses it.
 pub type Id = u32;

@@ -1,12 +1,13 @@
 //! The conversation between the host and an engine, here or on the far side.
 //!
-//! A command's events begin with `Started` or `Failed` (or `Lost`, at any time) and end with
-//! `Closed`. Requests for a command that has closed are ignored.
+//! A command's events begin with `Started`, `Failed` or `Cancelled`, and end with `Closed`. `Lost`
+//! and `TimedOut` may come at any time, even before those. Requests for a command that has closed are ignored.
 
 #![allow(missing_docs, reason = "each variant's comment covers its fields")]
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::{Failure, SignalName, Size};
 
@@ -15,11 +16,16 @@ use crate::{Failure, SignalName, Size};
 pub const EXIT_CREDIT: u64 = (1 << 20) + 1;
 
 /// What the host asks of a running command.
-#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(tag = "type", deny_unknown_fields, rename_all = "camelCase")]
 pub enum Request {
     /// Sends `signal` to the tree, waits out the grace, then kills what is left.
-    Terminate { signal: SignalName },
+    Terminate {
+        signal: SignalName,
+        #[serde(default)]
+        #[ts(as = "Option<_>", optional)]
+        cause: Cause,
+    },
     /// Signals the root, or the whole tree.
     Signal { signal: SignalName, tree: bool },
     /// Lets the tree outlive the host, or takes that back. Nothing else changes.
@@ -36,47 +42,72 @@ pub enum Request {
     /// Closes an output that the host has stopped reading.
     CloseOutput { fd: u8 },
     /// Also sends a collected output as `Output`, from this offset on; or stops doing so.
-    Tee { fd: u8, from: Option<u64> },
+    Tee {
+        fd: u8,
+        #[ts(optional)]
+        from: Option<u64>,
+    },
     /// Asks a question. Each gets one `Answer`, in order.
     Ask { question: Question },
 }
 
+/// Why a tree is being terminated.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    /// The caller asked for it, or set a limit that has been passed.
+    #[default]
+    Request,
+    /// The root was told to stop and has exited, and the rest of its tree is to follow it.
+    Cleanup,
+    /// The host is exiting normally.
+    HostExit,
+}
+
 /// A request that has an answer.
-#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(tag = "type", deny_unknown_fields, rename_all = "camelCase")]
 pub enum Question {
     /// Lists the tree.
     Processes,
     /// Resizes the terminal.
     Resize { size: Size },
     /// Describes the terminal's foreground group, after sending it `signal` if there is one.
-    Foreground { signal: Option<SignalName> },
+    Foreground {
+        #[ts(optional)]
+        signal: Option<SignalName>,
+    },
 }
 
 /// A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
-#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(tag = "type", deny_unknown_fields, rename_all = "camelCase")]
 pub enum Query {
     /// Which containment is in force.
     Capabilities,
     /// Finds an executable in `path`; without one, in the engine's `PATH` if `inherit` is set.
-    Resolve { command: String, path: Option<String>, inherit: bool },
+    Resolve {
+        command: String,
+        #[ts(optional)]
+        path: Option<String>,
+        inherit: bool,
+    },
 }
 
 /// The reply to a [`Question`] or a [`Query`].
-#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Answer {
     Nothing,
     Refused { failure: Failure },
     Processes { processes: Vec<Process> },
     Foreground { process_group_id: i32, input_waiting: bool },
-    Capabilities { containment: Containment },
+    Capabilities { capabilities: Capabilities },
     Resolved { path: String },
 }
 
 /// What happens to a command.
-#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Event {
     /// The root is running its program.
@@ -88,8 +119,8 @@ pub enum Event {
     Output { fd: u8, offset: u64, bytes: Vec<u8> },
     /// A collector that somebody is watching has changed.
     Grew { fd: u8 },
-    /// An output has ended.
-    OutputEnded { fd: u8 },
+    /// An output has ended. With a failure, it could not be read to its end.
+    OutputEnded { fd: u8, failure: Option<Failure> },
     /// The oldest unanswered `Write` has gone through, or has failed.
     Written { fd: u8, failure: Option<Failure> },
     /// A timeout has started the termination.
@@ -112,13 +143,16 @@ pub enum Event {
     Answer { answer: Answer },
     /// The last event.
     Closed,
+    /// The command was terminated before it had a process. It has not run, and never will.
+    Cancelled,
 }
 
 /// How the root ended, and what it and the children that it waited for used.
-#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct Exit {
-    pub exit_code: Option<u8>,
+    pub exit_code: Option<u32>,
+    #[ts(type = "NodeJS.Signals | null")]
     pub signal: Option<SignalName>,
     pub user_ms: f64,
     pub system_ms: f64,
@@ -126,19 +160,29 @@ pub struct Exit {
 }
 
 /// A living member of a tree.
-#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 pub struct Process {
     pub pid: i32,
     pub ppid: i32,
     pub argv: Vec<String>,
 }
 
-/// How a keeper knows its tree.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize)]
+/// What a machine can promise about the trees that run on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct Capabilities {
+    pub containment: Containment,
+    pub survives_host_kill: bool,
+}
+
+/// How the members of a tree are known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 #[serde(rename_all = "kebab-case")]
 pub enum Containment {
     /// Every orphan comes back to the keeper, and `ECHILD` is the proof.
     Subreaper,
     /// The root's session, and whatever descendants can be seen.
     ProcessGroup,
+    /// A Windows Job object holds every member, and the kernel counts them.
+    JobObject,
 }

@@ -1,13 +1,18 @@
 //! What to run, and how. TypeScript has validated these values and filled in the defaults.
+//!
+//! Every type here refuses a field that it does not know, so that a limit which only TypeScript has
+//! heard of fails the start instead of being dropped.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use serde::Deserialize;
+use ts_rs::TS;
 
-use crate::Failure;
+use crate::{Environment, Failure};
 
 /// A command, with everything that the engine does around it.
-#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
 pub struct Spec {
     /// The part that the keeper carries out.
     pub program: Program,
@@ -16,28 +21,34 @@ pub struct Spec {
     /// Puts a terminal of this size behind descriptors 0 to 2, in place of pipes.
     pub terminal: Option<Size>,
     /// Runs in the host's process group, with its terminal, instead of a new session.
+    #[ts(as = "Option<_>", optional)]
     pub share_group: bool,
-    /// Terminates the tree this long after the start.
+    /// Terminates the tree this long after the call, even if it has not started by then.
     pub timeout_ms: Option<u32>,
     /// Terminates the tree after this long without output.
     pub idle_timeout_ms: Option<u32>,
     /// How long after the root's exit its output may stay open before the command is done.
     pub drain_ms: u32,
     /// What becomes of processes that outlive the drain.
+    #[ts(as = "Option<_>", optional)]
     pub leftovers: Leftovers,
     /// Whether to describe those processes, which costs a walk.
+    #[ts(as = "Option<_>", optional)]
     pub list_leftovers: bool,
     /// Each output's first credit, in bytes.
+    #[ts(as = "Option<_>", optional)]
     pub window: u32,
 }
 
 /// A process to launch.
-#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
 pub struct Program {
     /// A path, or a name to find in the command's `PATH`.
     pub file: String,
     /// The arguments, from the zeroth.
+    #[ts(type = "readonly string[]")]
     pub argv: Vec<String>,
     /// Absolute, or relative to the host's directory.
     pub cwd: Option<String>,
@@ -47,6 +58,7 @@ pub struct Program {
     pub grace_ms: u32,
     /// Keeps the habits of `execvp`: a file without `#!` goes to `/bin/sh`, and a name that is not
     /// found gives `EACCES` if some directory of `PATH` could not be searched.
+    #[ts(as = "Option<_>", optional)]
     pub like_execvp: bool,
     /// An account's name or decimal id.
     pub user: Option<String>,
@@ -59,6 +71,7 @@ pub struct Program {
     /// The bias of the out-of-memory killer.
     pub oom_score_adj: Option<i32>,
     /// Limits for each process.
+    #[ts(as = "Option<_>", optional)]
     pub limits: Limits,
     /// A cgroup v2 directory to start in.
     pub cgroup: Option<String>,
@@ -83,30 +96,14 @@ impl Program {
              with {length} bytes",
             Self::MAX_BYTES
         );
-        Err(Failure::new("E2BIG", message))
+        Err(Failure::system("E2BIG", message))
     }
 }
 
-/// An environment in layers: the filtered base, then the user's names, then the overrides.
-#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Environment {
-    /// `NAME=value` entries, each ended by NUL. Filled in on the machine that runs the command.
-    #[serde(skip)]
-    pub base: Vec<u8>,
-    /// Whether the command is to have a base at all.
-    pub inherit: bool,
-    /// Drops credential-like names from the base.
-    pub scrub: bool,
-    /// Drops names that match these patterns from the base. `*` is any text; case is ignored.
-    pub drop: Vec<String>,
-    /// `NAME=value` sets a name, and a bare `NAME` removes it.
-    pub overrides: Vec<String>,
-}
-
 /// Resource limits. Each becomes both the soft and the hard limit.
-#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
 pub struct Limits {
     /// `RLIMIT_CPU`.
     pub cpu_seconds: Option<u64>,
@@ -119,8 +116,8 @@ pub struct Limits {
 }
 
 /// What one of the command's descriptors is connected to.
-#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(tag = "type", deny_unknown_fields, rename_all = "camelCase")]
 pub enum Stdio {
     /// `/dev/null` for descriptors 0 to 2; closed above them.
     Ignore,
@@ -128,6 +125,10 @@ pub enum Stdio {
     Host {
         /// Its number in the host.
         fd: i32,
+        /// Whether the host made it for this command alone, as it does for a drop-in child's pipes.
+        #[serde(default)]
+        #[ts(as = "Option<_>", optional)]
+        fresh: bool,
     },
     /// A pipe that the host writes to.
     Input,
@@ -142,22 +143,25 @@ pub enum Stdio {
 }
 
 /// How much of an output to keep.
-#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
 pub struct Collect {
     /// The size of the tail.
     pub max_bytes: u32,
     /// The size of the head.
     pub head_bytes: u32,
     /// Also sends every byte to the host, as its credit allows.
+    #[ts(as = "Option<_>", optional)]
     pub tee: bool,
     /// Keeps the whole stream in a file.
     pub spill: Option<Spill>,
 }
 
 /// When and where to write a spill file.
-#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
 pub struct Spill {
     /// The file starts once the stream is longer than this.
     pub after_bytes: u32,
@@ -170,7 +174,8 @@ pub struct Spill {
 }
 
 /// A terminal's size, in characters.
-#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize, Deserialize)]
+#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(deny_unknown_fields)]
 pub struct Size {
     /// The height.
     pub rows: u16,
@@ -179,7 +184,7 @@ pub struct Size {
 }
 
 /// What becomes of processes that outlive the root and the drain.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub enum Leftovers {
     /// They live until the tree is terminated or its runtime ends.
@@ -189,4 +194,27 @@ pub enum Leftovers {
     Terminate,
     /// They outlive the runtime.
     Release,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_field_is_refused_at_every_depth() {
+        let specs = [
+            r#"{"FIELD": 1}"#,
+            r#"{"program": {"FIELD": 1}}"#,
+            r#"{"program": {"env": {"FIELD": 1}}}"#,
+            r#"{"program": {"limits": {"FIELD": 1}}}"#,
+            r#"{"terminal": {"rows": 1, "cols": 1, "FIELD": 1}}"#,
+            r#"{"stdio": [{"type": "host", "fd": 1, "FIELD": 1}]}"#,
+            r#"{"stdio": [{"type": "collect", "FIELD": 1}]}"#,
+            r#"{"stdio": [{"type": "collect", "spill": {"FIELD": 1}}]}"#,
+        ];
+        for spec in specs {
+            let error = serde_json::from_str::<Spec>(spec).unwrap_err().to_string();
+            assert!(error.contains("unknown field `FIELD`"), "{spec}: {error}");
+        }
+    }
 }

@@ -1,69 +1,78 @@
 //! One of a command's outputs.
 
 use std::cell::Cell;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
-use spawnkeep_protocol::Id;
+use spawnkeep_platform::{Chunk, Parcel, ReadLimits, Reader};
 use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
-use spawnkeep_sys::{Errno, fd};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use spawnkeep_protocol::{Failure, Id};
+use tokio::time::Instant;
 
-use super::boost::{Boost, PIPE_BYTES, Parcel};
+use crate::ParcelSink;
 use crate::collector::Shared;
 use crate::spill::Spill;
-use crate::{ParcelSink, backlog};
 
-/// The most that one `Output` event holds.
+/// The most that one `Output` event holds, and that is written to a spill file at once.
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// A pipe is boosted once it has carried this much.
-const BUSY_BYTES: u64 = 256 << 10;
+/// The most that is read at once in a flood that is only collected.
+const FLOOD_BYTES: usize = 1 << 20;
 
 thread_local! {
     /// The buffer that every output reads into.
     static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
+/// What to do with an output once all that was waiting in it has been read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum AfterDrain {
+    Continue,
+    /// See [`Output::discard`].
+    Discard,
+    /// Closes it, unless the host's reader is what stopped the drain.
+    Close,
+}
+
 /// Reads a pipe for the host, for a collector, for both, or once it has ended for nobody.
 pub struct Output {
     pub fd: u8,
-    source: Option<AsyncFd<OwnedFd>>,
-    boost: Option<Arc<Boost>>,
+    /// `None` once it is closed.
+    reader: Option<Box<dyn Reader>>,
     parcels: Option<(Arc<dyn ParcelSink>, Id)>,
+    /// How many bytes have been passed on.
     offset: u64,
     /// Whether bytes go to the host, which makes them subject to `credit`.
     forwarding: bool,
     credit: u64,
     collector: Option<Shared>,
     spill: Option<Spill>,
+    /// A drain that is waiting for the disk, and the offset at which it stops at the latest.
+    drain: Option<(AfterDrain, u64)>,
     ended: bool,
 }
 
 impl Output {
-    pub fn new(fd: u8, source: OwnedFd, credit: u32) -> nix::Result<Self> {
-        let source = Some(fd::watch(source, Interest::READABLE)?);
-        Ok(Self {
+    pub fn new(fd: u8, reader: Box<dyn Reader>, credit: u32) -> Self {
+        Self {
             fd,
-            source,
-            boost: None,
+            reader: Some(reader),
             parcels: None,
             offset: 0,
             forwarding: true,
             credit: credit.into(),
             collector: None,
             spill: None,
+            drain: None,
             ended: false,
-        })
+        }
     }
 
     pub fn collect(&mut self, collector: Shared, spill: Option<Spill>, tee: bool) {
         (self.collector, self.spill, self.forwarding) = (Some(collector), spill, tee);
     }
 
-    /// Once the pipe is busy, its bytes go to `sink` as parcels of the command `id`.
+    /// Lets the reader make parcels, which go to `sink` as output of the command `id`.
     pub fn send_parcels(&mut self, sink: Arc<dyn ParcelSink>, id: Id) {
         self.parcels = Some((sink, id));
     }
@@ -76,9 +85,30 @@ impl Output {
         self.ended
     }
 
-    /// Whether it is waiting for the host, rather than for the command.
-    pub fn is_stalled(&self) -> bool {
-        self.forwarding && self.credit == 0
+    pub fn is_draining(&self) -> bool {
+        self.drain.is_some()
+    }
+
+    /// Whether it is waiting for the host's reader or for the disk, rather than for the command.
+    pub fn is_held_back(&self) -> bool {
+        self.lacks_credit() || self.bytes_in_spill() > 0
+    }
+
+    fn lacks_credit(&self) -> bool {
+        self.forwarding && self.credit < self.bytes_in_spill().max(1)
+    }
+
+    fn bytes_in_spill(&self) -> u64 {
+        self.spill.as_ref().map_or(0, Spill::held_bytes) as u64
+    }
+
+    /// When the write that is under way counts as stalled.
+    pub fn disk_deadline(&self) -> Option<Instant> {
+        self.spill.as_ref()?.deadline()
+    }
+
+    pub fn give_up_stalled_spill(&mut self) {
+        self.spill.iter_mut().for_each(Spill::give_up_if_stalled);
     }
 
     pub fn grant(&mut self, bytes: u64) {
@@ -97,78 +127,95 @@ impl Output {
         }
     }
 
-    /// Reads once, and says how many bytes came.
+    /// Takes one step, and says how many bytes it passed on.
     pub fn poll(&mut self, cx: &mut Context<'_>, events: &mut Vec<Event>) -> Poll<usize> {
-        self.read(Some(cx), events)
+        let before = self.offset;
+        if let Some(spill) = &mut self.spill {
+            ready!(spill.poll_write(cx));
+        }
+        match self.drain {
+            Some(_) => self.continue_drain(events),
+            None => ready!(self.step(Some(cx), events)),
+        }
+        Poll::Ready((self.offset - before) as usize)
     }
 
-    /// Reads what is in the pipe now, as far as the credit goes.
-    pub fn drain(&mut self, events: &mut Vec<Event>) {
-        // A leftover may write as fast as this reads.
-        let limit = self.offset + EXIT_CREDIT;
-        while self.offset < limit && self.read(None, events).is_ready() {}
+    /// Reads once without waiting for the runtime to notice anything, and says whether that worked.
+    pub fn read_waiting(&mut self, events: &mut Vec<Event>) -> bool {
+        self.step(None, events).is_ready()
     }
 
-    /// Without `cx`, it asks the kernel rather than the reactor, which may not have heard yet.
-    fn read(&mut self, cx: Option<&mut Context<'_>>, events: &mut Vec<Event>) -> Poll<usize> {
-        let Some(source) = self.source.as_ref().filter(|_| !self.is_stalled()) else { return Poll::Pending };
+    /// Passes on what is in the pipe now, as far as the credit goes. This finishes at once, unless
+    /// the bytes have to be written to a spill file first.
+    pub fn drain(&mut self, then: AfterDrain, events: &mut Vec<Event>) {
+        // There is a limit because a leftover may write as fast as this reads.
+        let limit = self.offset + self.bytes_in_spill() + EXIT_CREDIT;
+        self.drain = Some(match self.drain {
+            Some((earlier, earlier_limit)) if earlier == then && then != AfterDrain::Continue => {
+                (then, earlier_limit)
+            }
+            earlier => (earlier.map_or(then, |(earlier, _)| earlier.max(then)), limit),
+        });
+        self.continue_drain(events);
+    }
+
+    fn continue_drain(&mut self, events: &mut Vec<Event>) {
+        let Some((then, limit)) = self.drain else { return };
+        while self.offset < limit && self.step(None, events).is_ready() {}
+        if self.disk_deadline().is_some() {
+            return;
+        }
+        self.drain = None;
+        match then {
+            AfterDrain::Discard => self.discard(events),
+            AfterDrain::Close if !self.lacks_credit() => self.close(None, events),
+            AfterDrain::Close | AfterDrain::Continue => {}
+        }
+    }
+
+    /// Passes on the bytes that have reached the spill file, or else reads once. Without `cx`, it asks
+    /// the operating system rather than the runtime.
+    fn step(&mut self, cx: Option<&mut Context<'_>>, events: &mut Vec<Event>) -> Poll<()> {
+        if self.lacks_credit() || self.disk_deadline().is_some() {
+            return Poll::Pending;
+        }
+        if let Some(mut written) = self.spill.as_mut().and_then(Spill::take_written) {
+            self.deliver(&mut written, events);
+            return Poll::Ready(());
+        }
+        let limits = self.limits();
+        let Some(reader) = &mut self.reader else { return Poll::Pending };
         let mut buffer = BUFFER.take();
         buffer.clear();
-        let mut parcel = None;
-        let mut read = || {
-            parcel = self.pack(source);
-            parcel.as_ref().map_or_else(|| self.fill(source, &mut buffer), |parcel| Ok(parcel.length()))
-        };
         let result = match cx {
-            Some(cx) => backlog::poll_read_with(cx, source, read),
-            None => {
-                Some(read()).filter(|result| *result != Err(Errno::EAGAIN)).map_or(Poll::Pending, Poll::Ready)
-            }
+            Some(cx) => reader.poll_read(cx, &mut buffer, limits),
+            None => reader.try_read(&mut buffer, limits),
         };
-        // An error is an end too: a terminal gives EIO after its last byte.
-        let count = result.map(|result| result.unwrap_or(0));
-        match count {
-            Poll::Pending => {}
-            Poll::Ready(0) => self.close(events),
-            Poll::Ready(count) => {
-                if (self.offset..self.offset + count as u64).contains(&BUSY_BYTES) {
-                    self.boost = Boost::apply(source);
-                }
-                match parcel {
-                    Some(parcel) => self.deliver_parcel(parcel, events),
-                    None => self.deliver(&mut buffer, events),
-                }
-            }
-        }
+        let result = result.map(|result| match result {
+            // The file is written first, so that it is never behind an offset that a reader has seen.
+            Ok(Chunk::Bytes) if self.spill.as_mut().is_some_and(|spill| spill.offer(&buffer)) => {}
+            Ok(Chunk::Bytes) => self.deliver(&mut buffer, events),
+            Ok(Chunk::Parcel(parcel)) => self.deliver_parcel(parcel, events),
+            Ok(Chunk::End) => self.close(None, events),
+            Err(failure) => self.close(Some(failure), events),
+        });
         BUFFER.set(buffer);
-        count
+        result
     }
 
-    fn pack(&self, source: impl AsFd) -> Option<Parcel> {
-        let boost = self.boost.as_ref().filter(|_| self.forwarding && self.parcels.is_some())?;
-        boost.pack(source, self.credit.min(PIPE_BYTES as u64) as usize)
-    }
-
-    fn fill(&self, source: impl AsFd, buffer: &mut Vec<u8>) -> nix::Result<usize> {
-        let limit = match &self.boost {
-            _ if self.forwarding => self.credit.min(CHUNK_BYTES as u64) as usize,
-            Some(_) => PIPE_BYTES,
-            None => CHUNK_BYTES,
-        };
-        buffer.reserve_exact(limit.max(CHUNK_BYTES));
-        if let Some(boost) = self.boost.as_ref().filter(|_| self.parcels.is_none()) {
-            return boost.read(source, buffer, limit);
+    fn limits(&self) -> ReadLimits {
+        if !self.forwarding {
+            let is_flood = self.offset > CHUNK_BYTES as u64 && self.spill.is_none();
+            return ReadLimits::bytes(if is_flood { FLOOD_BYTES } else { CHUNK_BYTES });
         }
-        // A terminal gives 4 KiB at a time. In a flood, the host is spared an event for each.
-        let mut result = fd::read_into(&source, buffer, limit);
-        while self.offset > BUSY_BYTES && matches!(result, Ok(1..)) && buffer.len() < limit {
-            result = fd::read_into(&source, buffer, limit - buffer.len());
+        let credit = usize::try_from(self.credit).unwrap_or(usize::MAX);
+        ReadLimits {
+            bytes: credit.min(CHUNK_BYTES),
+            parcel_bytes: if self.parcels.is_some() { credit } else { 0 },
         }
-        // An error that came after some bytes comes again at the next read.
-        if buffer.is_empty() { result } else { Ok(buffer.len()) }
     }
 
-    fn deliver_parcel(&mut self, parcel: Parcel, events: &mut Vec<Event>) {
+    fn deliver_parcel(&mut self, parcel: Box<dyn Parcel>, events: &mut Vec<Event>) {
         let Some((sink, id)) = &self.parcels else { return };
         let offset = self.offset;
         self.offset += parcel.length() as u64;
@@ -182,9 +229,6 @@ impl Output {
     fn deliver(&mut self, buffer: &mut Vec<u8>, events: &mut Vec<Event>) {
         let offset = self.offset;
         self.offset += buffer.len() as u64;
-        if let Some(spill) = &mut self.spill {
-            spill.write(buffer);
-        }
         if let Some(collector) = &self.collector {
             let mut collector = collector.lock();
             collector.push(buffer);
@@ -201,16 +245,20 @@ impl Output {
 
     /// Ends the stream, but goes on reading, so that writers neither block nor get `EPIPE`.
     pub fn discard(&mut self, events: &mut Vec<Event>) {
-        if !self.ended {
-            self.end();
-            events.push(Event::OutputEnded { fd: self.fd });
-        }
+        self.end_with(None, events);
     }
 
-    /// Ends the stream, and closes the pipe.
-    pub fn close(&mut self, events: &mut Vec<Event>) {
-        (self.source, self.boost) = (None, None);
-        self.discard(events);
+    /// Ends the stream, and closes the pipe. A failure means that some output may not have been read.
+    pub fn close(&mut self, failure: Option<Failure>, events: &mut Vec<Event>) {
+        self.reader = None;
+        self.end_with(failure, events);
+    }
+
+    fn end_with(&mut self, failure: Option<Failure>, events: &mut Vec<Event>) {
+        if !self.ended {
+            self.end();
+            events.push(Event::OutputEnded { fd: self.fd, failure });
+        }
     }
 
     fn end(&mut self) {

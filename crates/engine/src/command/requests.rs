@@ -1,17 +1,19 @@
 //! What a command does at the host's request.
 
-use nix::sys::signal::Signal;
-use spawnkeep_protocol::Leftovers;
-use spawnkeep_protocol::keeper::Action;
-use spawnkeep_protocol::session::{Answer, Event, Question, Request};
+use std::future::ready;
 
-use super::{Command, Input};
+use futures::{FutureExt, TryFutureExt};
+use spawnkeep_platform::{Foreground, Later, Tree};
+use spawnkeep_protocol::Leftovers;
+use spawnkeep_protocol::session::{Answer, Cause, Event, Question, Request};
+
+use super::{AfterDrain, Command, Input, Reply};
 
 impl Command {
-    pub(super) async fn obey(&mut self, request: Request) {
+    pub(super) fn obey(&mut self, request: Request) {
         let events = &mut self.events;
         match request {
-            // The switchboard has already told the keeper.
+            // The route has already given these to the tree.
             Request::Signal { .. } | Request::Detach { .. } => {}
             Request::Terminate { .. } => {
                 self.terminating = true;
@@ -28,7 +30,7 @@ impl Command {
             }
             Request::Credit { fd, bytes } => {
                 for output in self.outputs.iter_mut().filter(|output| output.fd == fd) {
-                    if output.is_stalled() {
+                    if output.is_held_back() {
                         self.timers.note_activity();
                     }
                     output.grant(bytes.into());
@@ -42,24 +44,21 @@ impl Command {
             }
             Request::CloseOutput { fd } => {
                 for output in self.outputs.iter_mut().filter(|output| output.fd == fd) {
-                    if self.terminal.is_some() || self.leftovers == Leftovers::Release {
+                    if self.has_terminal || self.leftovers == Leftovers::Release {
                         output.discard(events);
                     } else {
-                        output.close(events);
-                        self.orders.send(Action::CloseOutput { fd });
+                        output.close(None, events);
+                        self.tree.iter_mut().for_each(|tree| tree.close_output(fd));
                     }
                 }
             }
             Request::Ask { question } => {
-                let answer = match (question, &self.terminal) {
-                    (Question::Processes, _) => Answer::Processes { processes: self.processes().await },
-                    (Question::Resize { size }, Some(terminal)) => terminal.resize(size),
-                    (Question::Foreground { signal }, Some(terminal)) => {
-                        terminal.foreground(self.tree(), signal).await
-                    }
-                    (_, None) => Answer::Nothing,
-                };
-                self.events.push(Event::Answer { answer });
+                let answer = self
+                    .tree
+                    .as_deref_mut()
+                    .map_or_else(|| ready(Ok(Answer::Nothing)).boxed(), |tree| ask(tree, question));
+                let answer = answer.unwrap_or_else(|failure| Answer::Refused { failure });
+                self.replies.push_back(answer.map(Reply::Answer).boxed());
             }
         }
     }
@@ -67,16 +66,27 @@ impl Command {
     pub(super) fn terminate(&mut self) {
         self.terminating = true;
         self.timers.cancel_timeouts();
-        self.orders.send(Action::Terminate { signal: Signal::SIGTERM as i32 });
+        self.tree.iter().for_each(|tree| tree.control().terminate("SIGTERM", Cause::Request));
     }
 
     pub(super) fn release(&mut self) {
         self.leftovers = Leftovers::Release;
         self.timers.cancel_timeouts();
         for output in self.outputs.iter_mut().filter(|output| output.is_collected()) {
-            output.drain(&mut self.events);
-            output.discard(&mut self.events);
+            output.drain(AfterDrain::Discard, &mut self.events);
         }
         self.events.push(Event::Released);
+    }
+}
+
+fn ask(tree: &mut dyn Tree, question: Question) -> Later<Answer> {
+    let describe =
+        |Foreground { group, input_waiting }| Answer::Foreground { process_group_id: group, input_waiting };
+    match question {
+        Question::Processes => tree.members().map_ok(|processes| Answer::Processes { processes }).boxed(),
+        Question::Resize { size } => ready(tree.resize(size).map(|()| Answer::Nothing)).boxed(),
+        Question::Foreground { signal } => {
+            tree.foreground(signal).map_ok(move |job| job.map_or(Answer::Nothing, describe)).boxed()
+        }
     }
 }

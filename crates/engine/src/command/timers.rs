@@ -9,9 +9,15 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 const FLUSH_DELAY: Duration = Duration::from_millis(2);
 
+/// An alarm that rings later than this shows that the host was not running.
+const LATE: Duration = Duration::from_millis(100);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alarm {
+    /// Events that were held back for a moment are due.
     Flush,
+    /// A write to a spill file has stalled.
+    Disk,
     Drain,
     Timeout,
     Idle,
@@ -22,6 +28,8 @@ pub struct Timers {
     timeout: Option<Instant>,
     idle: Option<Duration>,
     active_at: Instant,
+    /// Whether the present silence has already been given a second idle period.
+    excused: bool,
     drain: Duration,
     drained_at: Option<Instant>,
     flush_at: Option<Instant>,
@@ -37,6 +45,7 @@ impl Timers {
             timeout: spec.timeout_ms.map(|ms| now + duration(ms)),
             idle: spec.idle_timeout_ms.map(duration),
             active_at: now,
+            excused: false,
             drain: duration(spec.drain_ms),
             drained_at: None,
             flush_at: None,
@@ -45,11 +54,21 @@ impl Timers {
     }
 
     pub fn note_activity(&mut self) {
-        self.active_at = Instant::now();
+        (self.active_at, self.excused) = (Instant::now(), false);
     }
 
-    pub fn start_drain(&mut self) {
-        self.drained_at = Some(Instant::now() + self.drain);
+    /// Starts the idle period again if the host slept through its end, and says whether it did.
+    /// Ctrl-Z stops a command on the host's terminal together with the host, and that is not idleness.
+    pub fn excuse_late_idle_alarm(&mut self) -> bool {
+        let excuse = !self.excused && self.idle.is_some_and(|idle| self.active_at.elapsed() > idle + LATE);
+        if excuse {
+            (self.active_at, self.excused) = (Instant::now(), true);
+        }
+        excuse
+    }
+
+    pub fn start_drain(&mut self, exited_at: Instant) {
+        self.drained_at = Some(exited_at + self.drain);
     }
 
     pub fn cancel_drain(&mut self) {
@@ -70,10 +89,11 @@ impl Timers {
         (self.timeout, self.idle) = (None, None);
     }
 
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Alarm> {
+    pub fn poll(&mut self, cx: &mut Context<'_>, disk_deadline: Option<Instant>) -> Poll<Alarm> {
         let idle = self.idle.map(|idle| self.active_at + idle);
         let deadlines = [
             (self.flush_at, Alarm::Flush),
+            (disk_deadline, Alarm::Disk),
             (self.drained_at, Alarm::Drain),
             (self.timeout, Alarm::Timeout),
             (idle, Alarm::Idle),

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use spawnkeep_sys::{Entry, signal, table};
+use spawnkeep_sys::signal;
+use spawnkeep_sys::table::Entry;
 
 /// Other members are spared HUP, which would kill them in the middle of their TERM handlers.
 pub struct Hangup {
@@ -24,11 +25,17 @@ impl Hangup {
         if self.due > Instant::now() {
             return;
         }
-        self.members.retain(|member| match table::entry(member.pid) {
-            Some(now) if now.wants_hangup => signal::to_entry(member, Signal::SIGHUP).is_ok(),
-            now => now.is_some(),
+        self.members.retain(|member| match member.refresh() {
+            Ok(Some(now)) if is_interactive_shell(&now) => signal::to_entry(member, Signal::SIGHUP).is_ok(),
+            now => !matches!(now, Ok(None)),
         });
         self.pause = self.pause.saturating_mul(4).min(Duration::from_secs(60));
         self.due = Instant::now() + self.pause;
     }
+}
+
+/// Such a shell ignores TERM, or else does job control and handles HUP.
+fn is_interactive_shell(Entry { ignored, handled, .. }: &Entry) -> bool {
+    ignored.contains(Signal::SIGTERM)
+        || (ignored.contains(Signal::SIGTTOU) && handled.contains(Signal::SIGHUP))
 }

@@ -1,0 +1,119 @@
+//! Time limits hold whatever else has stalled, and do not strike a command that was only unheard.
+
+use super::*;
+use crate::spill::STALL_LIMIT;
+
+#[tokio::test(start_paused = true)]
+async fn both_time_limits_hold_while_the_launch_hangs() {
+    for spec in [
+        Spec { timeout_ms: Some(300), ..Spec::default() },
+        Spec { idle_timeout_ms: Some(300), ..Spec::default() },
+    ] {
+        let bench = Bench::start(spec);
+        assert_eq!(bench.kinds_after(299).await, "");
+        assert_eq!(bench.kinds_after(2).await, "TimedOut");
+        assert_eq!(bench.tree.orders(), TERMINATED);
+        bench.tree.report(Report::Cancelled);
+        assert_eq!(bench.kinds_after(1).await, "Cancelled Closed");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_holds_while_the_members_are_being_listed() {
+    let bench = Bench::start(Spec { timeout_ms: Some(300), ..Spec::default() });
+    bench.tree.set_listing(Duration::from_secs(5), Ok(Vec::new()));
+    bench.tree.report(STARTED);
+    bench.engine.request(0, Request::Ask { question: Question::Processes });
+    assert_eq!(bench.kinds_after(301).await, "Started TimedOut");
+    assert_eq!(bench.kinds_after(5000).await, "Answer");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_was_waiting_is_no_timeout() {
+    let bench = Bench::start(Spec { timeout_ms: Some(300), ..Spec::default() });
+    bench.tree.report(STARTED);
+    bench.after(100).await;
+    bench.tree.report_unnoticed(exited(0));
+    bench.tree.report_unnoticed(Report::Gone);
+    assert_eq!(bench.kinds_after(1000).await, "Exited Gone Done Closed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_ended_before_the_deadline_is_no_timeout() {
+    let spec = Spec {
+        timeout_ms: Some(300),
+        leftovers: Leftovers::Terminate,
+        list_leftovers: true,
+        ..with_output(Stdio::Output)
+    };
+    let bench = Bench::start(spec);
+    bench.tree.set_listing(Duration::from_millis(5), Ok(Vec::new()));
+    bench.tree.report(STARTED);
+    bench.after(100).await;
+    bench.tree.report_unnoticed(exited(0));
+    assert_eq!(bench.kinds_after(1000).await, "Exited Done");
+    assert_eq!(bench.tree.orders(), TERMINATED);
+}
+
+#[tokio::test(start_paused = true)]
+async fn output_that_was_waiting_is_not_idleness() {
+    let bench = Bench::start(Spec { idle_timeout_ms: Some(300), ..with_output(Stdio::Output) });
+    bench.tree.report(STARTED);
+    bench.after(100).await;
+    bench.tree.pipe(1).write_unnoticed(b"busy");
+    assert_eq!(bench.kinds_after(450).await, "Output");
+    assert_eq!(bench.kinds_after(100).await, "TimedOut");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silence_that_the_host_slept_through_is_excused_once() {
+    let bench = Bench::start(Spec { idle_timeout_ms: Some(300), ..with_output(Stdio::Output) });
+    bench.tree.report(STARTED);
+    bench.after(1).await;
+    tokio::time::advance(Duration::from_secs(60)).await;
+    assert_eq!(bench.kinds_after(10).await, "");
+    tokio::time::advance(Duration::from_secs(60)).await;
+    assert_eq!(bench.kinds_after(10).await, "TimedOut");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_disk_delays_no_termination_and_costs_only_the_file() {
+    let bench =
+        Bench::start(Spec { timeout_ms: Some(300), idle_timeout_ms: Some(100), ..with_output(spilling()) });
+    bench.tree.report(STARTED);
+    bench.tree.pipe(1).write(b"0123456789");
+    bench.after(1).await;
+    assert!(bench.collector().spill_path.is_some());
+    bench.platform.disk.set_stalled(true);
+    bench.tree.pipe(1).write(b"abcdef");
+    assert_eq!(bench.kinds_after(298).await, "", "waiting for the disk is not idleness");
+    assert_eq!(bench.kinds_after(2).await, "TimedOut");
+    bench.tree.report(exited(1));
+    bench.tree.report(Report::Gone);
+    assert_eq!(bench.kinds_after(1).await, "Exited Gone");
+    assert_eq!(bench.kinds_after(STALL_LIMIT.as_millis() as u64).await, "Done OutputEnded Closed");
+    assert_eq!(bench.collector().read_from(0).text, "cdef");
+    assert_eq!(bench.collector().spill_path, None);
+    bench.platform.disk.set_stalled(false);
+    bench.after(1).await;
+    assert!(bench.platform.disk.files().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_disk_holds_a_running_command_back_and_loses_nothing() {
+    let bench = Bench::start(with_output(spilling()));
+    bench.platform.disk.set_stalled(true);
+    bench.tree.report(STARTED);
+    for piece in ["01234567", "89", "abc"] {
+        bench.tree.pipe(1).write(piece.as_bytes());
+        bench.after(60_000).await;
+    }
+    assert_eq!(bench.collector().total(), 8, "no reader sees bytes that the file lacks");
+    bench.platform.disk.set_stalled(false);
+    bench.after(1).await;
+    let path = bench.collector().spill_path.clone().unwrap();
+    assert_eq!(bench.platform.disk.files()[std::path::Path::new(&path)], b"0123456789abc");
+    assert!(path.starts_with(bench.platform.removes_at_exit.lock().as_ref().unwrap().to_str().unwrap()));
+    bench.engine.close().await;
+    assert!(bench.platform.disk.files().is_empty());
+}

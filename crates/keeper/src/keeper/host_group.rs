@@ -1,0 +1,37 @@
+//! Starting a command in the host's process group.
+//!
+//! A child starts in its parent's group, so the keeper joins the host's group to fork the root. It
+//! cannot simply go back afterwards. A parent in the same session and another group decides whether
+//! the kernel counts the host's group as orphaned, so the command's exit could send SIGHUP to the
+//! host. Therefore the keeper stays in the group while a short command runs, and can then be used
+//! again. If the command runs for longer, the keeper leaves the session for good.
+
+use std::time::{Duration, Instant};
+
+use nix::unistd::{getpgrp, setpgid, setsid};
+use spawnkeep_protocol::Failure;
+use spawnkeep_sys::{Pid, os_failure};
+
+/// A KILL of the group during this time takes the keeper too, and the tree gets no grace.
+const LONGEST_STAY: Duration = Duration::from_millis(20);
+
+/// The keeper's temporary membership of the host's process group.
+pub struct GroupMembership {
+    original_group: Pid,
+    /// When to leave, if the command has not ended by then.
+    pub due: Instant,
+}
+
+impl GroupMembership {
+    pub fn join(group: Pid) -> Result<Self, Failure> {
+        let original_group = getpgrp();
+        setpgid(Pid::from_raw(0), group)
+            .map_err(|errno| os_failure(errno, "cannot join the host's process group"))?;
+        Ok(Self { original_group, due: Instant::now() + LONGEST_STAY })
+    }
+
+    /// Returns whether the keeper is still in the host's session.
+    pub fn leave(self, command_is_gone: bool) -> bool {
+        (command_is_gone && setpgid(Pid::from_raw(0), self.original_group).is_ok()) || setsid().is_err()
+    }
+}

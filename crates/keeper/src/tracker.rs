@@ -1,0 +1,91 @@
+//! How a keeper knows the members of its tree. This is the only thing in which the tiers differ.
+
+mod signs;
+mod subreaper;
+
+use std::io;
+use std::time::Instant;
+
+use spawnkeep_protocol::session::Containment;
+use spawnkeep_protocol::{ErrorCode, Failure};
+use spawnkeep_sys::table::{self, Entry};
+use spawnkeep_sys::{Pid, process};
+
+/// Follows one tree.
+pub trait Tracker {
+    /// The living members, parents before their children. A member that forks or exits meanwhile
+    /// can be missed, so an empty list is no proof.
+    fn members(&mut self) -> io::Result<Vec<Entry>>;
+
+    /// Whether the tree is gone, given that the keeper has no children left.
+    fn is_gone(&mut self) -> bool;
+
+    /// When to ask [`is_gone`](Self::is_gone) again, if nothing else wakes the keeper first.
+    fn next_look(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Says that members are about to be signalled, and may then exit and leave orphans.
+    fn expect_exits(&mut self) {}
+
+    /// Says that the root has been reaped, so its id may pass to a stranger.
+    fn note_root_reaped(&mut self) {}
+}
+
+/// A way of containing trees.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tier {
+    /// The kernel hands every orphan to the keeper.
+    Subreaper,
+    /// Orphans go elsewhere, and the keeper recognises them by the signs that they carry.
+    Signs,
+}
+
+impl Tier {
+    /// The best tier that works here, unless `SPAWNKEEP_CONTAINMENT` names another.
+    pub fn probe() -> Result<Self, Failure> {
+        let unsupported =
+            |why: &str| Failure::new(ErrorCode::Unsupported, format!("cannot keep processes: {why}"));
+        table::check().map_err(unsupported)?;
+        let best = if process::may_become_subreaper() { Self::Subreaper } else { Self::Signs };
+        let asked = std::env::var("SPAWNKEEP_CONTAINMENT").unwrap_or_default();
+        let found = [best, Self::Signs].into_iter().find(|tier| asked.is_empty() || asked == tier.name());
+        found.ok_or_else(|| unsupported(&format!("SPAWNKEEP_CONTAINMENT={asked} is not available here")))
+    }
+
+    /// Its name in `SPAWNKEEP_CONTAINMENT`, and on the nursery's command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Subreaper => "subreaper",
+            Self::Signs => "process-group",
+        }
+    }
+
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        [Self::Subreaper, Self::Signs].into_iter().find(|tier| tier.name() == name)
+    }
+
+    /// What `capabilities()` calls it.
+    pub fn containment(self) -> Containment {
+        match self {
+            Self::Subreaper => Containment::Subreaper,
+            Self::Signs => Containment::ProcessGroup,
+        }
+    }
+
+    /// Has this process adopt its orphaned descendants if the tier allows, and says whether it does.
+    pub(crate) fn adopt_orphans(self) -> io::Result<bool> {
+        match self {
+            Self::Subreaper => process::become_subreaper().map(|()| true),
+            Self::Signs => Ok(false),
+        }
+    }
+
+    /// A tracker for a root that has just been forked.
+    pub(crate) fn track(self, root: Pid, has_own_session: bool) -> Box<dyn Tracker> {
+        match self {
+            Self::Subreaper => Box::new(subreaper::Subreaper),
+            Self::Signs => Box::new(signs::Signs::new(root, has_own_session)),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! What the far side may still say about a command. It is not trusted, so every event must have
+//! been asked for, paid for with credit, or be the first of its kind. That bounds the host's memory.
+
+use std::mem::{Discriminant, discriminant};
+
+use spawnkeep_engine::collector::Shared;
+use spawnkeep_protocol::session::{Answer, EXIT_CREDIT, Event, Process, Request};
+use spawnkeep_protocol::{Spec, Stdio};
+
+/// The largest offset that JavaScript counts exactly.
+const MAX_OFFSET: u64 = (1 << 53) - 1;
+
+type Verdict<T = ()> = Result<T, &'static str>;
+
+#[derive(Default)]
+pub struct Ledger {
+    streams: Vec<Stream>,
+    seen: Vec<Discriminant<Event>>,
+    writes: u64,
+    answers: u64,
+    releases: u64,
+    terminations: u64,
+    /// True for a command until its proof, or the reason why there is none.
+    owes_proof: bool,
+}
+
+struct Stream {
+    /// False for an input, and once it has ended.
+    open: bool,
+    credit: u64,
+    /// For a piped stream, the offset that its next bytes must have.
+    offset: u64,
+    collector: Option<Shared>,
+}
+
+impl Ledger {
+    pub fn for_command(spec: &Spec, collectors: &[Option<Shared>]) -> Self {
+        let stream = |(stdio, collector): (&Stdio, &Option<Shared>)| Stream {
+            open: matches!(stdio, Stdio::Output | Stdio::Collect(_) | Stdio::Duplex),
+            credit: spec.window.into(),
+            offset: 0,
+            collector: collector.clone(),
+        };
+        // The far side can terminate or release by itself, and a lost keeper is told of twice.
+        Self {
+            streams: spec.stdio.iter().zip(collectors).map(stream).collect(),
+            releases: 1,
+            terminations: 4,
+            owes_proof: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn for_query() -> Self {
+        Self { answers: 1, ..Self::default() }
+    }
+
+    /// Notes what a request entitles the far side to say.
+    pub fn record(&mut self, request: &Request) {
+        match request {
+            Request::Terminate { .. } => self.terminations += 2,
+            Request::Release => self.releases += 1,
+            Request::Write { .. } => self.writes += 1,
+            Request::Ask { .. } => self.answers += 1,
+            Request::Credit { fd, bytes } => {
+                self.stream(*fd).into_iter().for_each(|stream| stream.credit += u64::from(*bytes))
+            }
+            _ => {}
+        }
+    }
+
+    pub fn admit(&mut self, event: &Event) -> Verdict {
+        self.owes_proof &=
+            !matches!(event, Event::Gone | Event::Failed { .. } | Event::Cancelled | Event::Lost { .. });
+        match event {
+            Event::Output { fd, offset, bytes } => {
+                let stream = self.stream(*fd)?;
+                stream.credit =
+                    stream.credit.checked_sub(bytes.len() as u64).ok_or("output beyond its credit")?;
+                let in_place =
+                    if stream.collector.is_some() { *offset <= MAX_OFFSET } else { *offset == stream.offset };
+                stream.offset += bytes.len() as u64;
+                ensure(in_place && !bytes.is_empty(), "output that is empty or out of place")
+            }
+            Event::OutputEnded { fd, .. } => self.stream(*fd).map(Stream::end),
+            Event::Grew { .. } => Err("an event that only the host makes"),
+            Event::Written { .. } => spend(&mut self.writes),
+            Event::Released => spend(&mut self.releases),
+            Event::Escalated | Event::Lost { .. } => spend(&mut self.terminations),
+            Event::Survivors { processes } => check_ids(processes).and(spend(&mut self.terminations)),
+            Event::Answer { answer } => {
+                match answer {
+                    Answer::Processes { processes } => check_ids(processes)?,
+                    Answer::Foreground { process_group_id, .. } => check_id(*process_group_id)?,
+                    _ => {}
+                }
+                spend(&mut self.answers)
+            }
+            Event::Started { pid } => {
+                ensure(self.owes_proof, "a pid after the end of the command")?;
+                check_id(*pid).and(self.once(event))
+            }
+            Event::Done { leftovers } => check_ids(leftovers).and(self.once(event)),
+            Event::Exited { .. } | Event::Gone => {
+                self.streams.iter_mut().for_each(|stream| stream.credit += EXIT_CREDIT);
+                self.once(event)
+            }
+            Event::Failed { .. } | Event::Cancelled => ensure(
+                !self.seen.contains(&discriminant(&Event::Started { pid: 0 })),
+                "a failed start after a pid",
+            )
+            .and(self.once(event)),
+            Event::TimedOut => self.once(event),
+            Event::Closed => ensure(!self.owes_proof, "the end of a command without its proof"),
+        }
+    }
+
+    /// Adds a piece to the host's copy of a collector, and returns that.
+    pub fn collect(&mut self, fd: u8, offset: u64, bytes: &[u8]) -> Verdict<&Shared> {
+        let shared = self.stream(fd)?.collector.as_ref().ok_or("bytes for a stream that is not collected")?;
+        let mut collector = shared.lock();
+        let gap = offset.checked_sub(collector.total()).filter(|_| offset < MAX_OFFSET - bytes.len() as u64);
+        collector.skip(gap.ok_or("collected bytes out of place")?);
+        collector.push(bytes);
+        Ok(shared)
+    }
+
+    pub fn collector(&self, fd: usize) -> Option<&Shared> {
+        self.streams.get(fd)?.collector.as_ref()
+    }
+
+    fn stream(&mut self, fd: u8) -> Verdict<&mut Stream> {
+        self.streams.get_mut(usize::from(fd)).filter(|stream| stream.open).ok_or("a stream that is not open")
+    }
+
+    fn once(&mut self, event: &Event) -> Verdict {
+        let fresh = !self.seen.contains(&discriminant(event));
+        self.seen.push(discriminant(event));
+        ensure(fresh, "the same event twice")
+    }
+}
+
+impl Stream {
+    fn end(&mut self) {
+        self.open = false;
+        self.collector.iter().for_each(|collector| collector.lock().end());
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn ensure(condition: bool, offence: &'static str) -> Verdict {
+    if condition { Ok(()) } else { Err(offence) }
+}
+
+fn spend(allowance: &mut u64) -> Verdict {
+    *allowance = allowance.checked_sub(1).ok_or("a reply that was not asked for")?;
+    Ok(())
+}
+
+/// A caller who signals such an id, wrongly taking it for a local one, would hit many processes.
+fn check_id(pid: i32) -> Verdict {
+    ensure(pid > 1, "a pid of 1 or less")
+}
+
+fn check_ids(processes: &[Process]) -> Verdict {
+    processes.iter().try_for_each(|process| check_id(process.pid))
+}

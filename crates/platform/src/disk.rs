@@ -1,0 +1,131 @@
+//! The files that output spills into.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tempfile::{Builder, TempPath};
+use tokio::sync::Semaphore;
+
+/// A file system. Any call may stall for as long as a disk or a file server does.
+pub trait Disk: Send + Sync {
+    /// Makes a directory in `parent` that only this user can enter.
+    fn create_private_directory(&self, parent: PathBuf) -> BoxFuture<'static, io::Result<PathBuf>>;
+
+    /// Makes `directory` and its parents, unless they exist.
+    fn ensure_directory(&self, directory: PathBuf) -> BoxFuture<'static, io::Result<()>>;
+
+    /// Makes a file that only this user can read, with a name that cannot be guessed. If the future
+    /// is dropped, no file is left.
+    fn create_file(
+        &self,
+        directory: PathBuf,
+        prefix: &'static str,
+    ) -> BoxFuture<'static, io::Result<Box<dyn File>>>;
+
+    /// Removes a file, or a directory and all that is in it. This goes on if the future is dropped.
+    fn remove(&self, path: PathBuf) -> BoxFuture<'static, ()>;
+}
+
+/// A file that is being written. Dropping it closes the file, and leaves it in place.
+pub trait File: Send {
+    /// Where it is.
+    fn path(&self) -> &Path;
+
+    /// Adds all of `bytes` to its end.
+    fn append(&mut self, bytes: Arc<Vec<u8>>) -> BoxFuture<'static, io::Result<()>>;
+}
+
+/// The most threads that wait for disks at once, so that a stalled one cannot take them all.
+static THREADS: Semaphore = Semaphore::const_new(8);
+
+/// Runs `work` on another thread. It runs to its end even if the future is dropped.
+fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> BoxFuture<'static, io::Result<T>> {
+    let task = tokio::spawn(async move {
+        let _permit = THREADS.acquire().await;
+        tokio::task::spawn_blocking(work).await?
+    });
+    async move { task.await? }.boxed()
+}
+
+/// This machine's file system.
+pub(crate) struct RealDisk;
+
+impl Disk for RealDisk {
+    fn create_private_directory(&self, parent: PathBuf) -> BoxFuture<'static, io::Result<PathBuf>> {
+        let made = in_background(move || {
+            Builder::new().prefix("spawnkeep-").disable_cleanup(true).make_in(parent, |path| {
+                crate::native::create_private_directory(path).map(|()| path.to_owned())
+            })
+        });
+        async move { Ok(made.await?.into_file()) }.boxed()
+    }
+
+    fn ensure_directory(&self, directory: PathBuf) -> BoxFuture<'static, io::Result<()>> {
+        fn ensure(directory: &Path) -> io::Result<()> {
+            if directory.is_dir() {
+                return Ok(());
+            }
+            directory.parent().filter(|parent| *parent != Path::new("")).map_or(Ok(()), ensure)?;
+            // Another command may have made it meanwhile.
+            crate::native::create_private_directory(directory)
+                .or_else(|error| if directory.is_dir() { Ok(()) } else { Err(error) })
+        }
+        in_background(move || ensure(&directory))
+    }
+
+    fn create_file(
+        &self,
+        directory: PathBuf,
+        prefix: &'static str,
+    ) -> BoxFuture<'static, io::Result<Box<dyn File>>> {
+        let made = in_background(move || {
+            Builder::new()
+                .prefix(prefix)
+                .suffix(".log")
+                .rand_bytes(12)
+                .make_in(directory, crate::native::create_private_file)
+        });
+        async move {
+            let (file, mut path): (fs::File, TempPath) = made.await?.into_parts();
+            path.disable_cleanup(true);
+            Ok(Box::new(RealFile { file: Some(Arc::new(file)), path: path.to_path_buf() }) as Box<dyn File>)
+        }
+        .boxed()
+    }
+
+    fn remove(&self, path: PathBuf) -> BoxFuture<'static, ()> {
+        in_background(move || fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path))).map(drop).boxed()
+    }
+}
+
+struct RealFile {
+    /// Taken only to be closed.
+    file: Option<Arc<fs::File>>,
+    path: PathBuf,
+}
+
+impl File for RealFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn append(&mut self, bytes: Arc<Vec<u8>>) -> BoxFuture<'static, io::Result<()>> {
+        let file = self.file.clone();
+        in_background(move || file.as_deref().map_or(Ok(()), |mut file| file.write_all(&bytes)))
+    }
+}
+
+impl Drop for RealFile {
+    fn drop(&mut self) {
+        // Closing a file on a network mount waits for the server.
+        if let (file, Ok(runtime)) = (self.file.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn_blocking(move || drop(file));
+        }
+    }
+}

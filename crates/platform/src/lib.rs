@@ -1,0 +1,103 @@
+//! The engine's only way to the operating system.
+//!
+//! The engine names the traits in this crate and nothing else. A [`Platform`] launches a command,
+//! and gives back its [`Tree`] and its streams. Each operating system implements the traits in a
+//! folder of its own, and `fake` implements them for tests.
+//!
+//! No method of these traits may block, because one thread runs every command's timeouts. Work that
+//! can stall, such as a write to a disk, is returned as a future. Every call is made inside a tokio
+//! runtime's context.
+
+mod disk;
+#[cfg(any(test, feature = "fake"))]
+pub mod fake;
+#[cfg(any(unix, test))]
+mod pool;
+mod stream;
+mod tree;
+
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod native;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use disk::{Disk, File};
+use futures::future::BoxFuture;
+pub use native::{
+    close_descriptor, environment, open, open_stream, os_failure, prepare_thread, socket_pair,
+    standard_streams,
+};
+use spawnkeep_protocol::session::Capabilities;
+use spawnkeep_protocol::{Failure, Id, Program, Size, Stdio};
+pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
+pub use tree::{Control, Foreground, Report, Tree};
+
+/// A result that takes time. It borrows nothing, and dropping it gives up on the result.
+pub type Later<T> = BoxFuture<'static, Result<T, Failure>>;
+
+/// A place where commands run. Each runtime of the host has one, made by [`open`].
+pub trait Platform: Send + Sync + 'static {
+    /// Begins to start a command, and returns without waiting for its process. The outcome is the
+    /// tree's first report. An error here means that nothing was started.
+    fn launch(&self, launch: Launch<'_>) -> Result<Launched, Failure>;
+
+    /// What this machine can promise about its trees.
+    fn capabilities(&self) -> Result<Capabilities, Failure>;
+
+    /// Finds an executable in `path`. Without one, `inherit` chooses between this process's `PATH`
+    /// and the system's default.
+    fn resolve(&self, command: String, path: Option<String>, inherit: bool) -> Later<String>;
+
+    /// Where spill files are written.
+    fn disk(&self) -> Arc<dyn Disk>;
+
+    /// Has `directory` removed once the host has gone, however it went. A later call replaces this one.
+    fn remove_at_exit(&self, directory: &Path);
+
+    /// Refuses further launches, and dismisses the platform's own helper processes. The future
+    /// waits a bounded time for them to exit, unless a tree that is still alive needs them.
+    fn close(&self) -> BoxFuture<'static, ()>;
+}
+
+/// What [`Platform::launch`] is to start.
+pub struct Launch<'a> {
+    /// The command's id, which no other living command of this platform has.
+    pub id: Id,
+    /// The process to start.
+    pub program: Program,
+    /// One entry for each of the command's descriptors, from 0 up.
+    pub stdio: &'a [Stdio],
+    /// Puts a terminal of this size behind descriptors 0 to 2, in place of pipes.
+    pub terminal: Option<Size>,
+    /// Keeps the command on the host's terminal, so that Ctrl-C reaches it.
+    pub share_group: bool,
+}
+
+/// A command that is on its way. The streams can be used before it has started.
+pub struct Launched {
+    /// Its processes.
+    pub tree: Box<dyn Tree>,
+    /// One for each `Input` or `Duplex` descriptor, with its number.
+    pub inputs: Vec<(u8, Box<dyn Writer>)>,
+    /// One for each `Output`, `Collect` or `Duplex` descriptor, with its number.
+    pub outputs: Vec<(u8, Box<dyn Reader>)>,
+}
+
+/// Where to find spawnkeep's own executable, which does the work that must happen outside the host.
+pub enum Executable {
+    /// It is the program that is running now.
+    Current,
+    /// It is at this path, and nowhere else.
+    At(PathBuf),
+    /// It is in the first of these places that works.
+    Embedded {
+        /// The executable's contents.
+        bytes: &'static [u8],
+        /// The file that was installed beside the addon.
+        beside: PathBuf,
+        /// A directory in which to keep a private copy.
+        cache: Option<PathBuf>,
+    },
+}

@@ -1,0 +1,164 @@
+//! Linux and macOS, where each tree is held by a keeper process.
+
+mod boost;
+mod channel;
+mod describe;
+mod executable;
+#[cfg(target_os = "linux")]
+mod input_wait;
+mod keeper;
+mod nursery;
+mod resolve;
+mod stream;
+mod terminal;
+mod tree;
+mod wiring;
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::fd::IntoRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use spawnkeep_keeper::Tier;
+use spawnkeep_protocol::Failure;
+use spawnkeep_protocol::keeper::{self as wire, Placement};
+use spawnkeep_protocol::session::Capabilities;
+pub use spawnkeep_sys::os_failure;
+pub use spawnkeep_sys::signal::block_write_errors as prepare_thread;
+use spawnkeep_sys::{Errno, fd, inherited, socket};
+pub use stream::{open_stream, standard_streams};
+
+use self::nursery::NurseryProcess;
+use self::terminal::Terminal;
+use self::tree::KeptTree;
+use self::wiring::Wiring;
+use crate::disk::RealDisk;
+use crate::{Disk, Executable, Later, Launch, Launched, Platform};
+
+type Pool = crate::pool::Pool<NurseryProcess>;
+
+/// This machine as a [`Platform`]. It starts no process until the first launch.
+pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
+    let tier = Tier::probe()?;
+    Ok(Arc::new(Unix {
+        tier,
+        probe: Mutex::default(),
+        pool: Pool::new(move || NurseryProcess::start(&executable, tier)),
+    }))
+}
+
+struct Unix {
+    tier: Tier,
+    /// Opened at the first launch, since commands inherit from the thread that starts them.
+    probe: Mutex<Option<inherited::Probe>>,
+    pool: Arc<Pool>,
+}
+
+impl Platform for Unix {
+    fn launch(
+        &self,
+        Launch { id, program, stdio, terminal, share_group }: Launch<'_>,
+    ) -> Result<Launched, Failure> {
+        let directory = match fd::working_directory() {
+            Ok(directory) => Some(directory),
+            Err(error) if spawnkeep_sys::errno_of(&error) == Errno::EACCES => None,
+            Err(error) => return Err(os_failure(error, "cannot open the host's directory")),
+        };
+        let terminal = terminal.map(Terminal::open).transpose();
+        let terminal = terminal.map_err(|error| os_failure(error, "cannot open a terminal"))?;
+        let Wiring { slots, passed, for_keeper, inputs, outputs } = Wiring::new(stdio, terminal.as_ref())?;
+        let (settings, umask) =
+            self.inherited().map_err(|error| os_failure(error, "cannot read the host's limits"))?;
+        let order = wire::Launch {
+            program,
+            placement: match (&terminal, share_group) {
+                (Some(_), _) => Placement::Terminal,
+                (None, true) => Placement::HostGroup(nix::unistd::getpgrp().as_raw()),
+                (None, false) => Placement::Session,
+            },
+            umask: umask.unwrap_or_else(inherited::umask),
+            directory: directory.is_some(),
+            slots,
+            outputs: outputs.iter().map(|&(fd, _)| fd).collect(),
+        };
+        let fds = directory.into_iter().chain(passed).chain(for_keeper).collect();
+        let tree = KeptTree::new(id, self.pool.clone(), self.pool.take(settings)?, terminal);
+        tree.launch(order, fds, wiring::may_pass_sockets(stdio))?;
+        Ok(Launched { tree: Box::new(tree), inputs, outputs })
+    }
+
+    fn capabilities(&self) -> Result<Capabilities, Failure> {
+        // On every tier a keeper is a process of its own, which sees its socket close.
+        Ok(Capabilities { containment: self.tier.containment(), survives_host_kill: true })
+    }
+
+    fn resolve(&self, command: String, path: Option<String>, inherit: bool) -> Later<String> {
+        // A directory in PATH may be on a slow mount.
+        blocking(move || resolve::resolve(&command, path, inherit))
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        Arc::new(RealDisk)
+    }
+
+    fn remove_at_exit(&self, directory: &Path) {
+        self.pool.remove_at_exit(directory);
+    }
+
+    fn close(&self) -> BoxFuture<'static, ()> {
+        // The engine may outlive its runtime for a while, but its descriptors should not.
+        self.probe.lock().take();
+        self.pool.close().boxed()
+    }
+}
+
+impl Unix {
+    fn inherited(&self) -> io::Result<(inherited::Settings, Option<u32>)> {
+        match &mut *self.probe.lock() {
+            Some(probe) => probe.read(),
+            vacant => vacant.insert(inherited::Probe::new()?).read(),
+        }
+    }
+}
+
+/// Runs `work` off the engine's thread.
+fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Later<T> {
+    let task = tokio::task::spawn_blocking(work);
+    async move { task.await.map_err(|error| os_failure(error, "a background task failed"))? }.boxed()
+}
+
+/// Two connected descriptors, which the caller must close with [`close_descriptor`].
+pub fn socket_pair() -> Result<[i32; 2], Failure> {
+    let (one, other) = socket::pair().map_err(|error| os_failure(error, "cannot make a socket"))?;
+    Ok([one.into_raw_fd(), other.into_raw_fd()])
+}
+
+/// Closes a descriptor that came from [`socket_pair`].
+pub fn close_descriptor(fd: i32) {
+    let _ = nix::unistd::close(fd);
+}
+
+/// This process's environment, with a NUL after each `NAME=value` entry.
+pub fn environment() -> Vec<u8> {
+    let mut entries = Vec::with_capacity(4096);
+    for (name, value) in std::env::vars_os() {
+        [name.as_bytes(), b"=", value.as_bytes(), b"\0"]
+            .iter()
+            .for_each(|part| entries.extend_from_slice(part));
+    }
+    entries
+}
+
+pub(crate) fn create_private_directory(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(path)
+}
+
+pub(crate) fn create_private_file(path: &Path) -> io::Result<fs::File> {
+    fs::File::options().write(true).create_new(true).mode(0o600).open(path)
+}

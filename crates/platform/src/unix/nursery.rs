@@ -1,0 +1,103 @@
+//! The nursery, as the host sees it.
+
+use std::future::poll_fn;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use nix::sys::signal::Signal;
+use spawnkeep_keeper::Tier;
+use spawnkeep_protocol::Failure;
+use spawnkeep_protocol::keeper::{NurseryOrder, VERSION};
+use spawnkeep_sys::{Pid, inherited, os_failure, signal};
+
+use super::channel::{Attachment, Channel, Peer};
+use super::keeper::KeeperProcess;
+use crate::Executable;
+use crate::pool::Nursery;
+
+/// Dropping it lets the nursery exit, once its keepers have.
+pub struct NurseryProcess {
+    channel: Arc<Channel>,
+    pid: Pid,
+    exit: Shared<BoxFuture<'static, ()>>,
+}
+
+impl NurseryProcess {
+    pub fn start(executable: &Executable, tier: Tier) -> Result<Self, Failure> {
+        let (channel, socket) =
+            Channel::pair(Peer::Nursery).map_err(|error| os_failure(error, "cannot start the nursery"))?;
+        // With these options the standard library uses `posix_spawn`, which copies no memory.
+        let mut child = executable.spawn(|path: &Path| {
+            let mut command = Command::new(path);
+            command
+                .arg0("spawnkeep-keeper")
+                .args(["nursery", VERSION, tier.name()])
+                .env_clear()
+                .process_group(0);
+            command.stdin(socket.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        })?;
+        let (pid, watched) = (Pid::from_raw(child.id() as i32), channel.clone());
+        let reaper = tokio::spawn(async move {
+            // It answers each order to fork with one byte.
+            while let answers @ 1.. = poll_fn(|cx| watched.receive(Some(cx))).await.len() {
+                watched.note_answer(answers);
+            }
+            watched.note_answer(usize::MAX);
+            // Its socket closes as it exits, so this wait is short.
+            let _ = child.wait();
+        });
+        Ok(Self { channel, pid, exit: reaper.map(drop).boxed().shared() })
+    }
+
+    /// If something has stopped it, nothing else would start it again.
+    fn resume(&self) {
+        // While its socket is open it has not exited, so its id is still its own.
+        if self.channel.is_connected() {
+            let _ = signal::to_child(self.pid, Signal::SIGCONT);
+        }
+    }
+}
+
+impl Nursery for NurseryProcess {
+    type Keeper = KeeperProcess;
+    type Settings = inherited::Settings;
+
+    fn is_usable(&self) -> bool {
+        self.channel.is_usable()
+    }
+
+    fn fork(&self) -> Result<KeeperProcess, Failure> {
+        let failure = |error| os_failure(error, "cannot start a keeper");
+        let (channel, socket) = Channel::pair(Peer::Keeper).map_err(failure)?;
+        let attachment = Attachment { fds: vec![socket], hold: true };
+        self.channel.send(&NurseryOrder::Fork, attachment).map_err(|errno| failure(errno.into()))?;
+        self.resume();
+        Ok(KeeperProcess::new(channel))
+    }
+
+    fn is_alive(keeper: &KeeperProcess) -> bool {
+        keeper.channel.is_usable()
+    }
+
+    fn remove_at_exit(&self, directory: Option<&Path>) -> bool {
+        let order = NurseryOrder::RemoveAtExit(directory.map(|path| path.as_os_str().as_bytes().to_vec()));
+        // A dead nursery removes nothing, which is as good as having been told.
+        self.channel.send(&order, Attachment::default()).is_ok() || !self.channel.is_connected()
+    }
+
+    fn exit(&self) -> BoxFuture<'static, ()> {
+        self.exit.clone().boxed()
+    }
+}
+
+impl Drop for NurseryProcess {
+    fn drop(&mut self) {
+        self.resume();
+        self.channel.hang_up();
+    }
+}

@@ -1,0 +1,271 @@
+//! A tree that a keeper holds: orders go to the keeper, and its reports come back.
+
+use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::channel::oneshot;
+use nix::sys::signal::{Signal, killpg};
+use spawnkeep_protocol::keeper::{self as wire, Action, Member, Order, Target};
+use spawnkeep_protocol::session::{Cause, Process};
+use spawnkeep_protocol::{ErrorCode, Failure, Id, SignalName, Size};
+use spawnkeep_sys::{Errno, Pid, os_failure, process};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use super::channel::{Attachment, Channel};
+use super::describe::describe;
+use super::keeper::KeeperProcess;
+use super::terminal::Terminal;
+use super::{Pool, blocking};
+use crate::pool::Lease;
+use crate::{Control, Foreground, Later, Report, Tree};
+
+/// Sends orders about one command. It does not keep the keeper's socket open.
+struct Orders {
+    id: Id,
+    channel: Weak<Channel>,
+}
+
+impl Orders {
+    /// Does nothing if the keeper has gone, which the tree finds out from the socket.
+    fn send(&self, action: Action) {
+        let _ = self.send_with(action, Attachment::default());
+    }
+
+    fn send_with(&self, action: Action, attachment: Attachment) -> Result<(), Errno> {
+        self.channel
+            .upgrade()
+            .map_or(Ok(()), |channel| channel.send(&Order { id: self.id, action }, attachment))
+    }
+}
+
+impl Control for Orders {
+    fn terminate(&self, signal: &str, cause: Cause) {
+        self.send(Action::Terminate { signal: signal.parse().unwrap_or(Signal::SIGTERM) as i32, cause });
+    }
+
+    fn signal(&self, signal: &str, whole_tree: bool) {
+        if let Ok(signal) = signal.parse::<Signal>() {
+            self.send(Action::Signal {
+                signal: signal as i32,
+                target: if whole_tree { Target::Tree } else { Target::Root },
+            });
+        }
+    }
+
+    fn detach(&self, detached: bool) {
+        self.send(Action::Detach(detached));
+    }
+}
+
+pub struct KeptTree {
+    orders: Arc<Orders>,
+    pool: Arc<Pool>,
+    /// Given back at the last report.
+    lease: Option<Lease<KeeperProcess>>,
+    /// Whether the keeper can hold another tree after this one.
+    reusable: bool,
+    /// The root's id and a time by which it was born, while it is believed to be running.
+    root: Option<(Pid, u64)>,
+    terminal: Option<Terminal>,
+    /// Those who wait for a list of members, in the order in which they asked.
+    listings: VecDeque<oneshot::Sender<Result<Vec<Member>, Failure>>>,
+    sweep: Option<JoinHandle<()>>,
+}
+
+impl KeptTree {
+    pub fn new(id: Id, pool: Arc<Pool>, lease: Lease<KeeperProcess>, terminal: Option<Terminal>) -> Self {
+        let orders = Arc::new(Orders { id, channel: Arc::downgrade(&lease.keeper.channel) });
+        Self {
+            orders,
+            pool,
+            lease: Some(lease),
+            reusable: true,
+            root: None,
+            terminal,
+            listings: VecDeque::new(),
+            sweep: None,
+        }
+    }
+
+    pub fn launch(&self, order: wire::Launch, fds: Vec<OwnedFd>, hold: bool) -> Result<(), Failure> {
+        match self.orders.send_with(Action::Launch(Box::new(order)), Attachment { fds, hold }) {
+            // A closed socket may hold the reason, which will be read as a report.
+            Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => Ok(()),
+            Err(errno) => Err(os_failure(errno, "cannot pass the command to its keeper")),
+        }
+    }
+
+    fn next_report(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Report> {
+        while let Some(Lease { keeper, .. }) = &mut self.lease {
+            let message = ready!(keeper.next_report(cx.as_deref_mut()));
+            keeper.channel.note_answer(1);
+            // A failure can also come from the nursery, when it cannot fork a keeper.
+            let is_ready = keeper.is_ready;
+            self.reusable &= is_ready;
+            match message {
+                Some(message) => {
+                    if let Some(report) = self.translate(message) {
+                        return Poll::Ready(report);
+                    }
+                }
+                None if is_ready => self.lose_keeper(),
+                None => {
+                    self.give_back();
+                    let message = "the nursery died before it could fork a keeper";
+                    return Poll::Ready(Report::Failed(Failure::new(ErrorCode::KeeperLost, message)));
+                }
+            }
+        }
+        if let Some(sweep) = &mut self.sweep {
+            let _ = ready!(sweep.poll_unpin(cx.unwrap_or(&mut Context::from_waker(Waker::noop()))));
+            self.sweep = None;
+        }
+        Poll::Ready(Report::Unproven(unproven()))
+    }
+
+    fn translate(&mut self, message: wire::Report) -> Option<Report> {
+        match message {
+            wire::Report::Ready => None,
+            wire::Report::Retiring => {
+                self.reusable = false;
+                None
+            }
+            wire::Report::Members(members) => {
+                self.listings.pop_front().map(|listing| listing.send(members));
+                None
+            }
+            wire::Report::Started { pid, born_by } => {
+                self.root = Some((Pid::from_raw(pid), born_by));
+                self.pool.replenish();
+                Some(Report::Started { pid })
+            }
+            wire::Report::Exited { exit, at_micros } => {
+                (self.root, self.terminal) = (None, None);
+                let age = process::monotonic_time().saturating_sub(Duration::from_micros(at_micros));
+                Some(Report::Exited {
+                    exit,
+                    at: Instant::now().checked_sub(age).unwrap_or_else(Instant::now),
+                })
+            }
+            wire::Report::Lost => {
+                (self.reusable, self.terminal) = (false, None);
+                Some(Report::Lost(Failure::new(ErrorCode::KeeperLost, "the command's keeper was killed")))
+            }
+            wire::Report::Escalated => Some(Report::Escalated),
+            wire::Report::Survivors => Some(Report::Survivors),
+            wire::Report::Failed(failure) => Some(self.finish(Report::Failed(failure))),
+            wire::Report::Gone => Some(self.finish(Report::Gone)),
+        }
+    }
+
+    /// Nothing of the tree is left.
+    fn finish(&mut self, last: Report) -> Report {
+        self.listings.drain(..).for_each(|listing| _ = listing.send(Ok(Vec::new())));
+        self.give_back();
+        last
+    }
+
+    /// The socket has closed without the proof, so no nursery has taken the tree over.
+    fn lose_keeper(&mut self) {
+        self.reusable = false;
+        self.give_back();
+        let sweep =
+            |(root, born_by)| tokio::task::spawn_blocking(move || spawnkeep_keeper::sweep(root, born_by));
+        self.sweep = self.root.take().map(sweep);
+    }
+
+    fn give_back(&mut self) {
+        if let Some(lease) = self.lease.take() {
+            self.pool.give_back(lease, self.reusable);
+        }
+    }
+
+    fn list(&mut self) -> impl Future<Output = Result<Vec<Member>, Failure>> + use<> {
+        let (sender, receiver) = oneshot::channel();
+        self.listings.push_back(sender);
+        self.orders.send(Action::List);
+        receiver.map(|answer| answer.unwrap_or_else(|_| Err(unproven())))
+    }
+}
+
+fn unproven() -> Failure {
+    Failure::new(
+        ErrorCode::KeeperLost,
+        "the command's keeper was killed, and nothing can prove that its tree is gone",
+    )
+}
+
+impl Tree for KeptTree {
+    fn control(&self) -> Arc<dyn Control> {
+        self.orders.clone()
+    }
+
+    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
+        self.next_report(Some(cx))
+    }
+
+    fn try_report(&mut self) -> Option<Report> {
+        if let Poll::Ready(report) = self.next_report(None) { Some(report) } else { None }
+    }
+
+    fn members(&mut self) -> Later<Vec<Process>> {
+        let list = self.list();
+        async move { Ok(describe(list.await?).await) }.boxed()
+    }
+
+    fn close_output(&mut self, fd: u8) {
+        self.orders.send(Action::CloseOutput { fd });
+    }
+
+    fn resize(&mut self, size: Size) -> Result<(), Failure> {
+        let result = self.terminal.as_ref().map_or(Ok(()), |terminal| terminal.resize(size));
+        result.map_err(|error| os_failure(error, "cannot resize the terminal"))
+    }
+
+    fn foreground(&mut self, signal: Option<SignalName>) -> Later<Option<Foreground>> {
+        let Some((group, terminal)) =
+            self.terminal.as_ref().and_then(|terminal| Some((terminal.foreground_group()?, terminal)))
+        else {
+            return std::future::ready(Ok(None)).boxed();
+        };
+        let (is_waiting, inspects) = (terminal.input_wait_test(), signal.is_none());
+        if let Some(name) = signal {
+            // Signal 0 delivers nothing, and shows whether the real one would be refused. The keeper
+            // sends the real one, because only it knows that the group is still the tree's.
+            match killpg(group, None).and_then(|()| name.parse::<Signal>()) {
+                Ok(signal) => self
+                    .orders
+                    .send(Action::Signal { signal: signal as i32, target: Target::Group(group.as_raw()) }),
+                Err(errno) => {
+                    return std::future::ready(Err(os_failure(
+                        errno,
+                        format_args!("cannot send {name} to group {group}"),
+                    )))
+                    .boxed();
+                }
+            }
+        }
+        // The keeper answers in order, so by then it has sent the signal too.
+        let (list, group) = (self.list(), group.as_raw());
+        async move {
+            let members = list.await?;
+            let mut in_group = members.into_iter().filter(move |member| member.group == group);
+            let input_waiting = inspects
+                && blocking(move || Ok(in_group.any(|member| is_waiting(Pid::from_raw(member.pid))))).await?;
+            Ok(Some(Foreground { group, input_waiting }))
+        }
+        .boxed()
+    }
+}
+
+impl Drop for KeptTree {
+    fn drop(&mut self) {
+        self.reusable = false;
+        self.give_back();
+    }
+}

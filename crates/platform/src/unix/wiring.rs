@@ -1,0 +1,74 @@
+//! Makes the pipes, sockets or terminal behind a command's descriptors.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use spawnkeep_protocol::keeper::{MAX_DESCRIPTORS, Slot};
+use spawnkeep_protocol::{Failure, Stdio};
+use spawnkeep_sys::{Errno, fd, os_failure, socket};
+
+use super::stream::{self, Kind};
+use super::terminal::Terminal;
+use crate::{Reader, Writer};
+
+#[derive(Default)]
+pub struct Wiring {
+    pub slots: Vec<Slot>,
+    /// The command's ends.
+    pub passed: Vec<OwnedFd>,
+    /// The keeper's copies of the outputs' reading ends.
+    pub for_keeper: Vec<OwnedFd>,
+    pub inputs: Vec<(u8, Box<dyn Writer>)>,
+    pub outputs: Vec<(u8, Box<dyn Reader>)>,
+}
+
+/// Whether any of the command's ends may be a socket.
+pub fn may_pass_sockets(stdio: &[Stdio]) -> bool {
+    stdio.iter().any(|entry| matches!(entry, Stdio::Host { .. } | Stdio::Duplex))
+}
+
+impl Wiring {
+    pub fn new(stdio: &[Stdio], terminal: Option<&Terminal>) -> Result<Self, Failure> {
+        if stdio.len() > MAX_DESCRIPTORS {
+            return Err(os_failure(
+                Errno::EINVAL,
+                format_args!("stdio: more than {MAX_DESCRIPTORS} descriptors"),
+            ));
+        }
+        let mut wiring = Self::default();
+        for (number, entry) in (0..).zip(stdio) {
+            let slot = wiring.connect(number, entry, terminal);
+            let slot = slot.map_err(|error| {
+                os_failure(error, format_args!("stdio: cannot set up descriptor {number}"))
+            })?;
+            wiring.slots.push(slot);
+        }
+        Ok(wiring)
+    }
+
+    fn connect(&mut self, number: u8, stdio: &Stdio, terminal: Option<&Terminal>) -> io::Result<Slot> {
+        let (kind, (ours, theirs)) = match (stdio, terminal) {
+            (Stdio::Ignore, _) => return Ok(Slot::Empty),
+            (Stdio::Stdout, _) => return Ok(Slot::Stdout),
+            (Stdio::Host { fd, fresh }, _) => {
+                self.passed.push(fd::duplicate_raw(*fd)?);
+                return Ok(if *fresh { Slot::Fresh } else { Slot::Borrowed });
+            }
+            (_, Some(terminal)) => (Kind::Terminal, terminal.ends()?),
+            (Stdio::Duplex, None) => (Kind::Socket, socket::pair()?),
+            (Stdio::Input, None) => (Kind::Pipe, fd::pipe().map(|(reader, writer)| (writer, reader))?),
+            (Stdio::Output | Stdio::Collect(_), None) => (Kind::Pipe, fd::pipe()?),
+        };
+        self.passed.push(theirs);
+        if let Stdio::Input = stdio {
+            self.inputs.push((number, stream::writer(ours, kind)?));
+            return Ok(Slot::Fresh);
+        }
+        if let Stdio::Duplex = stdio {
+            self.inputs.push((number, stream::writer(ours.try_clone()?, kind)?));
+        }
+        self.for_keeper.push(ours.try_clone()?);
+        self.outputs.push((number, stream::reader(ours, kind)?));
+        Ok(Slot::Fresh)
+    }
+}

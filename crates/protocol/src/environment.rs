@@ -1,0 +1,172 @@
+//! A command's environment, and how it is built from layers.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use serde::Deserialize;
+use ts_rs::TS;
+
+/// A name that holds one of these, in any case, is taken for a credential.
+const SENSITIVE: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
+
+/// Words that hold one of the above by accident.
+const INNOCENT: [&str; 5] = ["KEYBOARD", "KEYMAP", "KEYRING", "KEYTIMEOUT", "TOKENIZER"];
+
+/// An environment in layers: the filtered base, then the platform's own entries, then the overrides.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Environment {
+    /// `NAME=value` entries, each ended by NUL. Filled in on the machine that runs the command.
+    #[serde(skip)]
+    pub base: Vec<u8>,
+    /// Whether the command is to have a base at all.
+    pub inherit: bool,
+    /// Drops credential-like names from the base.
+    #[ts(as = "Option<_>", optional)]
+    pub scrub: bool,
+    /// Drops names that match these patterns from the base. `*` is any text; case is ignored.
+    #[ts(as = "Option<_>", optional)]
+    pub drop: Vec<String>,
+    /// `NAME=value` sets a name, and a bare `NAME` removes it.
+    #[ts(as = "Option<_>", optional)]
+    pub overrides: Vec<String>,
+}
+
+/// Whether `Path` and `PATH` are two variables, as on Unix, or one, as on Windows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NameCase {
+    /// They are two variables.
+    Sensitive,
+    /// They are the same variable.
+    Ignored,
+}
+
+impl NameCase {
+    /// A form of `name` that is equal for all spellings of one variable.
+    fn fold(self, name: &[u8]) -> Cow<'_, [u8]> {
+        match self {
+            Self::Sensitive => name.into(),
+            Self::Ignored => String::from_utf8_lossy(name).to_uppercase().into_bytes().into(),
+        }
+    }
+}
+
+impl Environment {
+    /// The `NAME=value` entries that the command gets, each ended by NUL. The entries in `own`,
+    /// such as another user's `HOME`, replace those of the base and give way to the overrides.
+    pub fn build(&self, own: &[String], case: NameCase) -> Vec<u8> {
+        // The layers are read from the top down, so the first mention of a name is the one that counts.
+        let mut decided = BTreeSet::new();
+        let upper = self.overrides.iter().rev().chain(own).map(String::as_bytes);
+        let upper: Vec<&[u8]> = upper.filter(|entry| decided.insert(case.fold(Self::name(entry)))).collect();
+        let base = self.base.split(|&byte| byte == 0).filter(|entry| {
+            let name = Self::name(entry);
+            !decided.contains(&case.fold(name)) && !self.drops(name)
+        });
+        let mut entries = Vec::with_capacity(self.base.len());
+        for entry in base.chain(upper.into_iter().rev()).filter(|entry| entry.contains(&b'=')) {
+            entries.extend_from_slice(entry);
+            entries.push(0);
+        }
+        entries
+    }
+
+    /// The part of an entry before its `=`. On Windows a name may itself start with one, as `=C:` does.
+    pub fn name(entry: &[u8]) -> &[u8] {
+        let end = entry.iter().skip(1).position(|&byte| byte == b'=');
+        &entry[..end.map_or(entry.len(), |end| end + 1)]
+    }
+
+    fn drops(&self, name: &[u8]) -> bool {
+        if !self.scrub && self.drop.is_empty() {
+            return false;
+        }
+        let mut name = String::from_utf8_lossy(name);
+        if name.bytes().any(|byte| byte.is_ascii_lowercase()) {
+            name.to_mut().make_ascii_uppercase();
+        }
+        (self.scrub && is_credential(&name))
+            || self.drop.iter().any(|pattern| matches(&pattern.to_ascii_uppercase(), &name))
+    }
+}
+
+fn is_credential(name: &str) -> bool {
+    let sensitive = |text: &str| {
+        let starts_one = |rest: &[u8]| SENSITIVE.iter().any(|word| rest.starts_with(word.as_bytes()));
+        (0..text.len()).any(|start| starts_one(&text.as_bytes()[start..]))
+    };
+    // Git fails outright if GIT_CONFIG_COUNT promises a key that is missing.
+    let is_git_key =
+        || name.strip_prefix("GIT_CONFIG_KEY_").is_some_and(|index| index.parse::<u32>().is_ok());
+    sensitive(name)
+        && !is_git_key()
+        && sensitive(&INNOCENT.iter().fold(name.to_owned(), |rest, word| rest.replace(word, "_")))
+}
+
+/// Whether `text` is `pattern`, with any text in place of each `*`.
+fn matches(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    inner
+        .and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1)))
+        .is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_told_from_their_lookalikes() {
+        for name in
+            ["OPENAI_API_KEY", "APIKEY", "PGPASSWORD", "GH_TOKEN", "KEYRING_PASSWORD", "GIT_CONFIG_KEY_X"]
+        {
+            assert!(is_credential(name), "{name}");
+        }
+        for name in ["PATH", "PWD", "GIT_CONFIG_KEY_12", "TOKENIZERS_PARALLELISM", "PYTHON_KEYRING_BACKEND"] {
+            assert!(!is_credential(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn patterns_match_whole_names() {
+        for (pattern, text) in [("A", "A"), ("A*", "A"), ("*B*", "ABC"), ("A*B*C", "AXBXC"), ("*", "")] {
+            assert!(matches(pattern, text), "{pattern} {text}");
+        }
+        for (pattern, text) in [("A", "AB"), ("A*A", "A"), ("*B", "BA"), ("A*C*B*D", "ABCD")] {
+            assert!(!matches(pattern, text), "{pattern} {text}");
+        }
+    }
+
+    #[test]
+    fn overrides_lie_over_the_account_and_that_over_the_base() {
+        let layers = Environment {
+            base: b"A=1\0B=2\0HOME=/root\0USER=root\0my_token=x\0".into(),
+            scrub: true,
+            overrides: vec!["B".into(), "USER=me".into(), "API_KEY=a=b".into()],
+            ..Environment::default()
+        };
+        let own = ["HOME=/bin", "USER=bin", "LOGNAME=bin"].map(String::from);
+        assert_eq!(
+            built(&layers, &own, NameCase::Sensitive),
+            "A=1 LOGNAME=bin HOME=/bin USER=me API_KEY=a=b "
+        );
+    }
+
+    #[test]
+    fn an_override_replaces_another_spelling_only_where_case_is_ignored() {
+        let layers = Environment {
+            base: b"=C:=C:\\a\0Path=old\0".into(),
+            overrides: vec!["PATH=new".into()],
+            ..Environment::default()
+        };
+        assert_eq!(built(&layers, &[], NameCase::Sensitive), "=C:=C:\\a Path=old PATH=new ");
+        assert_eq!(built(&layers, &[], NameCase::Ignored), "=C:=C:\\a PATH=new ");
+    }
+
+    fn built(layers: &Environment, own: &[String], case: NameCase) -> String {
+        String::from_utf8(layers.build(own, case)).unwrap().replace('\0', " ")
+    }
+}

@@ -1,0 +1,15 @@
+//! Linux and macOS.
+
+mod error;
+pub mod fd;
+pub mod inherited;
+pub mod process;
+pub mod pty;
+pub mod signal;
+pub mod socket;
+pub mod spawn;
+pub mod table;
+
+pub use error::{errno_of, os_failure};
+pub use nix::errno::Errno;
+pub use nix::unistd::Pid;

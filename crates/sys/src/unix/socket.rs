@@ -1,0 +1,54 @@
+//! Unix stream sockets that carry descriptors.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
+
+/// Room for as many descriptors as Linux allows in one message.
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(253));
+
+/// Two connected sockets.
+pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    UnixStream::pair().map(|(one, other)| (one.into(), other.into()))
+}
+
+/// Sends as much of `bytes` as fits now. If any byte goes, all of `fds` go with it.
+pub fn send(socket: impl AsFd, bytes: &[u8], fds: &[OwnedFd]) -> io::Result<usize> {
+    let fds: Vec<BorrowedFd<'_>> = fds.iter().map(AsFd::as_fd).collect();
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(&fds)) {
+        return Err(rustix::io::Errno::INVAL.into());
+    }
+    let flags = SendFlags::DONTWAIT | SendFlags::from_bits_retain(nix::libc::MSG_NOSIGNAL as _);
+    Ok(sendmsg(socket, &[IoSlice::new(bytes)], &mut control, flags)?)
+}
+
+/// Receives bytes, and adds the descriptors that came with them to `fds`.
+///
+/// A process that is out of descriptors gets the bytes alone, and must notice what is missing.
+pub fn receive(socket: impl AsFd, buffer: &mut [u8], fds: &mut impl Extend<OwnedFd>) -> io::Result<usize> {
+    #[cfg(target_os = "linux")]
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = RecvFlags::empty();
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let message = recvmsg(socket, &mut [IoSliceMut::new(buffer)], &mut control, flags)?;
+    for part in control.drain() {
+        let RecvAncillaryMessage::ScmRights(received) = part else { continue };
+        for fd in received {
+            if flags.is_empty() {
+                rustix::io::fcntl_setfd(&fd, rustix::io::FdFlags::CLOEXEC)?;
+            }
+            fds.extend([fd]);
+        }
+    }
+    Ok(message.bytes)
+}

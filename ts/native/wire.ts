@@ -1,0 +1,293 @@
+// The messages that cross the addon's boundary as JSON.
+// This file is generated from crates/protocol. Change the Rust, and then run `npm run generate`.
+
+/**
+ * A command, with everything that the engine does around it.
+ */
+export type Spec = {
+/**
+ * The part that the keeper carries out.
+ */
+program: Program,
+/**
+ * One entry for each of the command's descriptors, from 0 up.
+ */
+stdio: Array<Stdio>,
+/**
+ * Puts a terminal of this size behind descriptors 0 to 2, in place of pipes.
+ */
+terminal?: Size,
+/**
+ * Runs in the host's process group, with its terminal, instead of a new session.
+ */
+shareGroup?: boolean,
+/**
+ * Terminates the tree this long after the call, even if it has not started by then.
+ */
+timeoutMs?: number,
+/**
+ * Terminates the tree after this long without output.
+ */
+idleTimeoutMs?: number,
+/**
+ * How long after the root's exit its output may stay open before the command is done.
+ */
+drainMs: number,
+/**
+ * What becomes of processes that outlive the drain.
+ */
+leftovers?: Leftovers,
+/**
+ * Whether to describe those processes, which costs a walk.
+ */
+listLeftovers?: boolean,
+/**
+ * Each output's first credit, in bytes.
+ */
+window?: number, };
+
+/**
+ * A process to launch.
+ */
+export type Program = {
+/**
+ * A path, or a name to find in the command's `PATH`.
+ */
+file: string,
+/**
+ * The arguments, from the zeroth.
+ */
+argv: readonly string[],
+/**
+ * Absolute, or relative to the host's directory.
+ */
+cwd?: string,
+/**
+ * The layers of the environment.
+ */
+env: Environment,
+/**
+ * From TERM to KILL.
+ */
+graceMs: number,
+/**
+ * Keeps the habits of `execvp`: a file without `#!` goes to `/bin/sh`, and a name that is not
+ * found gives `EACCES` if some directory of `PATH` could not be searched.
+ */
+likeExecvp?: boolean,
+/**
+ * An account's name or decimal id.
+ */
+user?: string,
+/**
+ * A bare user id, as Node's `uid` option.
+ */
+uid?: number,
+/**
+ * A bare group id, as Node's `gid` option.
+ */
+gid?: number,
+/**
+ * The scheduling priority.
+ */
+nice?: number,
+/**
+ * The bias of the out-of-memory killer.
+ */
+oomScoreAdj?: number,
+/**
+ * Limits for each process.
+ */
+limits?: Limits,
+/**
+ * A cgroup v2 directory to start in.
+ */
+cgroup?: string, };
+
+/**
+ * An environment in layers: the filtered base, then the platform's own entries, then the overrides.
+ */
+export type Environment = {
+/**
+ * Whether the command is to have a base at all.
+ */
+inherit: boolean,
+/**
+ * Drops credential-like names from the base.
+ */
+scrub?: boolean,
+/**
+ * Drops names that match these patterns from the base. `*` is any text; case is ignored.
+ */
+drop?: Array<string>,
+/**
+ * `NAME=value` sets a name, and a bare `NAME` removes it.
+ */
+overrides?: Array<string>, };
+
+/**
+ * Resource limits. Each becomes both the soft and the hard limit.
+ */
+export type Limits = {
+/**
+ * `RLIMIT_CPU`.
+ */
+cpuSeconds?: number,
+/**
+ * `RLIMIT_NOFILE`.
+ */
+openFiles?: number,
+/**
+ * `RLIMIT_FSIZE`.
+ */
+fileBytes?: number,
+/**
+ * `RLIMIT_DATA`.
+ */
+dataBytes?: number, };
+
+/**
+ * What one of the command's descriptors is connected to.
+ */
+export type Stdio = { "type": "ignore" } | { "type": "host",
+/**
+ * Its number in the host.
+ */
+fd: number,
+/**
+ * Whether the host made it for this command alone, as it does for a drop-in child's pipes.
+ */
+fresh?: boolean, } | { "type": "input" } | { "type": "output" } | { "type": "collect" } & Collect | { "type": "duplex" } | { "type": "stdout" };
+
+/**
+ * How much of an output to keep.
+ */
+export type Collect = {
+/**
+ * The size of the tail.
+ */
+maxBytes: number,
+/**
+ * The size of the head.
+ */
+headBytes: number,
+/**
+ * Also sends every byte to the host, as its credit allows.
+ */
+tee?: boolean,
+/**
+ * Keeps the whole stream in a file.
+ */
+spill?: Spill, };
+
+/**
+ * When and where to write a spill file.
+ */
+export type Spill = {
+/**
+ * The file starts once the stream is longer than this.
+ */
+afterBytes: number,
+/**
+ * It also starts once the stream has more lines than this.
+ */
+afterLines?: number,
+/**
+ * The file is given up once the stream is longer than this.
+ */
+maxBytes: number,
+/**
+ * The caller's directory, whose files outlive the runtime.
+ */
+dir?: string, };
+
+/**
+ * A terminal's size, in characters.
+ */
+export type Size = {
+/**
+ * The height.
+ */
+rows: number,
+/**
+ * The width.
+ */
+cols: number, };
+
+/**
+ * What becomes of processes that outlive the root and the drain.
+ */
+export type Leftovers = "keep" | "terminate" | "release";
+
+/**
+ * What the host asks of a running command.
+ */
+export type Request = { "type": "terminate", signal: string, cause?: Cause, } | { "type": "signal", signal: string, tree: boolean, } | { "type": "detach", detached: boolean, } | { "type": "release" } | { "type": "endInput", fd: number, } | { "type": "credit", fd: number, bytes: number, } | { "type": "closeOutput", fd: number, } | { "type": "tee", fd: number, from?: number, } | { "type": "ask", question: Question, };
+
+/**
+ * Why a tree is being terminated.
+ */
+export type Cause = "request" | "cleanup" | "hostExit";
+
+/**
+ * A request that has an answer.
+ */
+export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, };
+
+/**
+ * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
+ */
+export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, };
+
+/**
+ * What happens to a command.
+ */
+export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" };
+
+/**
+ * The reply to a [`Question`] or a [`Query`].
+ */
+export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, } | { "type": "resolved", path: string, };
+
+/**
+ * How the root ended, and what it and the children that it waited for used.
+ */
+export type Exit = { exitCode: number | null, signal: NodeJS.Signals | null, userMs: number, systemMs: number, maxRssBytes: number, };
+
+/**
+ * A living member of a tree.
+ */
+export type Process = { pid: number, ppid: number, argv: Array<string>, };
+
+/**
+ * What a machine can promise about the trees that run on it.
+ */
+export type Capabilities = { containment: Containment, survivesHostKill: boolean, };
+
+/**
+ * How the members of a tree are known.
+ */
+export type Containment = "subreaper" | "process-group" | "job-object";
+
+/**
+ * An error on its way to becoming a JavaScript `Error`.
+ */
+export type Failure = {
+/**
+ * The kind of error.
+ */
+code: ErrorCode,
+/**
+ * Names the step that failed and the cause.
+ */
+message: string,
+/**
+ * The file or directory at fault.
+ */
+path: string | null, };
+
+/**
+ * The `code` of an error. TypeScript raises some of these by itself, and its type for them is
+ * generated from this list. A test checks that `docs/api.md` explains each one.
+ */
+export type ErrorCode = "ERR_INVALID_ARG_TYPE" | "ERR_INVALID_ARG_VALUE" | "ERR_OUT_OF_RANGE" | "ERR_ACCESS_DENIED" | "SURVIVORS" | "KEEPER_LOST" | "TRANSPORT_LOST" | "DISPOSED" | "UNSUPPORTED" | "UNKNOWN_JOB" | "JOB_LIMIT" | "BAD_FRAME" | `E${string}`;
