@@ -69,7 +69,7 @@ export class Runtime implements api.Runtime {
     const handle = new CommandHandle(this.session(), checked)
     this.#handles.add(handle)
     // This callback also keeps the runtime from being collected while the command lives.
-    void handle.closed.then(() => this.#handles.delete(handle))
+    handle.onClosed = () => void this.#handles.delete(handle)
     return handle
   }
 

@@ -52,6 +52,8 @@ export class Command implements Listener {
   readonly #answers = new Queue<Deferred<Answer>>()
   readonly #leftoversPolicy: CheckedSpec['spec']['leftovers']
   #stopWatchingSignal = noop
+  /** Called after the last event. It spares the runtime the cost of making `closed` for every command. */
+  onClosed = noop
 
   constructor(session: Session, checked: CheckedSpec) {
     this.session = session
@@ -303,6 +305,7 @@ export class Command implements Listener {
       else intent.confirmed.reject(failure)
     }
     this.#closed.resolve()
+    this.onClosed()
   }
 
   #enter(state: State): void {

@@ -10,7 +10,7 @@ export class Proof {
   /** Set if the keeper has died. The nursery may still give the proof in its place. */
   loss: Error | undefined
   readonly #session: Session
-  readonly #waiting = new Set<Deferred<boolean>>()
+  #waiting: Set<Deferred<boolean>> | undefined
   #final = false
 
   constructor(session: Session) {
@@ -24,11 +24,11 @@ export class Proof {
     if (signal?.aborted) return false
     const waiter = deferred<boolean>()
     const stop = onAbort(signal, () => waiter.resolve(false))
-    this.#waiting.add(waiter)
+    const waiting = (this.#waiting ??= new Set()).add(waiter)
     try {
       return await this.#session.await(waiter.promise)
     } finally {
-      this.#waiting.delete(waiter)
+      waiting.delete(waiter)
       stop()
     }
   }
@@ -36,14 +36,14 @@ export class Proof {
   give(): void {
     this.given = true
     this.failure = undefined
-    for (const waiter of this.#waiting) waiter.resolve(true)
+    for (const waiter of this.#waiting ?? []) waiter.resolve(true)
   }
 
   deny(error: Error, final = false): void {
     if (this.given) return
     this.failure = error
     this.#final = final
-    for (const waiter of this.#waiting) waiter.reject(error)
+    for (const waiter of this.#waiting ?? []) waiter.reject(error)
   }
 
   /** Another termination has begun, which may succeed. */
