@@ -22,6 +22,19 @@ test.for(['', "trap '' TERM;"])('dispose ends the client without waiting for the
   expect([livingIn(dir), (await query).code]).toEqual([[], 'DISPOSED'])
 })
 
+test('a command that was waiting for the link never runs', async () => {
+  const dir = scratch()
+  const runtime = over('sleep 50; exec sh', dir)
+  const handle = runtime.spawn({ argv: ['touch', 'ran'], cwd: dir })
+  await sleepersIn(dir, 1)
+  await runtime.dispose()
+  expect([await handle.done, livingIn(dir), existsSync(`${dir}/ran`)]).toEqual([
+    { exitCode: null, signal: 'SIGTERM' },
+    [],
+    false,
+  ])
+})
+
 test('a released command still starts', async () => {
   const dir = scratch()
   const runtime = over('sleep .2; exec sh', dir)
