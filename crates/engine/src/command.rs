@@ -199,7 +199,7 @@ impl Command {
     }
 
     /// Takes reports for as long as `next` gives them, and says whether there were any.
-    fn hear_all(&mut self, mut next: impl FnMut(&mut dyn Tree) -> Option<Report>) -> bool {
+    fn hear_all(&mut self, mut next: impl FnMut(&mut (dyn Tree + 'static)) -> Option<Report>) -> bool {
         let mut heard = false;
         while let Some(report) = self.tree.as_deref_mut().and_then(&mut next) {
             self.hear(report);
