@@ -4,7 +4,8 @@ import { existsSync } from 'node:fs'
 import { run, succeeds } from './bench.mjs'
 
 /**
- * Gets it from rustup where that works, and otherwise from conda-forge.
+ * Uses the toolchain's own if it has one. Otherwise it gets one from conda-forge, into the bench's
+ * cache, so that the toolchain stays as it is.
  *
  * @param {import('./bench.mjs').Bench} bench
  * @param {string} target
@@ -13,13 +14,11 @@ import { run, succeeds } from './bench.mjs'
 export function standardLibrary(bench, target) {
   if (existsSync(run(['rustc', '--print', 'target-libdir', '--target', target]))) return []
   const name = `rust-std-${target}`
-  const hasFallenBack = existsSync(`${bench.folder}/${name}/sysroot`)
-  if (!hasFallenBack && succeeds(['rustup', 'target', 'add', target], { timeout: 180_000 })) return []
   // It has to be exactly the version of the compiler.
   const version = run(['rustc', '--version']).split(' ')[1]
   const folder = bench.cached(name, version, (into) => {
     if (!succeeds(['micromamba', '--version']))
-      throw new Error(`\`rustup target add ${target}\` failed, and there is no micromamba to try instead`)
+      throw new Error(`this needs micromamba, or else \`rustup target add ${target}\``)
     const options = ['--yes', '--quiet', '--no-deps', '--channel=conda-forge', `--prefix=${into}/sysroot`]
     run(['micromamba', 'create', ...options, `${name}=${version}`])
   })
