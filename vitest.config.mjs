@@ -1,8 +1,10 @@
 import { defineConfig } from 'vitest/config'
 
+const isWindows = process.platform === 'win32'
+
 const shared = {
   pool: 'forks',
-  testTimeout: 30_000,
+  testTimeout: isWindows ? 60_000 : 30_000,
   hookTimeout: 30_000,
   // The tests run the build as it is shipped, without transforming it.
   server: { deps: { external: [/\/dist\//] } },
@@ -10,6 +12,11 @@ const shared = {
 
 /** What must also hold without privileges. */
 const core = ['local', 'host', 'identity', 'keeper'].map((name) => `__test__/${name}.test.ts`)
+
+/** The files that need no Unix. */
+const portable = ['local', 'child-process/differential', 'frames', 'windows/*'].map(
+  (name) => `__test__/${name}.test.ts`,
+)
 
 export default defineConfig({
   test: {
@@ -20,8 +27,8 @@ export default defineConfig({
         test: {
           ...shared,
           name: 'main',
-          include: ['__test__/**/*.test.ts'],
-          exclude: ['**/node_modules/**'],
+          include: isWindows ? portable : ['__test__/**/*.test.ts'],
+          exclude: ['**/node_modules/**', ...(isWindows ? [] : ['__test__/windows/**'])],
         },
       },
       ...(process.getuid?.() === 0

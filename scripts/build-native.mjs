@@ -1,7 +1,15 @@
 import { execFileSync } from 'node:child_process'
 import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync } from 'node:fs'
+import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
-import { TARGETS } from './targets.mjs'
+import { executableName, TARGETS } from './targets.mjs'
+
+/** What cargo calls the executable and the addon, on each system. */
+const FILES = {
+  linux: ['spawnkeep-keeper', 'libspawnkeep.so'],
+  darwin: ['spawnkeep-keeper', 'libspawnkeep.dylib'],
+  win32: ['spawnkeep-keeper.exe', 'spawnkeep.dll'],
+}
 
 /**
  * Builds the static executable, and then the addon that embeds it.
@@ -13,29 +21,37 @@ export function buildNative(
 ) {
   if (!(target in TARGETS))
     return console.error(`spawnkeep has no addon for ${target}; building the JavaScript alone`)
+  const { env } = process
   const { triple, machine } = TARGETS[target]
-  const isLinux = machine.startsWith('linux')
-  const output = resolve(process.env.CARGO_TARGET_DIR ?? 'target', target)
-  const keeper = join(output, 'keeper', 'spawnkeep-keeper')
-  // Paths of the builder's home would otherwise end up in panic messages.
-  const flags = `${process.env.RUSTFLAGS ?? ''} --remap-path-prefix=${process.env.CARGO_HOME ?? `${process.env.HOME}/.cargo`}=cargo`
-  /** @type {(args: string[], env: Record<string, string>) => unknown} */
-  const cargo = (args, env) =>
-    execFileSync('cargo', ['build', '--locked', '--target', target, ...args], {
-      stdio: ['ignore', 2, 2],
-      env: { ...process.env, ...env },
-    })
+  const system = /** @type {keyof typeof FILES} */ (machine.split('-')[0])
+  const output = resolve(env.CARGO_TARGET_DIR ?? 'target', target)
+  const [keeper, addon] = [
+    join(output, 'keeper', FILES[system][0]),
+    join(output, 'release', FILES[system][1]),
+  ]
 
-  cargo(['--package', 'spawnkeep-cli', '--profile', 'keeper'], {
-    RUSTFLAGS: isLinux ? `${flags} -C target-feature=+crt-static` : flags,
-  })
-  cargo(['--package', 'spawnkeep', '--release'], { RUSTFLAGS: flags, SPAWNKEEP_EMBED: keeper })
+  // Cargo reads only one source of flags, so the caller's are carried over into ours.
+  const given =
+    env.RUSTFLAGS ?? env[`CARGO_TARGET_${target.toUpperCase().replaceAll('-', '_')}_RUSTFLAGS`] ?? ''
+  // Paths of the builder's home would otherwise end up in panic messages.
+  const remap = `--remap-path-prefix=${env.CARGO_HOME ?? join(homedir(), '.cargo')}=cargo`
+  /** @type {(args: string[], isStatic: boolean, more?: NodeJS.ProcessEnv) => unknown} */
+  const cargo = (args, isStatic, more) => {
+    const flags = [...given.split(' '), remap, isStatic && '-Ctarget-feature=+crt-static'].filter(Boolean)
+    return execFileSync('cargo', ['build', '--locked', '--target', target, ...args], {
+      stdio: ['ignore', 2, 2],
+      // In this form, a flag can hold a space, as the path of a home may.
+      env: { ...env, ...more, CARGO_ENCODED_RUSTFLAGS: flags.join('\x1f') },
+    })
+  }
+
+  // Not every Windows has Microsoft's C runtime, so it is linked in. A cross-build has none to link.
+  const withWindowsRuntime = system === 'win32' && process.platform === 'win32'
+  cargo(['--package', 'spawnkeep-cli', '--profile', 'keeper'], system === 'linux' || withWindowsRuntime)
+  cargo(['--package', 'spawnkeep', '--release'], withWindowsRuntime, { SPAWNKEEP_EMBED: keeper })
   mkdirSync('native', { recursive: true })
-  install(keeper, `native/spawnkeep-keeper.${machine}`)
-  install(
-    join(output, 'release', `libspawnkeep.${isLinux ? 'so' : 'dylib'}`),
-    `native/spawnkeep.${triple}.node`,
-  )
+  install(keeper, join('native', executableName(machine)))
+  install(addon, join('native', `spawnkeep.${triple}.node`))
 }
 
 /**

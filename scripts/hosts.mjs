@@ -16,11 +16,15 @@ export function hosts() {
     const path = installed(`${name}/bin/node`)
     return path ? [{ name, path }] : []
   })
+  // A bench for another platform brings its own.
+  versions.push(...JSON.parse(process.env.SPAWNKEEP_TEST_NODES ?? '[]'))
   const nodes = versions.length > 0 ? versions : [{ name: 'node', path: process.execPath }]
   return { nodes, bun: installed('@oven/bun-linux-x64/bin/bun'), pnpm: installed('pnpm/bin/pnpm.cjs') }
 }
 
 export function installHosts() {
+  // No test that runs on Windows uses them.
+  if (process.platform === 'win32') return
   execFileSync('npm', ['install', '--ignore-scripts', '--no-bin-links', '--no-audit', '--no-fund'], {
     cwd: folder,
     stdio: ['ignore', 2, 2],

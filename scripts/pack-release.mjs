@@ -12,7 +12,7 @@ import { tmpdir } from 'node:os'
 import { basename, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
-import { TARGETS } from './targets.mjs'
+import { executableName, TARGETS } from './targets.mjs'
 
 const { values, positionals } = parseArgs({
   options: { partial: { type: 'boolean' } },
@@ -46,7 +46,7 @@ const contents = ['dist', 'index.d.ts', 'types', 'docs', 'README.md']
 main.optionalDependencies = {}
 
 for (const { triple, machine } of Object.values(TARGETS)) {
-  const binaries = [`native/spawnkeep.${triple}.node`, `native/spawnkeep-keeper.${machine}`]
+  const binaries = [`native/spawnkeep.${triple}.node`, `native/${executableName(machine)}`]
   if (values.partial && !binaries.every((path) => existsSync(path))) continue
   const manifest = { ...readJson(`npm/${triple}/package.json`), version: main.version }
   pack(

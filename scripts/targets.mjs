@@ -9,4 +9,10 @@ export const TARGETS = {
   'aarch64-unknown-linux-gnu': { triple: 'linux-arm64-gnu', machine: 'linux-arm64' },
   'aarch64-apple-darwin': { triple: 'darwin-arm64', machine: 'darwin-arm64' },
   'x86_64-apple-darwin': { triple: 'darwin-x64', machine: 'darwin-x64' },
+  'x86_64-pc-windows-msvc': { triple: 'win32-x64-msvc', machine: 'win32-x64' },
+  'aarch64-pc-windows-msvc': { triple: 'win32-arm64-msvc', machine: 'win32-arm64' },
 }
+
+/** @type {(machine: string) => string} */
+export const executableName = (machine) =>
+  `spawnkeep-keeper.${machine}${machine.startsWith('win32') ? '.exe' : ''}`

@@ -12,6 +12,8 @@ mod reader;
 mod runtime;
 mod session;
 mod watermark;
+#[cfg(windows)]
+pub mod windows;
 
 use napi::bindgen_prelude::Buffer;
 use napi::{Env, Error, Result, Status};

@@ -10,9 +10,10 @@ use napi::{CleanupEnvHook, Env, Error, Result};
 use napi_derive::napi;
 use spawnkeep_engine::{Config, Engine};
 use spawnkeep_link::{Client, LinkConfig, LinkEvent};
+use spawnkeep_platform::Duplex;
 use spawnkeep_platform::{Executable, os_failure};
-use spawnkeep_protocol::Spec;
 use spawnkeep_protocol::session::Request;
+use spawnkeep_protocol::{Failure, Spec};
 use tokio::runtime::Handle;
 
 use crate::mailbox::{JsLetter, Letter, Mailbox};
@@ -36,6 +37,8 @@ pub struct LinkOptions {
     pub max_spill_bytes: f64,
     /// A socket to the far side, of which the link takes a copy. Without one it is resumable.
     pub socket: Option<i32>,
+    /// Another to write to, if `socket` is only to be read.
+    pub write_socket: Option<i32>,
 }
 
 #[derive(Clone)]
@@ -110,7 +113,7 @@ impl Session {
             let sink = mailbox.clone();
             let transport = Box::new(move |event| mailbox.post([Letter::Link(event)]));
             let _context = runtime.enter();
-            let stream = options.socket.map(spawnkeep_platform::open_stream).transpose();
+            let stream = options.socket.map(|socket| open_link(socket, options.write_socket)).transpose();
             let stream = stream.map_err(|failure| throw(env, &failure))?;
             Ok(Backend::Remote(Client::new(config, stream, runtime, sink, transport)))
         })
@@ -253,4 +256,10 @@ impl Session {
             Backend::Local(_) => Err(Error::from_reason("a local session has no link")),
         }
     }
+}
+
+fn open_link(socket: i32, write_socket: Option<i32>) -> std::result::Result<Duplex, Failure> {
+    let (reader, writer) = spawnkeep_platform::open_stream(socket)?;
+    let other = write_socket.map(spawnkeep_platform::open_stream).transpose()?;
+    Ok((reader, other.map_or(writer, |(_, writer)| writer)))
 }

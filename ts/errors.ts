@@ -1,5 +1,5 @@
 import { constants } from 'node:os'
-import { types } from 'node:util'
+import { getSystemErrorMap, types } from 'node:util'
 import type { CommandError } from '../types/seam.js'
 import type { ErrorCode, Failure } from './native/types.ts'
 
@@ -15,6 +15,8 @@ export function fromFailure({ code, message, path }: Failure): CommandError {
 
 /** The negative number by which libuv knows an errno's name. */
 export function errnoOf(code: string): number | undefined {
+  // On Windows, libuv has numbers of its own.
+  for (const [errno, [name]] of getSystemErrorMap()) if (name === code) return errno
   return Object.hasOwn(constants.errno, code)
     ? -constants.errno[code as keyof typeof constants.errno]
     : undefined

@@ -12,6 +12,7 @@ import { overrides, type CheckedSpec } from './spec/command.ts'
 import { checkSpawn } from './spec/stdio.ts'
 import { spawnTerminal } from './terminal.ts'
 import { BUILD, sharedByThisBuild } from './thread.ts'
+import { isRelativePath, pathKey } from './windows.ts'
 
 /** What the functions of `spawnkeep/remote` return. */
 export interface Transport extends api.Transport {
@@ -84,14 +85,15 @@ export class Runtime implements api.Runtime {
     env: api.Env = {},
     signal?: AbortSignal,
   ): Promise<string> => {
-    if (check.word(command, 'command').includes('/') && !command.startsWith('/')) {
+    if (isRelativePath(this.session(), check.word(command, 'command'))) {
       throw check.invalid(`command '${command}' is a relative path; give an absolute path or a bare name`)
     }
     overrides(env, 'env')
     check.optional(check.abortSignal, signal, 'signal')?.throwIfAborted()
-    const inherit = !Object.hasOwn(env, 'PATH')
+    const key = pathKey(this.session(), env)
+    const inherit = key === undefined
     const isRemote = this.session().link !== undefined
-    const path = inherit && !isRemote ? process.env.PATH : env.PATH
+    const path = inherit && !isRemote ? process.env.PATH : env[key ?? 'PATH']
     const query = { type: 'resolve', command, path, inherit: inherit && isRemote } as const
     return (await unlessAborted(this.#query(query, 'resolved'), signal)).path
   }

@@ -17,6 +17,7 @@ import type { Size, Stdio } from './native/types.ts'
 import * as check from './spec/check.ts'
 import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './spec/command.ts'
 import { collect, checkEnding } from './spec/stdio.ts'
+import { signalFor } from './windows.ts'
 
 const TERMINAL_KEYS = [...COMMAND_KEYS, 'rows', 'cols', 'collect', 'drainMs', 'leftovers'] as const
 const dimension = check.integer(1, 65_535)
@@ -108,7 +109,10 @@ class PseudoTerminal implements Terminal {
   }
 
   async signalForeground(signal: NodeJS.Signals): Promise<number> {
-    const answer = await this.#handle.ask({ type: 'foreground', signal: check.signalName(signal, 'signal') })
+    const answer = await this.#handle.ask({
+      type: 'foreground',
+      signal: signalFor(this.#handle.session, signal, 'signal'),
+    })
     if (answer.type !== 'foreground')
       throw codedError('ESRCH', 'the terminal has exited, and has no foreground group')
     return answer.processGroupId

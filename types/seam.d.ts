@@ -32,6 +32,8 @@ export interface CommandSpec {
   limits?: Limits | undefined
   /** An existing cgroup v2 directory to start in. */
   cgroup?: string | undefined
+  /** On Windows, joins `argv` into the command line without quoting it, as in Node. Ignored elsewhere. */
+  windowsVerbatimArguments?: boolean | undefined
 }
 
 /** Limits for each process of the tree. */
@@ -216,7 +218,7 @@ export interface Terminal
 }
 
 export interface Capabilities {
-  containment: 'subreaper' | 'process-group' | 'job-object'
+  containment: 'subreaper' | 'process-group' | 'job-object' | 'job-object'
   survivesHostKill: boolean
 }
 

@@ -13,7 +13,7 @@ jobs:
     strategy:
       matrix:
         # The oldest Linux runners, since an addon needs a glibc as new as its builder's.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel, windows-2022, windows-11-arm]
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
@@ -60,6 +60,8 @@ jobs:
           - { runner: ubuntu-22.04-arm, triple: linux-arm64-gnu }
           - { runner: macos-15, triple: darwin-arm64 }
           - { runner: macos-15-intel, triple: darwin-x64 }
+          - { runner: windows-2022, triple: win32-x64-msvc }
+          - { runner: windows-11-arm, triple: win32-arm64-msvc }
     runs-on: ${{ matrix.platform.runner }}
     steps:
       - uses: actions/checkout@v4
@@ -72,6 +74,7 @@ jobs:
           path: ${{ runner.temp }}/project
       - name: Install the tarballs outside the checkout, and use them
         working-directory: ${{ runner.temp }}/project
+        shell: bash
         env:
           TRIPLE: ${{ matrix.platform.triple }}
         run: |

@@ -7,6 +7,7 @@ import type { CommandEvent, Stdio } from '../native/types.ts'
 import { defaultRuntime } from '../runtime.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import type { SpawnOptions, StdioEntry } from './internals.ts'
+import { libuvCode, windowsOptions } from './windows.ts'
 
 export interface Status {
   code: number | null
@@ -58,7 +59,10 @@ export class Child extends Command {
 
 /** The errno in an error's `code`. For any other error, the nearest thing is a failed fork. */
 export function toErrno(error: unknown): number {
-  return errnoOf(String((error as { code?: unknown } | undefined)?.code)) ?? (errnoOf('EAGAIN') as number)
+  return (
+    errnoOf(libuvCode(String((error as { code?: unknown } | undefined)?.code))) ??
+    (errnoOf('EAGAIN') as number)
+  )
 }
 
 function toSpec(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry) => Stdio): CheckedSpec {
@@ -76,6 +80,7 @@ function toSpec(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry
     env: { inherit: envPairs === undefined },
     graceMs,
     likeExecvp: true,
+    ...windowsOptions(options),
     uid: options.uid == null ? undefined : options.uid >>> 0,
     gid: options.gid == null ? undefined : options.gid >>> 0,
   }

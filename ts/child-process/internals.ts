@@ -12,6 +12,8 @@ export interface StdioEntry {
   type: 'ignore' | 'pipe' | 'overlapped' | 'inherit' | 'fd' | 'wrap'
   fd?: number
   handle?: { fd: number; open(fd: number): number }
+  /** Whether this pipe is the IPC channel. */
+  ipc?: boolean
   /** For the Sync forms, from the child's point of view. */
   writable?: boolean
   input?: ArrayBufferView
@@ -24,6 +26,8 @@ export interface SpawnOptions {
   envPairs?: string[] | undefined
   stdio: StdioEntry[]
   detached?: boolean | undefined
+  windowsHide?: boolean | undefined
+  windowsVerbatimArguments?: boolean | undefined
   uid?: number | null | undefined
   gid?: number | null | undefined
 }
@@ -59,8 +63,8 @@ interface SyncBinding {
 
 type Internal = ChildProcess & { _handle?: ProcessHandle | null }
 
-/** `kProcessFlagDetached` in Node's process_wrap.cc. */
-const DETACHED_FLAG = 1
+/** The `kProcessFlag` constants in Node's process_wrap.cc. */
+const FLAGS = { detached: 1, windowsHide: 2, windowsVerbatimArguments: 4 }
 
 /** Whether Node's ChildProcess has the shape that is known here. */
 export function isRecognised(Class: typeof ChildProcess): boolean {
@@ -96,10 +100,10 @@ export function emptyHandle(handle: ProcessHandle & { asyncReset?(resource: obje
 /** Reads the arguments of `_handle.spawn`: one object up to Node 22, and eight values from 24 on. */
 export function readSpawnArguments(args: unknown[]): SpawnOptions | undefined {
   const [file, argv, cwd, envPairs, stdio, flags, uid, gid] = args
-  const detached = (Number(flags) & DETACHED_FLAG) !== 0
+  const switches = Object.entries(FLAGS).map(([name, flag]) => [name, (Number(flags) & flag) !== 0])
   const options =
     args.length === 8 && typeof flags === 'number'
-      ? { file, args: argv, cwd, envPairs, stdio, detached, uid, gid }
+      ? { file, args: argv, cwd, envPairs, stdio, uid, gid, ...Object.fromEntries(switches) }
       : file
   return (args.length === 1 || args.length === 8) && areSpawnOptions(options) ? options : undefined
 }

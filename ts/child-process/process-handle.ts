@@ -13,6 +13,7 @@ import { nextTick, nextTurn, startTimer } from '../timers.ts'
 import { Child, toErrno, UNKNOWN_STATUS, type Status } from './child.ts'
 import { emptyHandle, readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
 import { warnUncontained } from './warning.ts'
+import { introduceIpcPeer, obstacleOnWindows, pipeFor, signalToSend } from './windows.ts'
 
 /** What the caller asked for, of the things that Node does not hand down. */
 export interface Call {
@@ -55,8 +56,9 @@ export class ContainedHandle implements ProcessHandle {
 
   spawn(...args: unknown[]): number {
     const options = readSpawnArguments(args)
-    if (options === undefined) {
-      warnUncontained('this version of Node spawns in a way that spawnkeep does not know')
+    const obstacle = options && obstacleOnWindows(options)
+    if (options === undefined || obstacle !== undefined) {
+      warnUncontained(obstacle ?? 'this version of Node spawns in a way that spawnkeep does not know')
       this.#fallback = this.#original
       const errno = this.#fallback.spawn(...args)
       this.pid = this.#fallback.pid
@@ -70,6 +72,7 @@ export class ContainedHandle implements ProcessHandle {
     }
     if (this.command.errno !== 0) return this.command.errno
     this.pid = this.command.pid
+    introduceIpcPeer(options, this.pid)
     this.#detached = options.detached === true
     this.#watchTimeout()
     return 0
@@ -84,7 +87,7 @@ export class ContainedHandle implements ProcessHandle {
         options,
         graceMs,
         (entry) => {
-          const [ours, theirs] = addon().socketPair()
+          const [ours, theirs] = pipeFor(entry)
           childEnds.push(theirs)
           entry.handle?.open(ours)
           return { type: 'host', fd: theirs, fresh: true }
@@ -145,7 +148,7 @@ export class ContainedHandle implements ProcessHandle {
     if (this.#fallback) return this.#fallback.kill(number)
     const { command, pid } = this
     if (command === undefined || pid === undefined) return errnoOf('ESRCH') as number
-    const signal = nameOfSignal(number)
+    const signal = signalToSend(nameOfSignal(number))
     if (signal === undefined && number !== 0) return errnoOf('EINVAL') as number
     if (signal !== undefined) {
       this.#sent.add(signal)

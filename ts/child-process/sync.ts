@@ -4,6 +4,7 @@ import { performance } from 'node:perf_hooks'
 import { errnoOf } from '../errors.ts'
 import type { CommandEvent } from '../native/types.ts'
 import { nameOfSignal } from '../spec/check.ts'
+import { isWindows } from '../windows.ts'
 import { Child, toErrno, UNKNOWN_STATUS } from './child.ts'
 import type { SyncOptions, SyncResult } from './internals.ts'
 
@@ -46,7 +47,8 @@ class SyncRun {
     this.#child = new Child(
       options,
       graceMs,
-      () => ({ type: 'duplex' }),
+      // A pipe on Windows cannot be closed in one direction only.
+      ({ writable }) => ({ type: isWindows ? (writable ? 'output' : 'input') : 'duplex' }),
       (event) => this.#receive(event),
       options.timeout ? { timeoutMs: options.timeout, signal: this.#killSignal } : undefined,
     )

@@ -11,6 +11,7 @@ import * as check from '../spec/check.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import { nextTick } from '../timers.ts'
 import { isTraced, trace, type Subject } from '../trace.ts'
+import { finishReleaseAtExit, signalFor } from '../windows.ts'
 import { hostEnvironment } from './environment.ts'
 import { observers } from './observers.ts'
 import { Proof } from './proof.ts'
@@ -170,7 +171,7 @@ export class Command implements Listener {
   kill(signal: NodeJS.Signals, options: { tree?: boolean | undefined } = {}): void {
     const tree =
       check.optional(check.flag, check.fields(options, 'options', ['tree']).tree, 'options.tree') ?? false
-    this.request({ type: 'signal', signal: check.signalName(signal, 'signal'), tree })
+    this.request({ type: 'signal', signal: signalFor(this.session, signal, 'signal'), tree })
   }
 
   async processes(): Promise<ProcessInfo[]> {
@@ -185,6 +186,7 @@ export class Command implements Listener {
     if (!this.released) {
       this.session.link?.onRelease?.()
       this.request({ type: 'release' })
+      finishReleaseAtExit(this.session)
     }
     await this.session.await(this.#beginRelease().promise)
   }

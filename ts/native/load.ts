@@ -2,11 +2,14 @@
 
 import { existsSync, readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
-import { homedir } from 'node:os'
+import { homedir, type } from 'node:os'
 import { dirname, isAbsolute, join, resolve } from 'node:path'
 import bundled from '#bundled-addon'
 import { codedError, messageOf } from '../errors.ts'
 import type { Addon } from './types.ts'
+
+/** The systems that have an addon, by `process.platform`, with what each calls itself. */
+const SYSTEMS: Record<string, string> = { linux: 'Linux', darwin: 'Darwin', win32: 'Windows_NT' }
 
 let loaded: { addon: Addon; directory: string } | Error | undefined
 
@@ -18,9 +21,10 @@ export function addon(): Addon {
 /** The places where this machine's static executable may be run from. */
 export function keeperPlaces(): { keeper: string | undefined; beside: string; cache: string | undefined } {
   const keeper = process.env.SPAWNKEEP_KEEPER
+  const extension = process.platform === 'win32' ? '.exe' : ''
   return {
     keeper: keeper ? resolve(keeper) : undefined,
-    beside: join(load().directory, `spawnkeep-keeper.${process.platform}-${process.arch}`),
+    beside: join(load().directory, `spawnkeep-keeper.${process.platform}-${process.arch}${extension}`),
     cache: cacheDirectory(),
   }
 }
@@ -46,11 +50,10 @@ function load(): { addon: Addon; directory: string } {
 }
 
 function open(): { addon: Addon; directory: string } {
-  if (process.platform !== 'linux' && process.platform !== 'darwin') {
-    throw new Error(`there is none for ${process.platform}`)
-  }
-  // A glibc addon can crash a musl host as it loads, so the C library is part of the file's name.
-  const triple = `${process.platform}-${process.arch}${process.platform === 'linux' ? `-${libc()}` : ''}`
+  // The two differ where a test suite has redefined `process.platform`.
+  if (SYSTEMS[process.platform] !== type())
+    throw new Error(`there is none for ${process.platform} on ${type()}`)
+  const triple = [process.platform, process.arch, ...libc()].join('-')
   const name = `spawnkeep.${triple}.node`
   const file = process.env.SPAWNKEEP_ADDON || find(name, `spawnkeep-${triple}`)
   if (file === undefined) {
@@ -63,9 +66,11 @@ function open(): { addon: Addon; directory: string } {
   return { addon: module.exports as Addon, directory: dirname(resolve(file)) }
 }
 
-function libc(): 'gnu' | 'musl' {
+/** The C library is part of an addon's name, since one for glibc can crash a musl host as it loads. */
+function libc(): string[] {
+  if (process.platform !== 'linux') return process.platform === 'win32' ? ['msvc'] : []
   // Much quicker than `process.report`, and nothing works without /proc anyway.
-  return readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu'
+  return [readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu']
 }
 
 /** Looks in this package, then beside a bundle, then in the packages that can be resolved from there. */
@@ -87,7 +92,8 @@ function find(name: string, platformPackage: string | undefined): string | undef
 
 function cacheDirectory(): string | undefined {
   try {
-    const base = process.env.XDG_CACHE_HOME || join(homedir(), '.cache')
+    const { LOCALAPPDATA, XDG_CACHE_HOME } = process.env
+    const base = (process.platform === 'win32' ? LOCALAPPDATA : XDG_CACHE_HOME) || join(homedir(), '.cache')
     return isAbsolute(base) ? join(base, 'spawnkeep') : undefined
   } catch {
     // This user has no home.

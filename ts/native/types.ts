@@ -18,6 +18,13 @@ export interface Addon {
   closeDescriptor(fd: number): void
 }
 
+export interface WindowsAddon extends Addon {
+  overlappedPair(): [number, number]
+  canSetIpcPeer(): boolean
+  setIpcPeer(fd: number, pid: number): boolean
+  finishDetaching(): void
+}
+
 export interface LocalOptions {
   keeper: string | undefined
   beside: string
@@ -31,6 +38,7 @@ export interface LinkOptions {
   leaseMs: number
   maxSpillBytes: number
   socket: number | undefined
+  writeSocket: number | undefined
 }
 
 export interface NativeSession {

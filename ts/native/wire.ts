@@ -76,6 +76,14 @@ graceMs: number,
  */
 likeExecvp?: boolean,
 /**
+ * On Windows, joins the arguments as they are, without quoting them.
+ */
+windowsVerbatimArguments?: boolean,
+/**
+ * On Windows, hides a graphical program's first window, and keeps the command off the host's console.
+ */
+windowsHide?: boolean,
+/**
  * An account's name or decimal id.
  */
 user?: string,

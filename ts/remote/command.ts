@@ -1,7 +1,16 @@
 // A link through a local command, the carrier, whose stdin and stdout reach a shell on the far side.
 
 import type { CommandTransportOptions } from '../../types/remote.js'
-import { addon, check, checkSpawn, CommandHandle, defaultRuntime, messageOf, timers } from '../core.ts'
+import {
+  addon,
+  check,
+  checkSpawn,
+  CommandHandle,
+  defaultRuntime,
+  isWindows,
+  messageOf,
+  timers,
+} from '../core.ts'
 import type { Transport } from '../runtime.ts'
 import { bootstrapScript, executableFor } from './bootstrap.ts'
 import { Connection, makeTransport, QUOTE_BYTES, type EndReport, type Settings } from './connection.ts'
@@ -35,16 +44,18 @@ export function carriedBy(
   return makeTransport(name, leaseMs, (settings) => {
     const session = defaultRuntime.session()
     // The engine reads and writes its end of this socket, so the event loop has no part in the link.
-    const [ours, theirs] = addon().socketPair()
+    const output = addon().socketPair()
+    let input: typeof output | undefined
     try {
-      const end = { type: 'host', fd: theirs } as const
-      const spec = { ...checked.spec, stdio: [end, end, ...checked.spec.stdio.slice(2)] }
+      // On Windows, a read that waits on a pipe holds up every write to it, so each direction has its own.
+      if (isWindows) input = addon().socketPair()
+      const ends = [input ?? output, output].map(([, fd]) => ({ type: 'host', fd }) as const)
+      const spec = { ...checked.spec, stdio: [...ends, ...checked.spec.stdio.slice(2)] }
       const carrier = new CommandHandle(session, { ...checked, spec })
       carrier.unref()
-      return new CommandConnection(settings, ours, carrier)
+      return new CommandConnection(settings, carrier, output[0], input?.[0])
     } finally {
-      addon().closeDescriptor(ours)
-      addon().closeDescriptor(theirs)
+      for (const fd of [...output, ...(input ?? [])]) addon().closeDescriptor(fd)
     }
   })
 }
@@ -54,8 +65,8 @@ class CommandConnection extends Connection {
   #stage: 'probing' | 'scriptSent' | 'uploaded' = 'probing'
   #holdsReleasedTree = false
 
-  constructor(settings: Settings, socket: number, carrier: CommandHandle) {
-    super(settings, socket)
+  constructor(settings: Settings, carrier: CommandHandle, socket: number, writeSocket: number | undefined) {
+    super(settings, socket, writeSocket)
     this.#carrier = carrier
   }
 

@@ -59,10 +59,10 @@ export abstract class Connection implements Link {
   #cause: string | undefined
   #closeAsked = false
 
-  constructor({ name, leaseMs, maxSpillBytes }: Settings, socket: number | undefined) {
+  constructor({ name, leaseMs, maxSpillBytes }: Settings, socket: number | undefined, writeSocket?: number) {
     this.name = name
     this.leaseMs = leaseMs
-    const options = { nonce: this.nonce, leaseMs, maxSpillBytes, socket }
+    const options = { nonce: this.nonce, leaseMs, maxSpillBytes, socket, writeSocket }
     this.session = new Session((onMail) => addon().Session.remote(options, onMail), this)
   }
 

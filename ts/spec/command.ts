@@ -23,6 +23,7 @@ export const COMMAND_KEYS = [
   'oomScoreAdj',
   'limits',
   'cgroup',
+  'windowsVerbatimArguments',
 ] as const
 
 /** A caller's spec after its checks: `spec` goes to the engine, and the host acts on the rest. */
@@ -64,6 +65,8 @@ export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number]
     oomScoreAdj: check.optional(oomScore, given.oomScoreAdj, 'oomScoreAdj'),
     limits: check.optional(limits, given.limits, 'limits') ?? {},
     cgroup: check.optional(absolutePath, given.cgroup, 'cgroup'),
+    windowsVerbatimArguments:
+      check.optional(check.flag, given.windowsVerbatimArguments, 'windowsVerbatimArguments') ?? false,
   }
   return {
     spec: {

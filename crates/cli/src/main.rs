@@ -1,5 +1,5 @@
 //! `spawnkeep-keeper`, the static executable. The addon starts it as a nursery, and a transport
-//! starts it on the far side as a server.
+//! starts it on the far side as a server. On Windows, the addon starts it as a helper.
 
 use std::io;
 use std::process::ExitCode;
@@ -17,6 +17,8 @@ fn main() -> ExitCode {
             Ok(ms) => spawnkeep_link::serve(nonce, Duration::from_millis(ms.into())),
             Err(error) => Err(io::Error::other(error)),
         },
+        #[cfg(windows)]
+        ["helper", ref task @ ..] => spawnkeep_platform::run_helper(task),
         _ => Err(io::Error::other(USAGE)),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -15,6 +15,10 @@ pub mod fake;
 mod pool;
 mod stream;
 mod tree;
+#[cfg(all(test, not(windows)))]
+#[allow(dead_code, reason = "here, only the tests of these rules use them")]
+#[path = "windows/syntax/mod.rs"]
+mod windows_syntax;
 
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
@@ -29,6 +33,8 @@ pub use native::{
     close_descriptor, environment, open, open_stream, os_failure, prepare_thread, socket_pair,
     standard_streams,
 };
+#[cfg(windows)]
+pub use native::{finish_detaching, overlapped_pair, run_helper};
 use spawnkeep_protocol::session::Capabilities;
 use spawnkeep_protocol::{Failure, Id, Program, Size, Stdio};
 pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};

@@ -60,6 +60,12 @@ pub struct Program {
     /// found gives `EACCES` if some directory of `PATH` could not be searched.
     #[ts(as = "Option<_>", optional)]
     pub like_execvp: bool,
+    /// On Windows, joins the arguments as they are, without quoting them.
+    #[ts(as = "Option<_>", optional)]
+    pub windows_verbatim_arguments: bool,
+    /// On Windows, hides a graphical program's first window, and keeps the command off the host's console.
+    #[ts(as = "Option<_>", optional)]
+    pub windows_hide: bool,
     /// An account's name or decimal id.
     pub user: Option<String>,
     /// A bare user id, as Node's `uid` option.

@@ -8,3 +8,5 @@
 mod unix;
 #[cfg(unix)]
 pub use unix::*;
+#[cfg(windows)]
+pub mod windows;

@@ -1,39 +1,145 @@
-//! Windows. Commands cannot be contained here, so every entry refuses with `UNSUPPORTED`.
+//! Windows. A tree is a Job object, which its root joins as it is created.
+//!
+//! The kernel does most of a keeper's work here: every descendant joins the job, none can leave it,
+//! and all are killed when the host's handle closes, however the host ends. The rest is done by one
+//! thread for each tree (`keeper`), and by a short-lived helper process for what a host cannot do itself.
 
-use std::fmt::Display;
+mod error;
+mod helper;
+mod keeper;
+mod members;
+mod program;
+mod stream;
+mod syntax;
+mod terminal;
+mod tree;
+mod wiring;
+
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
+use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use error::os_failure;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+pub use helper::run_helper;
+use parking_lot::Mutex;
+use spawnkeep_protocol::session::{Capabilities, Containment};
 use spawnkeep_protocol::{ErrorCode, Failure};
+use spawnkeep_sys::windows::pipe::{self, ChildEnd};
+pub(crate) use spawnkeep_sys::windows::private::{
+    create_directory as create_private_directory, create_file as create_private_file,
+};
+use spawnkeep_sys::windows::{console, libuv};
+pub use tree::finish_detaching;
 
-use crate::{Duplex, Executable, Platform};
+use self::helper::{Helper, Standby};
+use crate::disk::RealDisk;
+use crate::{Disk, Duplex, Executable, Later, Launch, Launched, Platform};
 
-fn unsupported<T>() -> Result<T, Failure> {
-    Err(Failure::new(ErrorCode::Unsupported, "spawnkeep cannot contain commands on Windows"))
+struct Windows {
+    helper: Arc<Helper>,
+    /// The helper that removes the spill directory once the host has gone.
+    remover: Mutex<Option<std::thread::JoinHandle<io::Result<Standby>>>>,
+    is_closed: AtomicBool,
 }
 
 /// This machine as a [`Platform`]. It starts no process until the first launch.
-pub fn open(_executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
-    unsupported()
+pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
+    // A host that was started detached ignores Ctrl-C, and its commands would inherit that. Without
+    // a console it cannot get one, so for the host itself this changes nothing.
+    if console::attached_processes().is_err() {
+        let _ = console::ignore_ctrl_c(false);
+    }
+    let helper = Arc::new(Helper::new(executable)?);
+    Ok(Arc::new(Windows { helper, remover: Mutex::default(), is_closed: AtomicBool::default() }))
 }
 
-/// Two connected descriptors, which the caller must close with [`close_descriptor`].
+impl Platform for Windows {
+    fn launch(&self, launch: Launch<'_>) -> Result<Launched, Failure> {
+        if self.is_closed.load(Ordering::Relaxed) {
+            return Err(Failure::new(ErrorCode::Disposed, "the runtime has been disposed"));
+        }
+        program::refuse_unsupported(&launch.program)?;
+        let (streams, ends) = wiring::connect(&launch)?;
+        let start = program::Start::new(launch.program, ends)?;
+        let tree = tree::JobTree::start(start, streams.terminal, streams.spares, self.helper.clone())
+            .map_err(|error| os_failure(error, "cannot make a job for the command"))?;
+        Ok(Launched { tree: Box::new(tree), inputs: streams.inputs, outputs: streams.outputs })
+    }
+
+    fn capabilities(&self) -> Result<Capabilities, Failure> {
+        Ok(Capabilities { containment: Containment::JobObject, survives_host_kill: true })
+    }
+
+    fn resolve(&self, command: String, path: Option<String>, inherit: bool) -> Later<String> {
+        let path = path.or_else(|| std::env::var("PATH").ok().filter(|_| inherit)).unwrap_or_default();
+        in_background(move || program::resolve(&command, &path))
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        Arc::new(RealDisk)
+    }
+
+    fn remove_at_exit(&self, directory: &Path) {
+        let (helper, directory) = (self.helper.clone(), directory.to_owned());
+        let mut remover = self.remover.lock();
+        let earlier = remover.take();
+        let started = in_thread("spawnkeep-helper", move || {
+            earlier.and_then(|thread| thread.join().ok()?.ok()).into_iter().for_each(Standby::dismiss);
+            helper.remove_later(&directory)
+        });
+        *remover = started.ok();
+    }
+
+    fn close(&self) -> BoxFuture<'static, ()> {
+        self.is_closed.store(true, Ordering::Relaxed);
+        let Some(remover) = self.remover.lock().take() else { return async {}.boxed() };
+        in_background(move || {
+            remover.join().into_iter().flatten().for_each(Standby::finish);
+            Ok(())
+        })
+        .map(drop)
+        .boxed()
+    }
+}
+
+/// Two connected descriptors, which the caller must close with [`close_descriptor`]. The first is
+/// for this process, and the second for a child.
 pub fn socket_pair() -> Result<[i32; 2], Failure> {
-    unsupported()
+    descriptor_pair(ChildEnd::Duplex)
+}
+
+/// Like [`socket_pair`], for a child that makes overlapped calls, as Node does on its IPC channel.
+pub fn overlapped_pair() -> Result<[i32; 2], Failure> {
+    descriptor_pair(ChildEnd::Overlapped)
+}
+
+fn descriptor_pair(end: ChildEnd) -> Result<[i32; 2], Failure> {
+    let make = || {
+        let (ours, theirs) = pipe::pair(end)?;
+        let ours = libuv::into_descriptor(ours)?;
+        io::Result::Ok([ours, libuv::into_descriptor(theirs).inspect_err(|_| close_descriptor(ours))?])
+    };
+    make().map_err(|error| os_failure(error, "cannot make a pipe"))
 }
 
 /// Closes a descriptor that came from [`socket_pair`].
-pub fn close_descriptor(_fd: i32) {}
-
-/// Reads and writes a copy of one end of a [`socket_pair`].
-pub fn open_stream(_fd: i32) -> Result<Duplex, Failure> {
-    unsupported()
+pub fn close_descriptor(fd: i32) {
+    let _ = libuv::close(fd);
 }
 
-/// This process's stdin and stdout.
+/// Reads and writes a copy of the first end of a [`socket_pair`].
+pub fn open_stream(fd: i32) -> Result<Duplex, Failure> {
+    let open =
+        || io::Result::Ok((stream::reader(libuv::duplicate(fd)?)?, stream::writer(libuv::duplicate(fd)?)?));
+    open().map_err(|error| os_failure(error, "cannot open a link"))
+}
+
+/// This process's stdin and stdout, which only the far side of a link uses.
 pub fn standard_streams() -> Result<Duplex, Failure> {
-    unsupported()
+    Err(Failure::new(ErrorCode::Unsupported, "Windows cannot be the far side of a link"))
 }
 
 /// This process's environment, with a NUL after each `NAME=value` entry.
@@ -43,18 +149,17 @@ pub fn environment() -> Vec<u8> {
     entries.collect::<String>().into_bytes()
 }
 
-/// Sets up a thread that will do the engine's work.
+/// Sets up a thread that will do the engine's work. Windows needs nothing.
 pub fn prepare_thread() {}
 
-/// A failure whose message is `what`, followed by the cause.
-pub fn os_failure(error: impl Into<io::Error>, what: impl Display) -> Failure {
-    Failure::system("EIO", format!("{what}: {}", error.into()))
+fn in_thread<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<std::thread::JoinHandle<T>> {
+    std::thread::Builder::new().name(name.into()).spawn(work)
 }
 
-pub(crate) fn create_private_directory(path: &Path) -> io::Result<()> {
-    fs::create_dir(path)
-}
-
-pub(crate) fn create_private_file(path: &Path) -> io::Result<fs::File> {
-    fs::File::create_new(path)
+fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Later<T> {
+    let task = tokio::task::spawn_blocking(work);
+    async move { task.await.map_err(|error| os_failure(error, "a background task failed"))? }.boxed()
 }

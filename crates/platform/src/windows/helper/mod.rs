@@ -1,0 +1,118 @@
+//! The helper: spawnkeep's own executable, started for the three things that a host cannot do.
+//!
+//! | Task | Why it takes another process |
+//! | --- | --- |
+//! | `interrupt` | Ctrl-C can only be sent from the console that it is for, and the host must keep its own. |
+//! | `read` | A released tree's writes would fail once the host, their only reader, has gone. |
+//! | `remove` | The spill directory must go even if the host is killed. |
+
+mod executable;
+mod tasks;
+
+use std::io::{self, PipeWriter};
+use std::os::windows::io::{AsHandle, BorrowedHandle};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use spawnkeep_protocol::Failure;
+use spawnkeep_sys::windows::job::Job;
+use spawnkeep_sys::windows::process::Process;
+use spawnkeep_sys::windows::spawn::{Console, Spawn};
+use spawnkeep_sys::windows::{self, wait};
+pub use tasks::run_helper;
+
+use super::syntax::command_line;
+use super::tree::KILLED;
+use crate::Executable;
+
+/// How long the helper may take over a task. A virus scanner can hold up its first start.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Starts helpers. All its methods but `new` block.
+pub struct Helper {
+    executable: Executable,
+    path: OnceLock<PathBuf>,
+}
+
+/// A helper that begins its task when this is dropped, as it is when the host dies.
+pub struct Standby {
+    process: Process,
+    /// The helper waits for the end of this pipe.
+    pipe: PipeWriter,
+}
+
+impl Helper {
+    pub fn new(executable: Executable) -> Result<Self, Failure> {
+        executable::check(&executable)?;
+        Ok(Self { executable, path: OnceLock::new() })
+    }
+
+    /// Sends Ctrl-C to the members of `job`, and says whether any got it.
+    pub fn interrupt(&self, job: &Job) -> bool {
+        let attempt = || {
+            // While the helper holds the job's handle, the host's death does not kill the tree. So it kills the helper.
+            let own_job = Job::new()?;
+            let process = self.start(&["interrupt"], &[job.as_handle()], Some(&own_job))?;
+            io::Result::Ok(wait::any(&[process.as_handle()], Some(PATIENCE))? && process.exit_code()? == 0)
+        };
+        attempt().unwrap_or(false)
+    }
+
+    /// Has `outputs` read to their ends, and thrown away.
+    pub fn read_later<'a>(&self, outputs: impl Iterator<Item = BorrowedHandle<'a>>) -> io::Result<Standby> {
+        self.stand_by(&["read"], &outputs.collect::<Vec<_>>())
+    }
+
+    /// Has `directory` removed.
+    pub fn remove_later(&self, directory: &Path) -> io::Result<Standby> {
+        self.stand_by(&["remove", &directory.display().to_string()], &[])
+    }
+
+    fn stand_by(&self, task: &[&str], handles: &[BorrowedHandle<'_>]) -> io::Result<Standby> {
+        let (theirs, pipe) = io::pipe()?;
+        let process = self.start(task, &[&[theirs.as_handle()], handles].concat(), None)?;
+        Ok(Standby { process, pipe })
+    }
+
+    fn start(&self, task: &[&str], handles: &[BorrowedHandle<'_>], job: Option<&Job>) -> io::Result<Process> {
+        let program = match self.path.get() {
+            Some(path) => path,
+            None => executable::locate(&self.executable).map(|path| self.path.get_or_init(|| path))?,
+        };
+        let argv: Vec<String> =
+            ["spawnkeep-keeper", "helper"].iter().chain(task).map(ToString::to_string).collect();
+        let spawn = Spawn {
+            program,
+            command_line: &command_line::join(&argv),
+            environment: Some(""),
+            // A directory cannot be removed while it is a process's working directory.
+            directory: &windows::system_directory()?,
+            // They come after the standard three, which attaching to a console would replace.
+            descriptors: &[None; tasks::FIRST_HANDLE]
+                .into_iter()
+                .chain(handles.iter().copied().map(Some))
+                .collect::<Vec<_>>(),
+            job,
+            console: Console::None,
+            hide_window: true,
+            nice: None,
+        };
+        let created = spawn.create()?;
+        created.resume().map(|()| created.process)
+    }
+}
+
+impl Standby {
+    /// Ends the helper without its task.
+    pub fn dismiss(self) {
+        let _ = self.process.kill(KILLED);
+        self.finish();
+    }
+
+    /// Has the helper do its task now, and waits for it to exit.
+    pub fn finish(self) {
+        drop(self.pipe);
+        let _ = wait::any(&[self.process.as_handle()], Some(PATIENCE));
+    }
+}

@@ -1,0 +1,273 @@
+//! A job as the engine's `Tree`, and the orders that it shares with its keeper thread.
+
+use std::io;
+use std::os::windows::io::OwnedHandle;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use parking_lot::{Condvar, Mutex};
+use spawnkeep_protocol::session::{self, Cause};
+use spawnkeep_protocol::{ErrorCode, Failure, SignalName, Size};
+use spawnkeep_sys::windows::job::Job;
+use spawnkeep_sys::windows::process::Process;
+use spawnkeep_sys::windows::wait::Event;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::helper::Helper;
+use super::program::Start;
+use super::terminal::Terminal;
+use super::{in_background, in_thread, keeper, members, os_failure};
+use crate::{Control, Foreground, Later, Report, Tree};
+
+/// The exit code of a process that we kill. Node's `kill` uses the same.
+pub const KILLED: u32 = 1;
+
+/// How long a start that has been terminated may still take, before it is reported as cancelled.
+const START_PATIENCE: Duration = Duration::from_millis(500);
+
+/// How long a keeper may take to make its tree independent of the host.
+const DETACH_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The trees that were detached while they were still starting.
+static DETACHED_EARLY: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
+/// Waits until the trees that were detached during their start can outlive the host. It is for a
+/// host that is about to exit, which would end the threads that are starting them.
+pub fn finish_detaching() {
+    let deadline = Instant::now() + DETACH_PATIENCE;
+    let trees = std::mem::take(&mut *DETACHED_EARLY.lock());
+    for shared in trees.iter().filter_map(Weak::upgrade) {
+        shared.detached.wait_while_until(&mut shared.state.lock(), |state| state.is_detaching, deadline);
+    }
+}
+
+pub struct JobTree {
+    shared: Arc<Shared>,
+    reports: UnboundedReceiver<Report>,
+}
+
+/// What the engine, the host's thread and the keeper thread all see of a tree.
+pub struct Shared {
+    pub job: Job,
+    pub terminal: Option<Arc<Terminal>>,
+    pub state: Mutex<State>,
+    /// Set after each change to `state` that the keeper must act on.
+    pub orders: Event,
+    /// Notified when the keeper clears `State::is_detaching`.
+    pub detached: Condvar,
+    reports: UnboundedSender<Report>,
+    runtime: tokio::runtime::Handle,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub phase: Phase,
+    /// The signal of a termination that the keeper has still to begin.
+    pub termination: Option<SignalName>,
+    /// Whether the keeper has still to send Ctrl-C, without terminating.
+    pub interrupt: bool,
+    /// The signal in whose name we have killed the root. Before the start, it means that the root must never run.
+    pub killed_with: Option<SignalName>,
+    pub is_detached: bool,
+    /// Whether the tree has been detached, and its outputs still depend on the host.
+    pub is_detaching: bool,
+    /// Whether the engine has dropped the tree.
+    pub is_abandoned: bool,
+    /// Copies of the outputs that are still open.
+    pub outputs: Vec<(u8, OwnedHandle)>,
+}
+
+#[derive(Default)]
+pub enum Phase {
+    #[default]
+    Starting,
+    /// The root has been created, and may have exited.
+    Started(Arc<Process>),
+    /// The last report has been made.
+    Over,
+}
+
+impl JobTree {
+    /// Makes the job, and leaves the start to its keeper thread.
+    pub fn start(
+        start: Start,
+        terminal: Option<Arc<Terminal>>,
+        outputs: Vec<(u8, OwnedHandle)>,
+        helper: Arc<Helper>,
+    ) -> io::Result<Self> {
+        let (sender, reports) = unbounded_channel();
+        let shared = Arc::new(Shared {
+            job: Job::new()?,
+            terminal,
+            state: Mutex::new(State { outputs, ..State::default() }),
+            orders: Event::new()?,
+            detached: Condvar::new(),
+            reports: sender,
+            runtime: tokio::runtime::Handle::try_current().map_err(io::Error::other)?,
+        });
+        let kept = shared.clone();
+        in_thread("spawnkeep-keeper", move || keeper::keep(&kept, start, &helper))?;
+        Ok(Self { shared, reports })
+    }
+
+    /// The root's id, while it runs on a terminal.
+    fn terminal_root(&self) -> Option<(&Terminal, u32)> {
+        let Phase::Started(root) = &self.shared.state.lock().phase else { return None };
+        self.shared.terminal.as_deref().zip((!root.has_exited()).then(|| root.pid()))
+    }
+}
+
+impl Tree for JobTree {
+    fn control(&self) -> Arc<dyn Control> {
+        Arc::new(Orders(self.shared.clone()))
+    }
+
+    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
+        // The channel cannot close, since `shared` holds its sender.
+        self.reports.poll_recv(cx).map(|report| report.unwrap_or(Report::Cancelled))
+    }
+
+    fn try_report(&mut self) -> Option<Report> {
+        self.reports.try_recv().ok()
+    }
+
+    fn members(&mut self) -> Later<Vec<session::Process>> {
+        let shared = self.shared.clone();
+        in_background(move || {
+            members::describe(&shared.job).map_err(|error| os_failure(error, "cannot list the tree"))
+        })
+    }
+
+    fn close_output(&mut self, fd: u8) {
+        self.shared.state.lock().outputs.retain(|&(number, _)| number != fd);
+    }
+
+    fn resize(&mut self, size: Size) -> Result<(), Failure> {
+        let Some((terminal, _)) = self.terminal_root() else { return Ok(()) };
+        // A failure does not matter if the root has exited meanwhile.
+        terminal.resize(size).or_else(|failure| self.terminal_root().map_or(Ok(()), |_| Err(failure)))
+    }
+
+    /// A console has no foreground job: all its programs share it, and Ctrl-C goes to all of them.
+    fn foreground(&mut self, signal: Option<SignalName>) -> Later<Option<Foreground>> {
+        let answer = match self.terminal_root().zip(signal) {
+            None => Ok(None),
+            Some(((_, root), signal)) if signal == "SIGINT" => {
+                self.control().signal(&signal, true);
+                Ok(Some(Foreground { group: root as i32, input_waiting: false }))
+            }
+            Some((_, signal)) => Err(Failure::new(
+                ErrorCode::Unsupported,
+                format!("a terminal on Windows can be sent SIGINT, but not {signal}"),
+            )),
+        };
+        std::future::ready(answer).boxed()
+    }
+}
+
+impl Drop for JobTree {
+    fn drop(&mut self) {
+        if !self.shared.state.lock().is_detached {
+            self.control().terminate("SIGTERM", Cause::HostExit);
+        }
+        self.shared.order(|state| state.is_abandoned = true);
+    }
+}
+
+impl Shared {
+    pub fn report(&self, report: Report) {
+        let _ = self.reports.send(report);
+    }
+
+    /// Makes the last report, unless that has been done.
+    pub fn finish(&self, state: &mut State, report: Report) {
+        if !matches!(std::mem::replace(&mut state.phase, Phase::Over), Phase::Over) {
+            self.report(report);
+        }
+        (state.outputs, state.is_detaching) = (Vec::new(), false);
+        self.detached.notify_all();
+    }
+
+    /// Kills the root or the whole job. If the root is still alive, it is said to have died of `signal`.
+    pub fn kill(&self, signal: &str, whole_tree: bool) {
+        let state = &mut *self.state.lock();
+        let Phase::Started(root) = &state.phase else { return };
+        if !root.has_exited() {
+            state.killed_with.get_or_insert_with(|| signal.into());
+        }
+        // This fails for a process that is exiting already. Any other failure shows as survivors.
+        let _ = if whole_tree { self.job.kill(KILLED) } else { root.kill(KILLED) };
+    }
+
+    fn order(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock());
+        self.orders.set();
+    }
+}
+
+struct Orders(Arc<Shared>);
+
+impl Orders {
+    /// Sees to it that a root which has not been created yet never runs. False if it has been created.
+    fn prevent_start(&self, signal: &str) -> bool {
+        let mut state = self.0.state.lock();
+        if !matches!(state.phase, Phase::Starting) {
+            return false;
+        }
+        state.killed_with.get_or_insert_with(|| signal.into());
+        // Nothing can interrupt `CreateProcessW`, so if it has stalled, it is left to the keeper thread.
+        let shared = self.0.clone();
+        self.0.runtime.spawn(async move {
+            tokio::time::sleep(START_PATIENCE).await;
+            let mut state = shared.state.lock();
+            if matches!(state.phase, Phase::Starting) {
+                shared.finish(&mut state, Report::Cancelled);
+            }
+        });
+        true
+    }
+}
+
+impl Control for Orders {
+    fn terminate(&self, signal: &str, _cause: Cause) {
+        if !self.prevent_start(signal) {
+            // The tree must end even if the host exits before the grace does.
+            self.detach(false);
+            self.0.order(|state| _ = state.termination.get_or_insert_with(|| signal.into()));
+        }
+    }
+
+    /// As under Node, a signal kills at once. Only SIGINT for the whole tree has an equivalent, in Ctrl-C.
+    fn signal(&self, signal: &str, whole_tree: bool) {
+        match (signal, whole_tree) {
+            _ if self.prevent_start(signal) => {}
+            ("SIGINT", true) => self.0.order(|state| state.interrupt = true),
+            _ => self.0.kill(signal, whole_tree),
+        }
+    }
+
+    fn detach(&self, detached: bool) {
+        let mut state = self.0.state.lock();
+        state.is_detached = detached;
+        match state.phase {
+            // Until the root has been resumed, the host's death must still kill it, or it would stay
+            // suspended for ever. So this is left to the keeper, and a start that stalls blocks nobody.
+            Phase::Starting => {
+                state.is_detaching = detached;
+                let mut trees = DETACHED_EARLY.lock();
+                trees.retain(|tree| tree.strong_count() > 0);
+                trees.extend(detached.then(|| Arc::downgrade(&self.0)));
+            }
+            Phase::Started(_) => {
+                let _ = self.0.job.kill_on_close(!detached);
+                state.is_detaching = detached && (state.is_detaching || !state.outputs.is_empty());
+                self.0.orders.set();
+                // This is the time that it takes to start the helper which will read the outputs.
+                self.0.detached.wait_while_for(&mut state, |state| state.is_detaching, DETACH_PATIENCE);
+            }
+            Phase::Over => {}
+        }
+    }
+}

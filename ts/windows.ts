@@ -1,0 +1,59 @@
+// What a host on Windows has to do differently. Its commands run either there or on a Linux far side.
+
+import { sep } from 'node:path'
+import { codedError } from './errors.ts'
+import { addon } from './native/load.ts'
+import type { WindowsAddon } from './native/types.ts'
+import type { Session } from './session.ts'
+import * as check from './spec/check.ts'
+
+/** Test suites often redefine `process.platform`, so that is not what this goes by. */
+export const isWindows = sep === '\\'
+
+/** The signals that Node can send on Windows. Each ends the process. */
+export const WINDOWS_SIGNALS = ['SIGTERM', 'SIGKILL', 'SIGINT', 'SIGQUIT']
+
+/** Node on Windows has no names for most of these. */
+const LINUX_SIGNALS = (
+  'HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP ' +
+  'TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS'
+)
+  .split(' ')
+  .map((name) => `SIG${name}`)
+
+/** Whether the session's commands run on Windows. */
+export function runsOnWindows(session: Session): boolean {
+  return isWindows && session.link === undefined
+}
+
+/** Checks the name of a signal for one of the session's commands. */
+export function signalFor(session: Session, value: unknown, name: string): string {
+  const signal =
+    isWindows && LINUX_SIGNALS.includes(value as string) ? (value as string) : check.signalName(value, name)
+  if ((runsOnWindows(session) ? WINDOWS_SIGNALS : isWindows ? LINUX_SIGNALS : [signal]).includes(signal))
+    return signal
+  throw codedError(
+    'UNSUPPORTED',
+    `${signal} cannot be sent on ${runsOnWindows(session) ? 'Windows' : 'Linux'}`,
+  )
+}
+
+/** Whether `command` is a path that depends on the working directory, and so neither absolute nor a bare name. */
+export function isRelativePath(session: Session, command: string): boolean {
+  if (!runsOnWindows(session)) return command.includes('/') && !command.startsWith('/')
+  return /[\\/:]/.test(command) && !/^([a-z]:|[\\/])[\\/]/i.test(command)
+}
+
+/** The key by which `env` sets or removes `PATH`, if it does. */
+export function pathKey(session: Session, env: object): string | undefined {
+  return Object.keys(env).findLast((key) => (runsOnWindows(session) ? key.toUpperCase() : key) === 'PATH')
+}
+
+let waitsAtExit = false
+
+/** A thread of the host starts each command, so a host that exits right after `release()` must let it finish. */
+export function finishReleaseAtExit(session: Session): void {
+  if (waitsAtExit || !runsOnWindows(session)) return
+  waitsAtExit = true
+  process.once('exit', () => (addon() as WindowsAddon).finishDetaching())
+}
