@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "napi generates public items without comments")]
 
 mod buffer;
+mod exit;
 mod frames;
 mod mailbox;
 mod reader;

@@ -16,6 +16,7 @@ use spawnkeep_protocol::session::Request;
 use spawnkeep_protocol::{Failure, Spec};
 use tokio::runtime::Handle;
 
+use crate::exit::{self, Backend};
 use crate::mailbox::{JsLetter, Letter, Mailbox};
 use crate::reader::Reader;
 use crate::{KEEPER, bug, runtime, throw};
@@ -41,39 +42,21 @@ pub struct LinkOptions {
     pub write_socket: Option<i32>,
 }
 
-#[derive(Clone)]
-enum Backend {
-    Local(Arc<Engine>),
-    Remote(Client),
-}
-
-/// All that must be let go of when the Node environment ends.
-#[derive(Clone)]
-struct Parts {
-    backend: Backend,
-    mailbox: Arc<Mailbox>,
-}
-
-impl Parts {
-    fn abandon(self) {
-        self.mailbox.close();
-        match self.backend {
-            Backend::Local(engine) => drop(engine.close()),
-            Backend::Remote(client) => client.cut("the runtime has ended"),
-        }
-    }
-}
-
+/// What is needed when the Node environment ends: the mailbox, and the session's key in [`exit`].
 /// napi never frees the data of a cleanup hook that is removed, so this is emptied first.
-type CleanupData = Rc<Cell<Option<Parts>>>;
+type CleanupData = Rc<Cell<Option<(Arc<Mailbox>, u64)>>>;
 
-fn abandon(data: CleanupData) {
-    data.take().into_iter().for_each(Parts::abandon);
+fn end_with_environment(data: CleanupData) {
+    if let Some((mailbox, key)) = data.take() {
+        mailbox.close();
+        exit::end(key);
+    }
 }
 
 #[napi]
 pub struct Session {
-    parts: Parts,
+    backend: Backend,
+    mailbox: Arc<Mailbox>,
     runtime: Handle,
     /// `worker.terminate()` closes none of an addon's descriptors, so keepers would see no EOF.
     cleanup: Option<(CleanupEnvHook<CleanupData>, CleanupData)>,
@@ -148,12 +131,12 @@ impl Session {
     /// How many events wait. Call it once for each wake-up.
     #[napi(catch_unwind)]
     pub fn answer(&self) -> u32 {
-        self.parts.mailbox.answer() as u32
+        self.mailbox.answer() as u32
     }
 
     #[napi(catch_unwind)]
     pub fn pop<'env>(&self, env: &'env Env) -> Result<Option<JsLetter<'env>>> {
-        self.parts.mailbox.pop().map(|letter| letter.into_js(env)).transpose()
+        self.mailbox.pop().map(|letter| letter.into_js(env)).transpose()
     }
 
     /// Blocks until this command's next event.
@@ -165,26 +148,26 @@ impl Session {
         timeout_ms: Option<f64>,
     ) -> Result<Option<JsLetter<'env>>> {
         let timeout = timeout_ms.and_then(|ms| Duration::try_from_secs_f64(ms.max(0.0) / 1e3).ok());
-        self.parts.mailbox.wait_for(id, timeout).map(|letter| letter.into_js(env)).transpose()
+        self.mailbox.wait_for(id, timeout).map(|letter| letter.into_js(env)).transpose()
     }
 
     #[napi(catch_unwind)]
     pub fn announce_starts(&self, announce: bool) {
-        self.parts.mailbox.announce_starts(announce);
+        self.mailbox.announce_starts(announce);
     }
 
     #[napi(catch_unwind)]
     pub fn hold(&self, env: &Env, held: bool) -> Result<()> {
-        self.parts.mailbox.hold(env, held)
+        self.mailbox.hold(env, held)
     }
 
     /// Cleans up in good order, and then sends `ended`.
     #[napi(catch_unwind)]
     pub fn close(&self) {
-        match &self.parts.backend {
+        match &self.backend {
             Backend::Remote(client) => client.close(),
             Backend::Local(engine) => {
-                let (closed, mailbox) = (engine.close(), self.parts.mailbox.clone());
+                let (closed, mailbox) = (engine.close(), self.mailbox.clone());
                 self.runtime.spawn(async move {
                     closed.await;
                     mailbox.post([Letter::Link(LinkEvent::Ended(None))]);
@@ -197,7 +180,12 @@ impl Session {
     #[napi(catch_unwind)]
     pub fn destroy(&mut self, env: &Env) -> Result<()> {
         let Some((hook, data)) = self.cleanup.take() else { return Ok(()) };
-        abandon(data);
+        data.take().into_iter().for_each(|(_, key)| exit::unregister(key));
+        self.mailbox.close();
+        match &self.backend {
+            Backend::Local(engine) => drop(engine.close()),
+            Backend::Remote(client) => client.cut("the runtime has ended"),
+        }
         env.remove_env_cleanup_hook(hook)
     }
 
@@ -237,21 +225,22 @@ impl Session {
         let runtime =
             runtime::handle().map_err(|error| throw(env, &os_failure(error, "cannot start the engine")))?;
         let mailbox = Arc::new(Mailbox::new(on_mail)?);
-        let parts = Parts { backend: backend(&runtime, mailbox.clone())?, mailbox };
-        let data = Rc::new(Cell::new(Some(parts.clone())));
-        let cleanup = Some((env.add_env_cleanup_hook(data.clone(), abandon)?, data));
-        Ok(Self { parts, runtime, cleanup })
+        let backend = backend(&runtime, mailbox.clone())?;
+        let data =
+            Rc::new(Cell::new(Some((mailbox.clone(), exit::register(backend.clone(), runtime.clone())))));
+        let cleanup = Some((env.add_env_cleanup_hook(data.clone(), end_with_environment)?, data));
+        Ok(Self { backend, mailbox, runtime, cleanup })
     }
 
     fn session(&self) -> &dyn spawnkeep_engine::Session {
-        match &self.parts.backend {
+        match &self.backend {
             Backend::Local(engine) => &**engine,
             Backend::Remote(client) => client,
         }
     }
 
     fn client(&self) -> Result<&Client> {
-        match &self.parts.backend {
+        match &self.backend {
             Backend::Remote(client) => Ok(client),
             Backend::Local(_) => Err(Error::from_reason("a local session has no link")),
         }

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os'
 import { resolve } from 'node:path'
 import { deferred, throwLater } from './async.ts'
 import { codedError } from './errors.ts'
+import { waitForTreesAtExit } from './exit.ts'
 import { addon, keeperPlaces } from './native/load.ts'
 import type {
   Answer,
@@ -62,6 +63,7 @@ export class Session {
 
   constructor(open: (onMail: () => void) => NativeSession, link?: Link) {
     this.native = open(() => this.deliver())
+    waitForTreesAtExit()
     this.link = link
     this.window = link ? 4 << 20 : 1 << 20
   }

@@ -221,8 +221,9 @@ export class ContainedHandle implements ProcessHandle {
   }
 
   #reportExit(command: Child, { code, signal }: Status): void {
-    if (this.#overLimit || this.#sent.has(signal ?? '') || [...this.#sent].some((sent) => ENDING.has(sent)))
-      command.terminate()
+    if (this.#overLimit) command.terminate()
+    else if (this.#sent.has(signal ?? '') || [...this.#sent].some((sent) => ENDING.has(sent)))
+      command.terminateWith('SIGTERM', 'leftovers')
     if (this.#call.signal) nextTick(() => this.#watchSignalUntilClose())
     this.#context.runInAsyncScope(this.onexit, this, signal === null ? code : 0, signal ?? '')
   }

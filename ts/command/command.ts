@@ -161,7 +161,7 @@ export class Command implements Listener {
     if (this.proof.given) return
     this.#beginTermination(cause)
     this.proof.retry()
-    this.request({ type: 'terminate', signal })
+    this.request({ type: 'terminate', signal, cause: cause === 'leftovers' ? 'cleanup' : 'request' })
   }
 
   async waitForExit(signal?: AbortSignal): Promise<boolean> {

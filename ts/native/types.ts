@@ -13,6 +13,8 @@ export interface Addon {
   Frames: new (completion: string, maxFrameBytes: number) => NativeFrames
   embeddedKeeper(): Buffer
   environment(): string
+  /** Ends the trees of every session in the process, and blocks until they are gone. */
+  finishTrees(): void
   plainText(text: string): string
   socketPair(): [number, number]
   closeDescriptor(fd: number): void

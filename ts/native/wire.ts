@@ -42,6 +42,10 @@ leftovers?: Leftovers,
  */
 listLeftovers?: boolean,
 /**
+ * Whether the command carries a link. It must then outlast the far side's trees when the host exits.
+ */
+carriesLink?: boolean,
+/**
  * Each output's first credit, in bytes.
  */
 window?: number, };
@@ -83,6 +87,10 @@ windowsVerbatimArguments?: boolean,
  * On Windows, hides a graphical program's first window, and keeps the command off the host's console.
  */
 windowsHide?: boolean,
+/**
+ * When the host exits normally, spares any tree that a spawnkeep host within this one has released.
+ */
+sparesReleased?: boolean,
 /**
  * An account's name or decimal id.
  */

@@ -39,6 +39,7 @@ export interface Bootstrap {
 
 /**
  * It ends by becoming the server, or else prints `NONCE error TEXT` or `NONCE upload ARCH FOLDER`.
+ * It finds out whether a file can run by running it, because BusyBox's `test -x` ignores `noexec`.
  * It is one compound command, so that a shell has read all of it before any of it runs.
  */
 export function bootstrapScript({ nonce, leaseMs, upload, fromStdin }: Bootstrap): string {
@@ -52,7 +53,8 @@ sk_say() { printf '\\n%s %s\\n' ${nonce} "$*"; }
 sk_fail() { sk_say error "$*"; exit 1; }
 sk_private() { set -- $(ls -ldn "$1" 2>/dev/null); case $1 in drwx--[-S]---*) [ "$3" = "$sk_uid" ] ;; *) false ;; esac; }
 sk_whole() { [ -f "$1" ] && [ $(wc -c <"$1") -eq $sk_size ]; }
-sk_serve() { sk_whole "$sk_file" && [ -x "$sk_file" ] && exec "$sk_file" serve ${nonce} ${leaseMs}; }
+sk_runs() { "$1" </dev/null >/dev/null 2>&1; [ $? -lt 126 ]; }
+sk_serve() { sk_whole "$sk_file" && sk_runs "$sk_file" && exec "$sk_file" serve ${nonce} ${leaseMs}; }
 sk_install() {
   sk_whole "$sk_new" &&
     case $(sha256sum 2>/dev/null <"$sk_new") in '' | $sk_hash*) true ;; *) false ;; esac &&
@@ -72,7 +74,7 @@ for sk_base in "$XDG_CACHE_HOME" "\${HOME:+$HOME/.cache}" "$TMPDIR" /tmp /var/tm
   sk_private "$sk_dir" || continue
   [ -f "$sk_new" ] && sk_install
   sk_serve
-  if (: >"$sk_new" && chmod 700 "$sk_new" && [ -x "$sk_new" ]) 2>/dev/null; then
+  if (: >"$sk_new" && chmod 700 "$sk_new" && sk_runs "$sk_new") 2>/dev/null; then
     ${fromStdin ? '' : 'rm -f "$sk_new"'}
     sk_say upload $sk_arch "$sk_dir"
     ${fromStdin ? 'head -c $sk_size >"$sk_new"; sk_install; sk_serve; sk_fail "the upload to $sk_dir did not arrive whole"' : 'exit 0'}

@@ -50,7 +50,7 @@ export function carriedBy(
       // On Windows, a read that waits on a pipe holds up every write to it, so each direction has its own.
       if (isWindows) input = addon().socketPair()
       const ends = [input ?? output, output].map(([, fd]) => ({ type: 'host', fd }) as const)
-      const spec = { ...checked.spec, stdio: [...ends, ...checked.spec.stdio.slice(2)] }
+      const spec = { ...checked.spec, stdio: [...ends, ...checked.spec.stdio.slice(2)], carriesLink: true }
       const carrier = new CommandHandle(session, { ...checked, spec })
       carrier.unref()
       return new CommandConnection(settings, carrier, output[0], input?.[0])

@@ -1,9 +1,12 @@
-//! `spawnkeep-keeper`, the static executable. The addon starts it as a nursery, and a transport
+//! `spawnkeep-keeper`, the static executable. The addon starts it as a nursery or a witness, and a transport
 //! starts it on the far side as a server. On Windows, the addon starts it as a helper.
 
 use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
+
+#[cfg(unix)]
+use spawnkeep_sys::process::SingleThread;
 
 const USAGE: &str = "the spawnkeep package starts this program by itself; it is not run by hand";
 
@@ -12,7 +15,11 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.to_str().unwrap_or_default()).collect();
     let result = match arguments[..] {
         #[cfg(unix)]
-        ["nursery", version, tier] => run_nursery(version, tier),
+        ["nursery", version, tier] => {
+            take_over(|process| spawnkeep_keeper::run_nursery(process, version, tier))
+        }
+        #[cfg(unix)]
+        ["witness"] => take_over(spawnkeep_keeper::run_witness),
         ["serve", nonce, lease_ms] => match lease_ms.parse::<u32>() {
             Ok(ms) => spawnkeep_link::serve(nonce, Duration::from_millis(ms.into())),
             Err(error) => Err(io::Error::other(error)),
@@ -29,9 +36,8 @@ fn main() -> ExitCode {
 
 #[cfg(unix)]
 #[allow(unsafe_code, reason = "only `main` can vouch for the state of the whole process")]
-fn run_nursery(version: &str, tier: &str) -> io::Result<()> {
+fn take_over(run: impl FnOnce(SingleThread) -> io::Result<()>) -> io::Result<()> {
     // SAFETY: `main` has opened nothing and started no thread, and the keeper crate never starts a
     // thread or installs a signal handler.
-    let process = unsafe { spawnkeep_sys::process::SingleThread::take_over_process() }?;
-    spawnkeep_keeper::run_nursery(process, version, tier)
+    run(unsafe { SingleThread::take_over_process() }?)
 }

@@ -16,6 +16,7 @@ mod timers;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesOrdered;
@@ -27,7 +28,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use self::input::Input;
 use self::output::{AfterDrain, Output};
-pub use self::route::Route;
+pub use self::route::{KILL_LIMIT, Route};
 use self::timers::{Alarm, Timers};
 use crate::SharedSink;
 use crate::collector::Shared;
@@ -48,11 +49,24 @@ enum Stage {
     Settled,
 }
 
+/// What is to become of the tree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Intent {
+    Keep,
+    /// It outlives the host.
+    Detach,
+    Terminate,
+    /// It was to be terminated, but KILL has failed.
+    GivenUp,
+}
+
 /// The result of something that the command asked of its tree.
 enum Reply {
     Answer(Answer),
     Leftovers(Vec<Process>),
     Survivors(Vec<Process>),
+    /// The tree has had every order so far.
+    CaughtUp,
 }
 
 /// Why the task has woken.
@@ -73,7 +87,9 @@ pub struct Command {
     /// Held for as long as any member may be alive.
     tree: Option<Box<dyn Tree>>,
     stage: Stage,
-    terminating: bool,
+    intent: Intent,
+    /// Set once the host has begun to exit. It then reads nothing, and waits only for the tree.
+    host_is_exiting: bool,
     leftovers: Leftovers,
     list_leftovers: bool,
     has_terminal: bool,
@@ -97,6 +113,7 @@ impl Command {
     ) -> Result<(Route, Self), Failure> {
         spec.program.check_size()?;
         let timers = Timers::new(&spec);
+        let grace_at_exit = (!spec.carries_link).then(|| Duration::from_millis(spec.program.grace_ms.into()));
         let Spec { program, stdio, terminal, share_group, .. } = spec;
         let Launched { tree, inputs, outputs } =
             platform.launch(Launch { id, program, stdio: &stdio, terminal, share_group })?;
@@ -116,14 +133,15 @@ impl Command {
             output
         });
         let (task, requests) = unbounded_channel();
-        let route = Route { control: tree.control(), task };
+        let route = Route { control: tree.control(), task, grace_at_exit };
         let command = Self {
             id,
             sink: sink.clone(),
             requests,
             tree: Some(tree),
             stage: Stage::Starting,
-            terminating: false,
+            intent: Intent::Keep,
+            host_is_exiting: false,
             leftovers: spec.leftovers,
             list_leftovers: spec.list_leftovers,
             has_terminal: terminal.is_some(),
@@ -144,11 +162,14 @@ impl Command {
             let busy = matches!(wake, Wake::Io(bytes) if bytes >= 4096);
             match wake {
                 Wake::Request(Some(request)) => self.obey(request),
-                Wake::Request(None) => return Vec::new(),
+                Wake::Request(None) | Wake::Reply(Reply::CaughtUp) => return Vec::new(),
                 Wake::Reply(reply) => self.take_reply(reply),
                 Wake::Alarm(alarm) => self.ring(alarm),
                 Wake::Reports | Wake::Io(0) => {}
                 Wake::Io(_) => self.timers.note_activity(),
+            }
+            if self.host_is_exiting && (self.tree.is_none() || self.intent == Intent::GivenUp) {
+                return Vec::new();
             }
             self.advance();
             if self.try_to_close() {
@@ -175,7 +196,7 @@ impl Command {
             return Poll::Ready(Wake::Reply(reply));
         }
         // A slow disk holds a running command back. It does not get to hold up the command's end.
-        let is_ending = self.terminating || !matches!(self.stage, Stage::Starting | Stage::Running);
+        let is_ending = self.is_terminating() || !matches!(self.stage, Stage::Starting | Stage::Running);
         let disk_deadline = self.outputs.iter().filter(|_| is_ending).filter_map(Output::disk_deadline).min();
         if let Poll::Ready(alarm) = self.timers.poll(cx, disk_deadline) {
             return Poll::Ready(Wake::Alarm(alarm));
@@ -196,6 +217,10 @@ impl Command {
             }
         }
         moved.map_or(Poll::Pending, |bytes| Poll::Ready(Wake::Io(bytes)))
+    }
+
+    fn is_terminating(&self) -> bool {
+        matches!(self.intent, Intent::Terminate | Intent::GivenUp)
     }
 
     /// Takes reports for as long as `next` gives them, and says whether there were any.
@@ -268,7 +293,7 @@ impl Command {
         for output in &mut self.outputs {
             output.drain(AfterDrain::Continue, &mut self.events);
         }
-        match (self.leftovers, self.tree.as_ref().filter(|_| !self.terminating)) {
+        match (self.leftovers, self.tree.as_ref().filter(|_| !self.is_terminating())) {
             (Leftovers::Terminate, Some(_)) => self.terminate(),
             (Leftovers::Release, Some(tree)) => {
                 tree.control().detach(true);
@@ -277,7 +302,7 @@ impl Command {
             _ => {}
         }
         // A terminal's stream ends with its root, as a window would close.
-        if self.has_terminal && !self.terminating {
+        if self.has_terminal && !self.is_terminating() {
             let piped = self.outputs.iter_mut().filter(|output| !output.is_collected());
             piped.for_each(|output| output.discard(&mut self.events));
         }
@@ -291,7 +316,7 @@ impl Command {
                 self.events.push(Event::Survivors { processes })
             }
             // The tree was lost, or went after all, while it was being listed.
-            Reply::Leftovers(_) | Reply::Survivors(_) => {}
+            Reply::Leftovers(_) | Reply::Survivors(_) | Reply::CaughtUp => {}
         }
     }
 

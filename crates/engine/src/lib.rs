@@ -19,6 +19,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use backlog::Backlog;
+pub use command::KILL_LIMIT;
 pub use engine::{Config, Engine};
 use spawnkeep_platform::Parcel;
 use spawnkeep_protocol::session::{Event, Query, Request};

@@ -1,5 +1,6 @@
 //! The engine on the fake platform, with a paused clock.
 
+mod exit;
 mod failures;
 mod orders;
 mod stalls;

@@ -1,4 +1,4 @@
-//! The socket to the engine, and the one place where nursery and keepers sleep.
+//! The socket to the engine, and the one place where the helper processes sleep.
 
 use std::collections::VecDeque;
 use std::io;

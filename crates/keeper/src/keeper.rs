@@ -1,21 +1,26 @@
 //! The keeper: takes orders, and holds one tree at a time.
 
+mod grace;
 mod hangup;
 mod host_group;
+mod released;
 mod root;
+mod stop_requests;
 mod tree;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
+use nix::sys::signal::Signal;
 use spawnkeep_protocol::keeper::{Action, Launch, Order, Placement, Report};
 use spawnkeep_protocol::{Failure, Id};
 use spawnkeep_sys::Pid;
 use spawnkeep_sys::process::{self, SingleThread};
-use spawnkeep_sys::signal::ChildEvents;
+use spawnkeep_sys::signal::SignalEvents;
 
 use self::host_group::GroupMembership;
+pub use self::stop_requests::STOP_SIGNALS;
 use self::tree::Tree;
 use crate::control::{Control, report, wait};
 use crate::signaller::Signaller;
@@ -27,12 +32,11 @@ pub struct Context {
     pub process: SingleThread,
     pub tier: Tier,
     pub signaller: Signaller,
-    pub host_has_terminal: bool,
 }
 
 pub struct Keeper {
     control: Control,
-    children: ChildEvents,
+    signals: SignalEvents,
     context: Context,
     /// The tree, and the id of its command.
     tree: Option<(Id, Tree)>,
@@ -45,9 +49,10 @@ impl Keeper {
     pub fn new(socket: OwnedFd, context: Context) -> io::Result<Self> {
         process::set_name(c"spawnkeep-keep");
         context.tier.adopt_orphans()?;
-        let (control, children) = (Control::new(socket), ChildEvents::new()?);
+        let signals = SignalEvents::new(STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]))?;
+        let control = Control::new(socket);
         report(&control.socket, &[Report::Ready]);
-        Ok(Self { control, children, context, tree: None, membership: None, reports: Vec::new() })
+        Ok(Self { control, signals, context, tree: None, membership: None, reports: Vec::new() })
     }
 
     /// Runs until the engine and the tree have both gone. After an error the nursery takes over.
@@ -55,15 +60,14 @@ impl Keeper {
         while self.control.open || self.tree.is_some() {
             let tree = self.tree.as_ref().map(|(_, tree)| tree);
             let mut sources =
-                vec![self.control.source(), Some(self.children.as_fd()), tree.and_then(Tree::start_source)];
+                vec![self.control.source(), Some(self.signals.as_fd()), tree.and_then(Tree::source)];
             // Once the engine has gone, nothing else empties the outputs.
             sources.extend(tree.filter(|_| !self.control.open).into_iter().flat_map(Tree::outputs).map(Some));
             let deadlines = [tree.and_then(Tree::deadline), self.membership.as_ref().map(|stay| stay.due)];
             let ready = wait(&sources, deadlines.into_iter().flatten().min());
-            if ready[1] {
-                self.children.clear();
-            }
+            let received = if ready[1] { self.signals.take() } else { Vec::new() };
             if let Some((_, tree)) = &mut self.tree {
+                received.into_iter().for_each(|received| tree.note_signal_to_keeper(received));
                 tree.discard(&ready[3..]);
             }
             if ready[0] {
@@ -88,9 +92,12 @@ impl Keeper {
 
     fn launch(&mut self, order: Launch) -> Result<Tree, Failure> {
         let fds = std::mem::take(&mut self.control.fds);
-        if let Placement::HostGroup(group) = order.placement {
-            self.membership = Some(GroupMembership::join(Pid::from_raw(group))?);
-        }
+        let group = match order.placement {
+            Placement::HostGroup(group) => Some(Pid::from_raw(group)),
+            // A keeper that was born in the host's group must leave it for any command.
+            _ => Some(nix::unistd::getpgrp()).filter(|group| group.as_raw() == 0),
+        };
+        self.membership = group.map(GroupMembership::join).transpose()?;
         Tree::launch(order, fds, self.context)
     }
 

@@ -21,6 +21,7 @@ pub struct Descriptors {
     passed: Vec<OwnedFd>,
     /// The reading ends of the outputs, by the command's descriptor numbers.
     pub outputs: Vec<(u8, OwnedFd)>,
+    pub witness: Option<OwnedFd>,
 }
 
 impl Descriptors {
@@ -44,7 +45,17 @@ impl Descriptors {
                 .iter()
                 .map(|&number| Ok((number, next()?)))
                 .collect::<Result<_, Failure>>()?,
+            witness: order.witness.then(next).transpose()?,
         })
+    }
+
+    /// Those that were made for this command alone, by its descriptor numbers.
+    pub fn fresh<'a>(&'a self, order: &'a Launch) -> impl Iterator<Item = (u8, BorrowedFd<'a>)> {
+        let slots = (0..).zip(&order.slots).filter(|(_, slot)| matches!(slot, Slot::Fresh | Slot::Borrowed));
+        slots
+            .zip(&self.passed)
+            .filter(|((_, slot), _)| **slot == Slot::Fresh)
+            .map(|((number, _), fd)| (number, fd.as_fd()))
     }
 }
 
@@ -57,15 +68,20 @@ pub struct Starting {
 
 impl Starting {
     /// Forks the root, and closes the keeper's copies of the command's own descriptors.
-    pub fn new(process: SingleThread, order: Launch, fds: &mut Descriptors) -> Result<Self, Failure> {
-        let as_user =
-            order.program.user.as_deref().map(|user| {
-                || Account::find(user).and_then(|account| recipe(&order, fds, Some(&account)).ok())
-            });
+    pub fn new(
+        process: SingleThread,
+        order: Launch,
+        fds: &mut Descriptors,
+        marker: Option<&str>,
+    ) -> Result<Self, Failure> {
+        let as_user = order.program.user.as_deref().map(|user| {
+            || Account::find(user).and_then(|account| recipe(&order, fds, marker, Some(&account)).ok())
+        });
         let preparation = as_user.as_ref().map(|prepare| prepare as Preparation<'_>);
-        let spawning = Spawning::new(process, recipe(&order, fds, None)?, preparation).map_err(|error| {
-            os_failure(error, format_args!("cannot create a process for '{}'", order.program.file))
-        })?;
+        let spawning =
+            Spawning::new(process, recipe(&order, fds, marker, None)?, preparation).map_err(|error| {
+                os_failure(error, format_args!("cannot create a process for '{}'", order.program.file))
+            })?;
         fds.passed.clear();
         Ok(Self { spawning, program: order.program, directory: fds.directory.take() })
     }
@@ -88,7 +104,12 @@ impl Starting {
 }
 
 /// The steps are the same with and without `account`, which only fills in their values.
-fn recipe(order: &Launch, fds: &Descriptors, account: Option<&Account>) -> Result<Recipe, Failure> {
+fn recipe(
+    order: &Launch,
+    fds: &Descriptors,
+    marker: Option<&str>,
+    account: Option<&Account>,
+) -> Result<Recipe, Failure> {
     let program = &order.program;
     let mut steps = Vec::new();
     if !matches!(order.placement, Placement::HostGroup(_)) {
@@ -123,7 +144,9 @@ fn recipe(order: &Launch, fds: &Descriptors, account: Option<&Account>) -> Resul
         [("HOME", &account.home), ("USER", &account.name), ("LOGNAME", &account.name)]
             .map(|(name, value)| format!("{name}={value}"))
     });
-    let env = program.env.build(&names.collect::<Vec<_>>(), NameCase::Sensitive);
+    // A command that was promised an empty base gets nothing of ours either.
+    let marker = marker.filter(|_| !program.env.base.is_empty()).map(String::from);
+    let env = program.env.build(&names.chain(marker).collect::<Vec<_>>(), NameCase::Sensitive);
     let path = env.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(b"PATH="));
     Ok(Recipe {
         steps,

@@ -6,7 +6,10 @@
 //! The **nursery** forks keepers, so that the host never copies its own memory. It also takes over
 //! the tree of a keeper that is killed.
 //!
-//! Both block every signal and have one thread, which sleeps in `poll`.
+//! The **witness** stays in the host's process group, and tells keepers which signals that group
+//! has been sent.
+//!
+//! All three block every signal and have one thread, which sleeps in `poll`.
 
 #![cfg(unix)]
 
@@ -21,8 +24,10 @@ mod signaller;
 mod sweep;
 mod tracker;
 mod walk;
+mod witness;
 
 pub use launch::candidates;
 pub use nursery::run as run_nursery;
 pub use sweep::sweep;
 pub use tracker::Tier;
+pub use witness::run as run_witness;

@@ -9,13 +9,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 
-use nix::fcntl::{OFlag, open};
 use nix::sys::signal::Signal;
-use nix::sys::stat::Mode;
 use nix::unistd::{self, AccessFlags};
 use spawnkeep_protocol::keeper::{NurseryOrder, Report, VERSION};
 use spawnkeep_sys::process::{self, Reaped, SingleThread};
-use spawnkeep_sys::signal::ChildEvents;
+use spawnkeep_sys::signal::SignalEvents;
 use spawnkeep_sys::{Pid, fd, os_failure, signal, table};
 
 use crate::control::{Control, report, wait};
@@ -41,7 +39,7 @@ pub fn run(process: SingleThread, version: &str, tier: &str) -> io::Result<()> {
 
 struct Nursery {
     control: Control,
-    children: ChildEvents,
+    children: SignalEvents,
     context: Context,
     /// Whether the tree of a dead keeper comes to the nursery.
     adopts_orphans: bool,
@@ -68,14 +66,9 @@ impl Nursery {
         }
         Ok(Self {
             control,
-            children: ChildEvents::new()?,
+            children: SignalEvents::new([Signal::SIGCHLD])?,
             adopts_orphans: tier.adopt_orphans()?,
-            context: Context {
-                process,
-                tier,
-                signaller: Signaller { host_session: unistd::getsid(None)? },
-                host_has_terminal: open("/dev/tty", OFlag::O_NONBLOCK, Mode::empty()).is_ok(),
-            },
+            context: Context { process, tier, signaller: Signaller { host_session: unistd::getsid(None)? } },
             keepers: HashMap::new(),
             awaiting_proof: Vec::new(),
             killing: None,
@@ -129,7 +122,7 @@ impl Nursery {
     }
 
     fn reap(&mut self) {
-        self.children.clear();
+        self.children.take();
         while let Reaped::Child(change) = process::reap(true) {
             if change.status.stopped_signal().is_some() {
                 if self.keepers.contains_key(&change.pid) {

@@ -16,16 +16,17 @@ pub struct Signaller {
 }
 
 impl Signaller {
-    /// Sends each of `signals`, in order, once to each of `members`.
-    pub fn send(self, members: &[Entry], signals: &[Signal]) {
+    /// Sends each of `signals`, in order, once to each of `members`, and to none of `others`.
+    pub fn send(self, members: &[Entry], signals: &[Signal], others: &[Entry]) {
+        let shared: HashSet<Pid> = others.iter().map(|other| other.group).collect();
         let one_by_one = |member: &Entry| signals.iter().for_each(|&each| _ = signal::to_entry(member, each));
         let mut reached = HashSet::new();
-        // A hidden member is identified through its parent, so it is signalled while that still lives.
-        let is_hidden = |member: &&Entry| member.state == State::Hidden;
-        for member in
-            members.iter().filter(is_hidden).chain(members.iter().filter(|member| !is_hidden(member)))
-        {
-            if member.session == self.host_session {
+        // An inner keeper must learn that its tree has been signalled before it sees its host die of
+        // that. A hidden member is identified through its parent, so that must still be alive.
+        let (first, rest): (Vec<&Entry>, Vec<_>) =
+            members.iter().partition(|member| member.is_helper || member.state == State::Hidden);
+        for member in first.into_iter().chain(rest) {
+            if member.session == self.host_session || member.is_helper || shared.contains(&member.group) {
                 one_by_one(member);
                 continue;
             }

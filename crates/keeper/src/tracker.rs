@@ -4,14 +4,16 @@ mod signs;
 mod subreaper;
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use spawnkeep_protocol::session::Containment;
 use spawnkeep_protocol::{ErrorCode, Failure};
+use spawnkeep_sys::Pid;
+use spawnkeep_sys::process::{self, SingleThread};
 use spawnkeep_sys::table::{self, Entry};
-use spawnkeep_sys::{Pid, process};
 
-/// Follows one tree.
+/// Follows one tree. A tracker that the kernel does the work for needs only the first two methods.
 pub trait Tracker {
     /// The living members, parents before their children. A member that forks or exits meanwhile
     /// can be missed, so an empty list is no proof.
@@ -20,7 +22,30 @@ pub trait Tracker {
     /// Whether the tree is gone, given that the keeper has no children left.
     fn is_gone(&mut self) -> bool;
 
-    /// When to ask [`is_gone`](Self::is_gone) again, if nothing else wakes the keeper first.
+    /// A `NAME=value` entry to add to the command's environment.
+    fn marker(&self) -> Option<&str> {
+        None
+    }
+
+    /// Shows the command's end of a pipe, socket or terminal that was made for it alone, and says
+    /// whether the keeper holds the other end.
+    fn note_own_file(&mut self, _number: u8, _file: BorrowedFd<'_>, _is_held: bool) {}
+
+    /// Says that the keeper no longer holds the other end.
+    fn note_file_closed(&mut self, _number: u8) {}
+
+    /// Names the root, and the host's session if the root stays in that.
+    fn note_root(&mut self, _root: Pid, _shared_session: Option<Pid>) {}
+
+    /// Becomes readable when [`advance`](Self::advance) has something to do.
+    fn source(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Catches up with the tree. The keeper calls this each time that it wakes.
+    fn advance(&mut self) {}
+
+    /// When the keeper should wake, if nothing else wakes it first.
     fn next_look(&self) -> Option<Instant> {
         None
     }
@@ -81,11 +106,11 @@ impl Tier {
         }
     }
 
-    /// A tracker for a root that has just been forked.
-    pub(crate) fn track(self, root: Pid, has_own_session: bool) -> Box<dyn Tracker> {
+    /// A tracker for a command that is about to be started.
+    pub(crate) fn track(self, process: SingleThread) -> Box<dyn Tracker> {
         match self {
             Self::Subreaper => Box::new(subreaper::Subreaper),
-            Self::Signs => Box::new(signs::Signs::new(root, has_own_session)),
+            Self::Signs => Box::new(signs::Signs::new(process)),
         }
     }
 }

@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use spawnkeep_engine::collector::{self, Shared};
-use spawnkeep_engine::{Session, Sink};
+use spawnkeep_engine::{KILL_LIMIT, Session, Sink};
 use spawnkeep_platform::{Chunk, Duplex, ReadLimits};
 use spawnkeep_protocol::link::Up;
 use spawnkeep_protocol::session::{Event, Query, Request};
 use spawnkeep_protocol::{Failure, Id, Spec};
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
-use tokio::time::{Instant, interval_at, sleep_until};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, interval_at, sleep_until, timeout};
 
 use self::state::State;
 use crate::heartbeat;
@@ -58,6 +58,7 @@ pub enum LinkEvent {
 pub struct Client {
     state: Arc<Mutex<State>>,
     changed: Arc<Notify>,
+    ended: watch::Sender<bool>,
 }
 
 impl Client {
@@ -74,6 +75,7 @@ impl Client {
         let client = Self {
             state: Arc::new(Mutex::new(State::new(config, sink, transport))),
             changed: Arc::default(),
+            ended: watch::Sender::default(),
         };
         runtime.spawn(client.clone().drive(stream, lease));
         client
@@ -102,6 +104,18 @@ impl Client {
     /// Asks the far side to clean up and exit. A link that is still connecting ends at once.
     pub fn close(&self) {
         self.change(State::close);
+    }
+
+    /// For a host that is exiting: has the far side end its trees. The future waits for that, for at
+    /// most their grace and a bounded KILL. A link without a stream of its own needs the event loop,
+    /// which has stopped, so it is left to its lease.
+    pub async fn end_trees(&self) {
+        let grace = self.state.lock().longest_grace();
+        if let Some(grace) = grace {
+            self.close();
+            let _ = timeout(grace + KILL_LIMIT, self.ended.subscribe().wait_for(|ended| *ended)).await;
+        }
+        self.cut("the host has exited");
     }
 
     /// Ends the link at once.
@@ -149,6 +163,7 @@ impl Client {
                 () = self.changed.notified() => {}
             }
         }
+        self.ended.send_replace(true);
     }
 
     fn take(&self, read: Result<Chunk, Failure>, buffer: &mut Vec<u8>) {

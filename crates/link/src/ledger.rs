@@ -2,6 +2,7 @@
 //! been asked for, paid for with credit, or be the first of its kind. That bounds the host's memory.
 
 use std::mem::{Discriminant, discriminant};
+use std::time::Duration;
 
 use spawnkeep_engine::collector::Shared;
 use spawnkeep_protocol::session::{Answer, EXIT_CREDIT, Event, Process, Request};
@@ -14,6 +15,8 @@ type Verdict<T = ()> = Result<T, &'static str>;
 
 #[derive(Default)]
 pub struct Ledger {
+    /// A command's grace. A query has none.
+    pub grace: Option<Duration>,
     streams: Vec<Stream>,
     seen: Vec<Discriminant<Event>>,
     writes: u64,
@@ -44,6 +47,7 @@ impl Ledger {
         // The far side can terminate or release by itself, and a lost keeper is told of twice.
         Self {
             streams: spec.stdio.iter().zip(collectors).map(stream).collect(),
+            grace: Some(Duration::from_millis(spec.program.grace_ms.into())),
             releases: 1,
             terminations: 4,
             owes_proof: true,

@@ -47,6 +47,10 @@ pub(crate) async fn serve_on(
     server.outbox.backlog.push(format!("\n{}\n", greeting(nonce)).into());
     let result = server.converse(&mut stream, events, lease).await;
     if let Some(engine) = &server.engine {
+        // A host that says goodbye may be exiting, and waits for the completion line as its proof.
+        if matches!(result, Ok(true)) {
+            engine.end_trees().await;
+        }
         engine.close().await;
     }
     if result? {

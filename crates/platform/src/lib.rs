@@ -29,6 +29,8 @@ use std::sync::Arc;
 
 pub use disk::{Disk, File};
 use futures::future::BoxFuture;
+#[cfg(unix)]
+pub use native::at_exit;
 pub use native::{
     close_descriptor, environment, open, open_stream, os_failure, prepare_thread, socket_pair,
     standard_streams,

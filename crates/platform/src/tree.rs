@@ -56,7 +56,7 @@ pub trait Control: Send + Sync {
     fn detach(&self, detached: bool);
 }
 
-/// What happens to a tree. `Failed`, `Cancelled`, `Gone` and `Unproven` are last reports.
+/// What happens to a tree. `Failed`, `Cancelled`, `Gone`, `Unproven` and `Spared` are last reports.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Report {
     /// The root is running its program, or has been killed on the way to it.
@@ -86,6 +86,8 @@ pub enum Report {
     Gone,
     /// Whatever held the tree has failed, and nothing can prove that the tree is gone.
     Unproven(Failure),
+    /// The host is exiting, and all that is left of the tree was released by a host inside it.
+    Spared,
 }
 
 /// The job that a terminal's input goes to.

@@ -64,7 +64,8 @@ pub enum Target {
     Group(i32),
 }
 
-/// A command. Its descriptors come in this order: the directory, the passed slots, the outputs.
+/// A command. Its descriptors come in this order: the directory, the passed slots, the outputs,
+/// the socket of the witness.
 #[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
 pub struct Launch {
     pub program: Program,
@@ -77,6 +78,8 @@ pub struct Launch {
     /// The outputs whose reading ends are passed. The keeper empties them once the engine has
     /// gone, so that neither a cleanup handler nor a released tree dies of `SIGPIPE`.
     pub outputs: Vec<u8>,
+    /// Whether a socket to the witness of the host's process group is passed.
+    pub witness: bool,
 }
 
 /// Where the root stands among sessions and groups.
@@ -86,7 +89,8 @@ pub enum Placement {
     Session,
     /// A new session, whose controlling terminal is descriptor 0.
     Terminal,
-    /// The host's group, and with it the host's terminal.
+    /// The host's group, and with it the host's terminal. Its id is 0 if the group was made outside
+    /// this pid namespace.
     HostGroup(i32),
 }
 
@@ -128,6 +132,18 @@ pub enum Report {
     Lost,
     /// The proof.
     Gone,
+    /// The host is exiting, and all that is left of the tree has been released and will run on.
+    Spared,
+}
+
+/// From the witness to a keeper: the last time that a signal was sent to the host's process group.
+#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
+pub struct GroupSignal {
+    pub signal: i32,
+    /// A reading of the monotonic clock.
+    pub at_micros: u64,
+    /// The same moment, in the unit of the process table.
+    pub table_time: u64,
 }
 
 /// A living member of a tree.

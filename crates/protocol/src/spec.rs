@@ -35,6 +35,9 @@ pub struct Spec {
     /// Whether to describe those processes, which costs a walk.
     #[ts(as = "Option<_>", optional)]
     pub list_leftovers: bool,
+    /// Whether the command carries a link. It must then outlast the far side's trees when the host exits.
+    #[ts(as = "Option<_>", optional)]
+    pub carries_link: bool,
     /// Each output's first credit, in bytes.
     #[ts(as = "Option<_>", optional)]
     pub window: u32,
@@ -66,6 +69,9 @@ pub struct Program {
     /// On Windows, hides a graphical program's first window, and keeps the command off the host's console.
     #[ts(as = "Option<_>", optional)]
     pub windows_hide: bool,
+    /// When the host exits normally, spares any tree that a spawnkeep host within this one has released.
+    #[ts(as = "Option<_>", optional)]
+    pub spares_released: bool,
     /// An account's name or decimal id.
     pub user: Option<String>,
     /// A bare user id, as Node's `uid` option.

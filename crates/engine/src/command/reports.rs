@@ -4,7 +4,7 @@ use futures::FutureExt;
 use spawnkeep_platform::Report;
 use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
 
-use super::{AfterDrain, Command, Reply, Stage};
+use super::{AfterDrain, Command, Intent, Reply, Stage};
 
 impl Command {
     pub(super) fn hear(&mut self, report: Report) {
@@ -30,7 +30,9 @@ impl Command {
                 self.timers.start_drain(at);
                 self.announce(Event::Exited { exit });
             }
+            Report::Spared => self.tree = None,
             Report::Survivors => {
+                self.intent = Intent::GivenUp;
                 let listing = self.tree.as_mut().map(|tree| tree.members());
                 self.replies.extend(
                     listing.map(|list| list.map(|list| Reply::Survivors(list.unwrap_or_default())).boxed()),

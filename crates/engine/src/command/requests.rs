@@ -7,16 +7,18 @@ use spawnkeep_platform::{Foreground, Later, Tree};
 use spawnkeep_protocol::Leftovers;
 use spawnkeep_protocol::session::{Answer, Cause, Event, Question, Request};
 
-use super::{AfterDrain, Command, Input, Reply};
+use super::{AfterDrain, Command, Input, Intent, Reply};
 
 impl Command {
     pub(super) fn obey(&mut self, request: Request) {
         let events = &mut self.events;
         match request {
-            // The route has already given these to the tree.
-            Request::Signal { .. } | Request::Detach { .. } => {}
+            Request::Terminate { cause: Cause::HostExit, .. } => self.end_for_exit(),
+            // The route has already given these three to the tree.
+            Request::Signal { .. } => {}
+            Request::Detach { detached } => self.set_detached(detached),
             Request::Terminate { .. } => {
-                self.terminating = true;
+                self.intent = Intent::Terminate;
                 self.timers.cancel_timeouts();
             }
             Request::Release => self.release(),
@@ -64,12 +66,38 @@ impl Command {
     }
 
     pub(super) fn terminate(&mut self) {
-        self.terminating = true;
+        self.intent = Intent::Terminate;
         self.timers.cancel_timeouts();
         self.tree.iter().for_each(|tree| tree.control().terminate("SIGTERM", Cause::Request));
     }
 
+    fn end_for_exit(&mut self) {
+        self.host_is_exiting = true;
+        self.timers.cancel_timeouts();
+        // A cleanup handler must be able to print, and a reader of stdin must see its end.
+        self.outputs.iter_mut().for_each(|output| output.drain(AfterDrain::Discard, &mut self.events));
+        self.inputs.clear();
+        match (self.intent, &mut self.tree) {
+            // An outer keeper spares a released tree only if its keeper knows of the release by then.
+            (Intent::Detach, Some(tree)) => {
+                self.replies.push_back(tree.members().map(|_| Reply::CaughtUp).boxed())
+            }
+            (Intent::Keep | Intent::Terminate, Some(tree)) => {
+                tree.control().terminate("SIGTERM", Cause::HostExit);
+                self.intent = Intent::Terminate;
+            }
+            _ => {}
+        }
+    }
+
+    fn set_detached(&mut self, detached: bool) {
+        if !self.is_terminating() {
+            self.intent = if detached { Intent::Detach } else { Intent::Keep };
+        }
+    }
+
     pub(super) fn release(&mut self) {
+        self.set_detached(true);
         self.leftovers = Leftovers::Release;
         self.timers.cancel_timeouts();
         for output in self.outputs.iter_mut().filter(|output| output.is_collected()) {

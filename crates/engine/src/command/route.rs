@@ -1,18 +1,31 @@
 //! How requests reach a command and its tree, from any thread.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use spawnkeep_platform::Control;
-use spawnkeep_protocol::session::Request;
+use spawnkeep_protocol::session::{Cause, Request};
 use tokio::sync::mpsc::UnboundedSender;
+
+/// How long after the grace an exiting host waits. A keeper gives up its KILL a second sooner.
+pub const KILL_LIMIT: Duration = Duration::from_secs(6);
 
 /// Dropping it abandons the command.
 pub struct Route {
     pub(super) control: Arc<dyn Control>,
     pub(super) task: UnboundedSender<Request>,
+    /// The command's grace, unless it carries a link and is left alone when the host exits.
+    pub(super) grace_at_exit: Option<Duration>,
 }
 
 impl Route {
+    /// Tells the command that the host is exiting. The future waits a bounded time for it to finish.
+    pub fn end_for_exit(&self) -> Option<impl Future<Output = ()> + use<>> {
+        let (limit, task) = (self.grace_at_exit? + KILL_LIMIT, self.task.clone());
+        let _ = task.send(Request::Terminate { signal: "SIGTERM".into(), cause: Cause::HostExit });
+        Some(async move { _ = tokio::time::timeout(limit, task.closed()).await })
+    }
+
     /// An order for the tree is given from the caller's thread. That saves a wake-up, and the order
     /// holds even if the host exits on its next line.
     pub fn send(&self, request: Request) {

@@ -5,6 +5,9 @@
 //! the kernel counts the host's group as orphaned, so the command's exit could send SIGHUP to the
 //! host. Therefore the keeper stays in the group while a short command runs, and can then be used
 //! again. If the command runs for longer, the keeper leaves the session for good.
+//!
+//! A group that was made outside this pid namespace has no id here, and cannot be joined. Then the
+//! nursery has stayed in it, so the keeper is there from its birth, and only has to leave.
 
 use std::time::{Duration, Instant};
 
@@ -25,13 +28,17 @@ pub struct GroupMembership {
 impl GroupMembership {
     pub fn join(group: Pid) -> Result<Self, Failure> {
         let original_group = getpgrp();
-        setpgid(Pid::from_raw(0), group)
-            .map_err(|errno| os_failure(errno, "cannot join the host's process group"))?;
+        if group != original_group {
+            setpgid(Pid::from_raw(0), group)
+                .map_err(|errno| os_failure(errno, "cannot join the host's process group"))?;
+        }
         Ok(Self { original_group, due: Instant::now() + LONGEST_STAY })
     }
 
     /// Returns whether the keeper is still in the host's session.
     pub fn leave(self, command_is_gone: bool) -> bool {
-        (command_is_gone && setpgid(Pid::from_raw(0), self.original_group).is_ok()) || setsid().is_err()
+        let go_back =
+            || getpgrp() == self.original_group || setpgid(Pid::from_raw(0), self.original_group).is_ok();
+        (command_is_gone && go_back()) || setsid().is_err()
     }
 }

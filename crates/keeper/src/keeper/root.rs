@@ -12,6 +12,7 @@ use spawnkeep_sys::process::{self, Change};
 use spawnkeep_sys::table::{self, State};
 use spawnkeep_sys::{Pid, signal};
 
+use super::STOP_SIGNALS;
 use crate::launch::Starting;
 
 /// How often a start that is holding up an order is checked for having stalled.
@@ -123,11 +124,6 @@ impl Start {
 
 /// Whether an order is meant to end the command, or has a caller waiting for its answer.
 fn is_urgent(action: &Action) -> bool {
-    use Signal::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
-    match action {
-        Action::Signal { signal, .. } => {
-            matches!(Signal::try_from(*signal), Ok(SIGTERM | SIGKILL | SIGINT | SIGHUP | SIGQUIT))
-        }
-        _ => true,
-    }
+    let Action::Signal { signal, .. } = action else { return true };
+    STOP_SIGNALS.iter().chain(&[Signal::SIGKILL]).any(|&ending| ending as i32 == *signal)
 }

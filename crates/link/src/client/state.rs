@@ -146,6 +146,12 @@ impl State {
         }
     }
 
+    /// The longest grace among the commands that are open, if there are any and the link can be driven
+    /// without the event loop.
+    pub fn longest_grace(&self) -> Option<Duration> {
+        self.ledgers.values().filter(|_| !self.resumable).filter_map(|ledger| ledger.grace).max()
+    }
+
     pub fn close(&mut self) {
         match self.phase {
             Phase::Preamble { .. } => {

@@ -5,13 +5,21 @@ use std::fs::{self, DirBuilder, Permissions};
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Child;
+use std::process::{Child, Command, Stdio};
 
 use spawnkeep_protocol::{ErrorCode, Failure};
 use spawnkeep_sys::{Errno, errno_of, os_failure};
 
 use crate::Executable;
+
+/// With these options the standard library uses `posix_spawn`, which copies none of the host's memory.
+pub fn helper_command(path: &Path) -> Command {
+    let mut command = Command::new(path);
+    command.arg0("spawnkeep-keeper").env_clear().stdout(Stdio::null()).stderr(Stdio::null());
+    command
+}
 
 impl Executable {
     pub(super) fn spawn(&self, spawn: impl Fn(&Path) -> io::Result<Child>) -> Result<Child, Failure> {
@@ -38,7 +46,7 @@ impl Executable {
                 .or_else(|| note(&"memfd", from_memory(bytes, &spawn))),
         };
         child.ok_or_else(|| match shortage {
-            Some(errno) => os_failure(errno, "cannot start the nursery"),
+            Some(errno) => os_failure(errno, "cannot start spawnkeep-keeper"),
             None => Failure::new(
                 ErrorCode::Unsupported,
                 format!("cannot run spawnkeep-keeper ({})", causes.join("; ")),
@@ -70,8 +78,9 @@ fn cached(directory: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
 fn from_memory(bytes: &[u8], spawn: impl Fn(&Path) -> io::Result<Child>) -> io::Result<Child> {
     use std::os::fd::AsRawFd;
 
-    use nix::sys::memfd::{MFdFlags, memfd_create};
-    let mut file = fs::File::from(memfd_create("spawnkeep-keeper", MFdFlags::MFD_CLOEXEC)?);
+    // glibc has had this call only since 2.27, and rustix makes it directly.
+    use rustix::fs::{MemfdFlags, memfd_create};
+    let mut file = fs::File::from(memfd_create("spawnkeep-keeper", MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
     spawn(Path::new(&format!("/proc/self/fd/{}", file.as_raw_fd())))
 }

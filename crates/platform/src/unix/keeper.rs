@@ -6,18 +6,20 @@ use std::task::{Context, Poll, ready};
 use spawnkeep_protocol::keeper::{Inbox, Report};
 
 use super::channel::Channel;
+use super::witness::Witness;
 
 /// Dropping it closes the socket, which ends the keeper and any tree that it holds.
 pub struct KeeperProcess {
     pub channel: Arc<Channel>,
     /// Whether it has sent its first report. Before that, the nursery may not have forked it yet.
     pub is_ready: bool,
+    pub witness: Arc<Witness>,
     inbox: Inbox,
 }
 
 impl KeeperProcess {
-    pub fn new(channel: Arc<Channel>) -> Self {
-        Self { channel, is_ready: false, inbox: Inbox::default() }
+    pub fn new(channel: Arc<Channel>, witness: Arc<Witness>) -> Self {
+        Self { channel, is_ready: false, witness, inbox: Inbox::default() }
     }
 
     /// The next report, or `None` if no more will come. Without `cx`, no wake-up is arranged.

@@ -13,6 +13,7 @@ mod stream;
 mod terminal;
 mod tree;
 mod wiring;
+mod witness;
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -30,6 +31,7 @@ use spawnkeep_protocol::Failure;
 use spawnkeep_protocol::keeper::{self as wire, Placement};
 use spawnkeep_protocol::session::Capabilities;
 pub use spawnkeep_sys::os_failure;
+pub use spawnkeep_sys::process::at_exit;
 pub use spawnkeep_sys::signal::block_write_errors as prepare_thread;
 use spawnkeep_sys::{Errno, fd, inherited, socket};
 pub use stream::{open_stream, standard_streams};
@@ -45,7 +47,7 @@ type Pool = crate::pool::Pool<NurseryProcess>;
 
 /// This machine as a [`Platform`]. It starts no process until the first launch.
 pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
-    let tier = Tier::probe()?;
+    let (tier, executable) = (Tier::probe()?, Arc::new(executable));
     Ok(Arc::new(Unix {
         tier,
         probe: Mutex::default(),
@@ -85,6 +87,7 @@ impl Platform for Unix {
             umask: umask.unwrap_or_else(inherited::umask),
             directory: directory.is_some(),
             slots,
+            witness: share_group,
             outputs: outputs.iter().map(|&(fd, _)| fd).collect(),
         };
         let fds = directory.into_iter().chain(passed).chain(for_keeper).collect();

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -16,7 +15,9 @@ use spawnkeep_protocol::keeper::{NurseryOrder, VERSION};
 use spawnkeep_sys::{Pid, inherited, os_failure, signal};
 
 use super::channel::{Attachment, Channel, Peer};
+use super::executable::helper_command;
 use super::keeper::KeeperProcess;
+use super::witness::Witness;
 use crate::Executable;
 use crate::pool::Nursery;
 
@@ -24,22 +25,22 @@ use crate::pool::Nursery;
 pub struct NurseryProcess {
     channel: Arc<Channel>,
     pid: Pid,
+    /// It is replaced together with the nursery, so that it too runs as the host's present user.
+    witness: Arc<Witness>,
     exit: Shared<BoxFuture<'static, ()>>,
 }
 
 impl NurseryProcess {
-    pub fn start(executable: &Executable, tier: Tier) -> Result<Self, Failure> {
+    pub fn start(executable: &Arc<Executable>, tier: Tier) -> Result<Self, Failure> {
         let (channel, socket) =
             Channel::pair(Peer::Nursery).map_err(|error| os_failure(error, "cannot start the nursery"))?;
-        // With these options the standard library uses `posix_spawn`, which copies no memory.
         let mut child = executable.spawn(|path: &Path| {
-            let mut command = Command::new(path);
-            command
-                .arg0("spawnkeep-keeper")
-                .args(["nursery", VERSION, tier.name()])
-                .env_clear()
-                .process_group(0);
-            command.stdin(socket.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+            let mut command = helper_command(path);
+            // It leaves the host's group, unless that has no id here and could not be joined again.
+            if nix::unistd::getpgrp().as_raw() != 0 {
+                command.process_group(0);
+            }
+            command.args(["nursery", VERSION, tier.name()]).stdin(socket.try_clone()?).spawn()
         })?;
         let (pid, watched) = (Pid::from_raw(child.id() as i32), channel.clone());
         let reaper = tokio::spawn(async move {
@@ -51,7 +52,12 @@ impl NurseryProcess {
             // Its socket closes as it exits, so this wait is short.
             let _ = child.wait();
         });
-        Ok(Self { channel, pid, exit: reaper.map(drop).boxed().shared() })
+        Ok(Self {
+            channel,
+            pid,
+            witness: Arc::new(Witness::new(executable.clone())),
+            exit: reaper.map(drop).boxed().shared(),
+        })
     }
 
     /// If something has stopped it, nothing else would start it again.
@@ -77,7 +83,7 @@ impl Nursery for NurseryProcess {
         let attachment = Attachment { fds: vec![socket], hold: true };
         self.channel.send(&NurseryOrder::Fork, attachment).map_err(|errno| failure(errno.into()))?;
         self.resume();
-        Ok(KeeperProcess::new(channel))
+        Ok(KeeperProcess::new(channel, self.witness.clone()))
     }
 
     fn is_alive(keeper: &KeeperProcess) -> bool {
@@ -91,7 +97,7 @@ impl Nursery for NurseryProcess {
     }
 
     fn exit(&self) -> BoxFuture<'static, ()> {
-        self.exit.clone().boxed()
+        futures::future::join(self.exit.clone(), self.witness.exit()).map(drop).boxed()
     }
 }
 

@@ -92,7 +92,10 @@ impl KeptTree {
         }
     }
 
-    pub fn launch(&self, order: wire::Launch, fds: Vec<OwnedFd>, hold: bool) -> Result<(), Failure> {
+    pub fn launch(&self, order: wire::Launch, mut fds: Vec<OwnedFd>, hold: bool) -> Result<(), Failure> {
+        if let Some(Lease { keeper, .. }) = self.lease.as_ref().filter(|_| order.witness) {
+            fds.push(keeper.witness.socket()?);
+        }
         match self.orders.send_with(Action::Launch(Box::new(order)), Attachment { fds, hold }) {
             // A closed socket may hold the reason, which will be read as a report.
             Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => Ok(()),
@@ -156,6 +159,10 @@ impl KeptTree {
                 (self.reusable, self.terminal) = (false, None);
                 Some(Report::Lost(Failure::new(ErrorCode::KeeperLost, "the command's keeper was killed")))
             }
+            wire::Report::Spared => {
+                self.reusable = false;
+                Some(self.finish(Report::Spared))
+            }
             wire::Report::Escalated => Some(Report::Escalated),
             wire::Report::Survivors => Some(Report::Survivors),
             wire::Report::Failed(failure) => Some(self.finish(Report::Failed(failure))),
@@ -163,7 +170,7 @@ impl KeptTree {
         }
     }
 
-    /// Nothing of the tree is left.
+    /// Nothing of the tree is left to list.
     fn finish(&mut self, last: Report) -> Report {
         self.listings.drain(..).for_each(|listing| _ = listing.send(Ok(Vec::new())));
         self.give_back();

@@ -135,8 +135,32 @@ impl Probe {
 }
 
 /// The file mode mask, where [`Probe::read`] does not give it.
+///
+/// The system call reads the mask only by setting it, and another thread may create a file
+/// meanwhile. So this creates a file itself, and sees which permissions that is denied.
 pub fn umask() -> u32 {
-    let mask = process::umask(rustix::fs::Mode::from_bits_truncate(0o077));
-    process::umask(mask);
-    mask.bits() as _
+    use std::os::unix::fs::PermissionsExt;
+    let file = tempfile::Builder::new()
+        .prefix("spawnkeep-")
+        .permissions(PermissionsExt::from_mode(0o777))
+        .tempfile();
+    file.and_then(|file| file.as_file().metadata()).map_or_else(
+        // With nowhere to write, the mask is at least made stricter and not looser for that moment.
+        |_| {
+            let mask = process::umask(rustix::fs::Mode::from_bits_truncate(0o077));
+            process::umask(mask);
+            mask.bits() as _
+        },
+        |made| !made.permissions().mode() & 0o777,
+    )
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ways_of_reading_the_mask_agree() {
+        assert_eq!(Probe::new().unwrap().read().unwrap().1, Some(umask()));
+    }
 }

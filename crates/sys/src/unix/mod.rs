@@ -2,6 +2,7 @@
 
 mod error;
 pub mod fd;
+pub mod forks;
 pub mod inherited;
 pub mod process;
 pub mod pty;

@@ -36,6 +36,28 @@ impl SingleThread {
         Ok(Self(PhantomData))
     }
 
+    /// The process that adopts this one's orphaned descendants. No call names it, so this makes an
+    /// orphan, which reports its new parent and exits.
+    pub fn find_adopter(self) -> io::Result<Pid> {
+        let ((mut answer, mut report), (mut parent_has_gone, lifeline)) = (io::pipe()?, io::pipe()?);
+        let Some(child) = self.fork()? else {
+            drop(lifeline);
+            if let Ok(None) = self.fork() {
+                let _ = io::Read::read(&mut parent_has_gone, &mut [0]);
+                let _ = io::Write::write(&mut report, &nix::unistd::getppid().as_raw().to_ne_bytes());
+            }
+            // SAFETY: `_exit` runs none of the keeper's exit handlers.
+            unsafe { libc::_exit(0) }
+        };
+        drop(report);
+        // Once the child has been reaped, its own child has certainly been given to another parent.
+        nix::sys::wait::waitpid(child, None)?;
+        drop(lifeline);
+        let mut bytes = [0; 4];
+        io::Read::read_exact(&mut answer, &mut bytes)?;
+        Ok(Pid::from_raw(i32::from_ne_bytes(bytes)))
+    }
+
     /// Forks, and returns the child's id in the parent.
     pub fn fork(self) -> io::Result<Option<Pid>> {
         // SAFETY: there is no other thread, so the child cannot inherit a lock that is held.
@@ -122,4 +144,10 @@ pub fn reap(stops: bool) -> Reaped {
         Err(Errno::ECHILD) => Reaped::NoChildren,
         _ => Reaped::Nothing,
     }
+}
+
+/// Has `handler` called when this process exits normally, while its other threads still run.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler is a safe function, and the addon that holds it is never unloaded.
+    unsafe { libc::atexit(handler) };
 }

@@ -32,8 +32,18 @@ pub fn block_write_errors() {
     let _ = (Signal::SIGPIPE | Signal::SIGXFSZ).thread_block();
 }
 
-/// A descriptor that becomes readable at SIGCHLD. It serves only the process that made it.
-pub struct ChildEvents {
+/// A signal that has been sent to this process.
+#[derive(Debug, Clone, Copy)]
+pub struct Received {
+    /// Which signal.
+    pub signal: Signal,
+    /// The process that sent it, where the system says so.
+    pub sender: Option<Pid>,
+}
+
+/// A descriptor that becomes readable when one of some blocked signals is sent. It serves only the
+/// process that made it.
+pub struct SignalEvents {
     #[cfg(target_os = "linux")]
     source: nix::sys::signalfd::SignalFd,
     #[cfg(target_os = "macos")]
@@ -41,53 +51,60 @@ pub struct ChildEvents {
 }
 
 #[cfg(target_os = "linux")]
-impl ChildEvents {
-    /// Starts to listen. SIGCHLD must be blocked.
-    pub fn new() -> nix::Result<Self> {
+impl SignalEvents {
+    /// Starts to listen.
+    pub fn new(signals: impl IntoIterator<Item = Signal>) -> nix::Result<Self> {
         use nix::sys::signalfd::{SfdFlags, SignalFd};
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
-        Ok(Self { source: SignalFd::with_flags(&Signal::SIGCHLD.into(), flags)? })
+        Ok(Self { source: SignalFd::with_flags(&signals.into_iter().collect(), flags)? })
     }
 
-    /// Forgets the events so far. Do it before reaping, or one may be missed.
-    pub fn clear(&self) {
-        let _ = self.source.read_signal();
+    /// The signals since the last call. Call it before reaping, or a SIGCHLD may be missed.
+    pub fn take(&self) -> Vec<Received> {
+        let received = |info: libc::signalfd_siginfo| {
+            let sender = (info.ssi_pid > 0).then(|| Pid::from_raw(info.ssi_pid as i32));
+            Some(Received { signal: Signal::try_from(info.ssi_signo as i32).ok()?, sender })
+        };
+        // Bounded, because a command can send signals as fast as they are read.
+        std::iter::from_fn(|| self.source.read_signal().ok()?).take(16).filter_map(received).collect()
     }
 }
 
 #[cfg(target_os = "macos")]
-impl ChildEvents {
+impl SignalEvents {
     const NOW: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
 
-    fn event() -> nix::sys::event::KEvent {
+    fn event(signal: Signal) -> nix::sys::event::KEvent {
         use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent};
-        KEvent::new(
-            Signal::SIGCHLD as usize,
-            EventFilter::EVFILT_SIGNAL,
-            EvFlags::EV_ADD,
-            FilterFlag::empty(),
-            0,
-            0,
-        )
+        KEvent::new(signal as usize, EventFilter::EVFILT_SIGNAL, EvFlags::EV_ADD, FilterFlag::empty(), 0, 0)
     }
 
     /// Starts to listen.
-    pub fn new() -> nix::Result<Self> {
+    pub fn new(signals: impl IntoIterator<Item = Signal>) -> nix::Result<Self> {
         let source = nix::sys::event::Kqueue::new()?;
-        source.kevent(&[Self::event()], &mut [], Self::NOW)?;
+        source.kevent(&signals.into_iter().map(Self::event).collect::<Vec<_>>(), &mut [], Self::NOW)?;
         Ok(Self { source })
     }
 
-    /// Forgets the events so far. Do it before reaping, or one may be missed.
-    pub fn clear(&self) {
-        let _ = self.source.kevent(&[], &mut [Self::event()], Self::NOW);
+    /// The signals since the last call. Call it before reaping, or a SIGCHLD may be missed.
+    pub fn take(&self) -> Vec<Received> {
+        let mut events = [Self::event(Signal::SIGCHLD); 16];
+        let count = self.source.kevent(&[], &mut events, Self::NOW).unwrap_or(0);
+        let signals = events[..count].iter().filter_map(|event| Signal::try_from(event.ident() as i32).ok());
+        signals.map(|signal| Received { signal, sender: None }).collect()
     }
 }
 
-impl AsFd for ChildEvents {
+impl AsFd for SignalEvents {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.source.as_fd()
     }
+}
+
+/// Has this process ignore `signal`, or gives the signal its default action again.
+pub fn set_ignored(signal: Signal, ignored: bool) {
+    // SAFETY: neither action installs any code.
+    unsafe { libc::signal(signal as libc::c_int, if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) };
 }
 
 /// A signal's name. Real-time signals have none of their own, and are called `SIG34` and so on.

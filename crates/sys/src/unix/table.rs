@@ -62,8 +62,19 @@ impl Signals {
     }
 }
 
-/// How the name of each of spawnkeep's own processes begins.
-const HELPER_NAME: &[u8] = b"spawnkeep-";
+/// Numbers that macOS gives to a process and never reuses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lineage {
+    /// Its own, which changes at each exec.
+    pub version: u32,
+    /// The one that its parent had at the fork. Unlike the parent's id, this stays when it is orphaned.
+    pub parent_version: u32,
+}
+
+/// Whether a process's name, which the kernel may have cut short, is that of one of spawnkeep's own.
+fn is_helper_name(name: &[u8]) -> bool {
+    [b"spawnkeep-keep", b"spawnkeep-nurs", b"spawnkeep-witn"].iter().any(|start| name.starts_with(*start))
+}
 
 impl Entry {
     /// The child of this process that has the id `pid`, for one that [`entry`] does not show.

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Entry, HELPER_NAME, Signals, State};
+use super::{Entry, Lineage, Signals, State, is_helper_name};
 
 /// Checks that the ids in `/proc` are those of this pid namespace, as every signal depends on it.
 pub fn check() -> Result<(), &'static str> {
@@ -60,14 +60,19 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Entry> {
         },
         ignored: Signals(count(33)?),
         handled: Signals(count(34)?),
-        is_helper: name.starts_with(HELPER_NAME),
+        is_helper: is_helper_name(name),
     })
 }
 
 /// A time that is not before the birth of this child, which the caller has not reaped. Any later
 /// owner of its id is born after that.
 pub fn born_by(_child: Pid) -> u64 {
-    // The table counts hundredths of a second since boot. The clock is far cheaper to read.
+    // The clock is far cheaper to read than the table.
+    now()
+}
+
+/// The present, in the unit of [`Entry::born`]. That is hundredths of a second since boot.
+pub fn now() -> u64 {
     let now = clock_gettime(ClockId::Boottime);
     now.tv_sec as u64 * 100 + now.tv_nsec as u64 / 10_000_000
 }
@@ -116,6 +121,24 @@ pub fn command_line(pid: Pid, limit: usize) -> Vec<u8> {
         bytes.pop();
     }
     bytes
+}
+
+/// The environment that a process was started with, each entry ended by NUL. It is empty if this
+/// user may not read it.
+pub fn environment(pid: Pid) -> io::Result<Vec<u8>> {
+    Ok(unless_absent(fs::read(format!("/proc/{pid}/environ")))?.unwrap_or_default())
+}
+
+/// A value that is equal for two descriptors of the same end of a pipe, socket or terminal.
+pub fn file_identity(pid: Pid, fd: i32) -> io::Result<Option<Vec<u8>>> {
+    // The link's text is enough, and following it could wait for a file server.
+    let target = unless_absent(fs::read_link(format!("/proc/{pid}/fd/{fd}")))?;
+    Ok(target.map(|target| target.into_os_string().into_encoded_bytes()))
+}
+
+/// Linux does not record an orphan's original parent.
+pub fn lineage(_pid: Pid) -> Option<Lineage> {
+    None
 }
 
 fn numbered(directory: &str) -> io::Result<Vec<Pid>> {

@@ -2,12 +2,13 @@
 //! as a member that has been started through `sudo`.
 
 use std::io;
+use std::ops::Range;
 
 use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::{Pid, getsid};
 
-use super::{Entry, HELPER_NAME, Signals, State};
+use super::{Entry, Lineage, Signals, State, is_helper_name};
 
 /// The size of a `struct kinfo_proc`, and the offsets of its fields, from `<sys/sysctl.h>`. They are
 /// the same on both architectures.
@@ -42,6 +43,11 @@ pub fn born_by(child: Pid) -> u64 {
     entry(child).ok().flatten().map_or(0, |entry| entry.born)
 }
 
+/// The present, in the unit of [`Entry::born`]. That is microseconds since 1970.
+pub fn now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+}
+
 /// Every process.
 pub fn all() -> io::Result<Vec<Entry>> {
     let mut capacity = 1024 * kinfo::SIZE;
@@ -74,7 +80,7 @@ fn parse(record: &[u8; kinfo::SIZE]) -> Option<Entry> {
         },
         ignored: Signals(word(kinfo::SIGIGNORE)?.into()),
         handled: Signals(word(kinfo::SIGCATCH)?.into()),
-        is_helper: record[kinfo::COMM..].starts_with(HELPER_NAME),
+        is_helper: is_helper_name(&record[kinfo::COMM..]),
     })
 }
 
@@ -95,10 +101,56 @@ fn sysctl(name: &mut [libc::c_int], capacity: usize) -> nix::Result<Vec<u8>> {
 
 /// Up to `limit` bytes of a process's arguments, each ended by NUL.
 pub fn command_line(pid: Pid, limit: usize) -> Vec<u8> {
+    let (mut arguments, _) = arguments_and_environment(pid);
+    arguments.truncate(limit);
+    arguments
+}
+
+/// The environment that a process was started with, each entry ended by NUL. It is empty if this
+/// user may not read it.
+pub fn environment(pid: Pid) -> io::Result<Vec<u8>> {
+    Ok(arguments_and_environment(pid).1)
+}
+
+fn arguments_and_environment(pid: Pid) -> (Vec<u8>, Vec<u8>) {
     let buffer =
         sysctl(&mut [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.as_raw()], 1 << 20).unwrap_or_default();
     // The layout is the count, the executable's path, NUL padding, the arguments, the environment.
-    let Some((count, rest)) = buffer.split_first_chunk() else { return Vec::new() };
-    let strings = rest.split_inclusive(|&byte| byte == 0).skip(1).skip_while(|string| string.len() == 1);
-    strings.take(u32::from_ne_bytes(*count) as usize).flatten().copied().take(limit).collect()
+    let Some((count, rest)) = buffer.split_first_chunk() else { return Default::default() };
+    let mut strings = rest.split_inclusive(|&byte| byte == 0).skip(1).skip_while(|string| string.len() == 1);
+    let arguments = strings.by_ref().take(u32::from_ne_bytes(*count) as usize).flatten().copied().collect();
+    (arguments, strings.flatten().copied().collect())
+}
+
+/// A value that is equal for two descriptors of the same end of a pipe, socket or terminal.
+pub fn file_identity(pid: Pid, fd: i32) -> io::Result<Option<Vec<u8>>> {
+    // From `<sys/proc_info.h>`: the flavours for a vnode, a socket and a pipe. Each answer begins with
+    // a `proc_fileinfo` and a `vinfo_stat`, and a pipe's handle follows those.
+    const DEVICE: Range<usize> = 24..28;
+    const INODE: Range<usize> = 32..40;
+    const PIPE_HANDLE: Range<usize> = 160..168;
+    let flavours: [(u8, &[Range<usize>]); 3] = [(1, &[DEVICE, INODE]), (3, &[INODE]), (6, &[PIPE_HANDLE])];
+    let mut info = [0u8; 1024];
+    Ok(flavours.into_iter().find_map(|(flavour, fields)| {
+        // SAFETY: the kernel writes no more than the size given.
+        let size = unsafe {
+            libc::proc_pidfdinfo(pid.as_raw(), fd, flavour.into(), info.as_mut_ptr().cast(), info.len() as _)
+        };
+        let fields = fields.iter().flat_map(|field| &info[field.clone()]);
+        (size > 0).then(|| [flavour].iter().chain(fields).copied().collect())
+    }))
+}
+
+/// A process's own version, and that of its original parent.
+pub fn lineage(pid: Pid) -> Option<Lineage> {
+    // `struct proc_uniqidentifierinfo`, whose `p_idversion` and `p_orig_ppidversion` are words 8 and 9.
+    const PROC_PIDUNIQIDENTIFIERINFO: libc::c_int = 17;
+    let mut info = [0u32; 14];
+    let size = size_of_val(&info) as libc::c_int;
+    // SAFETY: the kernel writes no more than the size given.
+    let written = unsafe {
+        libc::proc_pidinfo(pid.as_raw(), PROC_PIDUNIQIDENTIFIERINFO, 0, info.as_mut_ptr().cast(), size)
+    };
+    // Older kernels leave the second one at zero.
+    (written == size && info[9] != 0).then_some(Lineage { version: info[8], parent_version: info[9] })
 }
