@@ -11,24 +11,27 @@ const FILES = {
   win32: ['spawnkeep-keeper.exe', 'spawnkeep.dll'],
 }
 
+/** The oldest glibc that a released addon runs on. It is that of RHEL 7, and the oldest that Rust supports. */
+export const GLIBC_FLOOR = '2.17'
+
 /**
  * Builds the static executable, and then the addon that embeds it.
  *
  * @param {string} [target] Rust's name for the platform; by default, this one.
+ * @param {{ portable?: boolean, into?: string, env?: NodeJS.ProcessEnv }} [options]
  */
 export function buildNative(
   target = execFileSync('rustc', ['--print', 'host-tuple'], { encoding: 'utf8' }).trim(),
+  { portable = false, into = 'native', env = process.env } = {},
 ) {
   if (!(target in TARGETS))
     return console.error(`spawnkeep has no addon for ${target}; building the JavaScript alone`)
-  const { env } = process
   const { triple, machine } = TARGETS[target]
   const system = /** @type {keyof typeof FILES} */ (machine.split('-')[0])
-  const output = resolve(env.CARGO_TARGET_DIR ?? 'target', target)
-  const [keeper, addon] = [
-    join(output, 'keeper', FILES[system][0]),
-    join(output, 'release', FILES[system][1]),
-  ]
+  const withZig = portable && system !== 'win32'
+  const keeperTarget = withZig ? target.replace(/-gnu$/, '-musl') : target
+  const output = resolve(env.CARGO_TARGET_DIR ?? 'target')
+  const keeper = join(output, keeperTarget, 'keeper', FILES[system][0])
 
   // Cargo reads only one source of flags, so the caller's are carried over into ours.
   const given =
@@ -37,21 +40,31 @@ export function buildNative(
   const remap = `--remap-path-prefix=${env.CARGO_HOME ?? join(homedir(), '.cargo')}=cargo`
   /** @type {(args: string[], isStatic: boolean, more?: NodeJS.ProcessEnv) => unknown} */
   const cargo = (args, isStatic, more) => {
-    const flags = [...given.split(' '), remap, isStatic && '-Ctarget-feature=+crt-static'].filter(Boolean)
-    return execFileSync('cargo', ['build', '--locked', '--target', target, ...args], {
+    // For musl the default is static, and a static library cannot be loaded.
+    const linkage = isStatic
+      ? '-Ctarget-feature=+crt-static'
+      : triple.endsWith('musl') && '-Ctarget-feature=-crt-static'
+    const flags = [...given.split(' '), remap, linkage]
+    return execFileSync('cargo', [withZig ? 'zigbuild' : 'build', '--locked', ...args], {
       stdio: ['ignore', 2, 2],
       // In this form, a flag can hold a space, as the path of a home may.
-      env: { ...env, ...more, CARGO_ENCODED_RUSTFLAGS: flags.join('\x1f') },
+      env: { ...env, ...more, CARGO_ENCODED_RUSTFLAGS: flags.filter(Boolean).join('\x1f') },
     })
   }
 
   // Not every Windows has Microsoft's C runtime, so it is linked in. A cross-build has none to link.
   const withWindowsRuntime = system === 'win32' && process.platform === 'win32'
-  cargo(['--package', 'spawnkeep-cli', '--profile', 'keeper'], system === 'linux' || withWindowsRuntime)
-  cargo(['--package', 'spawnkeep', '--release'], withWindowsRuntime, { SPAWNKEEP_EMBED: keeper })
-  mkdirSync('native', { recursive: true })
-  install(keeper, join('native', executableName(machine)))
-  install(addon, join('native', `spawnkeep.${triple}.node`))
+  const addonTarget = withZig && target.endsWith('-gnu') ? `${target}.${GLIBC_FLOOR}` : target
+  cargo(
+    ['--target', keeperTarget, '--package', 'spawnkeep-cli', '--profile', 'keeper'],
+    system === 'linux' || withWindowsRuntime,
+  )
+  cargo(['--target', addonTarget, '--package', 'spawnkeep', '--release'], withWindowsRuntime, {
+    SPAWNKEEP_EMBED: keeper,
+  })
+  mkdirSync(into, { recursive: true })
+  install(keeper, join(into, executableName(machine)))
+  install(join(output, target, 'release', FILES[system][1]), join(into, `spawnkeep.${triple}.node`))
 }
 
 /**

@@ -1,13 +1,18 @@
 // Makes the release build: the binaries in native/, and the JavaScript in dist/.
 //
-//   node scripts/build.mjs [--target <rust triple>] [--js]
+//   node scripts/build.mjs [--target <rust triple>] [--portable] [--js]
+//
+// `--portable` builds binaries for a release, with `cargo zigbuild`. A Linux addon then needs no glibc
+// newer than 2.17, and the executable is linked against musl.
 
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { buildJavaScript } from './build-js.mjs'
 import { buildNative } from './build-native.mjs'
 
-const { values } = parseArgs({ options: { target: { type: 'string' }, js: { type: 'boolean' } } })
+const { values } = parseArgs({
+  options: { target: { type: 'string' }, portable: { type: 'boolean' }, js: { type: 'boolean' } },
+})
 process.chdir(fileURLToPath(new URL('..', import.meta.url)))
-if (!values.js) buildNative(values.target)
+if (!values.js) buildNative(values.target, { portable: values.portable })
 await buildJavaScript()

@@ -24,6 +24,18 @@ export class Tally {
   }
 
   /**
+   * Runs a command whose own last line is `N passed, N failed`. Without that line, it has failed.
+   *
+   * @param {string[]} argv
+   */
+  counted([file, ...args]) {
+    const step = spawnSync(file, args, { stdio: ['ignore', 'pipe', 'inherit'], encoding: 'utf8' })
+    process.stdout.write(step.stdout ?? '')
+    const [, passed = 0, failed = 1] = /^(\d+) passed, (\d+) failed\s*$/m.exec(step.stdout ?? '') ?? []
+    this.#add(step, [Number(passed), Number(failed), 0])
+  }
+
+  /**
    * @param {string[]} args What follows `cargo test`.
    * @param {Place} [place]
    */

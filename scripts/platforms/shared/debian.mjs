@@ -35,7 +35,7 @@ export function bootstrap(folder, suite, packages) {
 }
 
 /** The mirror that this machine uses, if it runs Debian. Otherwise debootstrap picks one. */
-function mirror() {
+export function mirror() {
   const sources = '/etc/apt/sources.list.d/debian.sources'
   return (existsSync(sources) && /^URIs:\s*(\S+)/m.exec(readFileSync(sources, 'utf8'))?.slice(1)) || []
 }
