@@ -50,7 +50,7 @@ test("git's colours, and a progress bar", async () => {
   )
   expect(raw).toMatch(/\[31m[^]*%.*\r[^\n]/)
   expect(plainText(raw)).toMatch(
-    /^first\nCloning into 'copy'...\n[^]*\nReceiving objects: 100% \(3\/3\).* done\.\s*$/,
+    /^first\nCloning into 'copy'...\n[^]*\nReceiving objects: 100% \(3\/3\).* done\.\s*(remote: Total .*\s*)?$/,
   )
   expect(plainText(raw)).not.toContain(' 33%')
 })

@@ -12,6 +12,7 @@ mod mailbox;
 mod reader;
 mod runtime;
 mod session;
+pub mod text;
 mod watermark;
 #[cfg(windows)]
 pub mod windows;
@@ -34,12 +35,6 @@ pub fn embedded_keeper() -> Buffer {
 #[napi(catch_unwind)]
 pub fn environment() -> String {
     String::from_utf8_lossy(&spawnkeep_platform::environment()).into_owned()
-}
-
-/// What a terminal would show of `text`.
-#[napi(catch_unwind)]
-pub fn plain_text(text: String) -> String {
-    spawnkeep_text::plain(&text)
 }
 
 /// Two connected sockets, which the caller must close.

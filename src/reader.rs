@@ -13,6 +13,15 @@ pub struct Read {
     pub spill_path: Option<String>,
 }
 
+#[napi(object, object_to_js = false)]
+pub struct Cut {
+    pub bytes: Option<u32>,
+    pub lines: Option<u32>,
+    pub whole_lines: Option<bool>,
+    pub from_start: Option<bool>,
+    pub consume: Option<bool>,
+}
+
 #[napi(object, object_from_js = false)]
 pub struct Snapshot {
     pub text: String,
@@ -51,11 +60,15 @@ impl Reader {
 
     /// The text since the mark. With `consume`, the mark moves to its end.
     #[napi(catch_unwind)]
-    pub fn snapshot(&self, bytes: Option<u32>, lines: Option<u32>, consume: bool) -> Snapshot {
+    pub fn snapshot(&self, cut: Cut) -> Snapshot {
         let mut collector = self.collector.lock();
-        let excerpt =
-            collector.excerpt(Budget { bytes: bytes.map(|n| n as usize), lines: lines.map(|n| n as usize) });
-        if consume {
+        let excerpt = collector.excerpt(Budget {
+            bytes: cut.bytes.map(|n| n as usize),
+            lines: cut.lines.map(|n| n as usize),
+            whole_lines: cut.whole_lines == Some(true),
+            from_start: cut.from_start == Some(true),
+        });
+        if cut.consume == Some(true) {
             collector.move_mark(excerpt.end);
         }
         Snapshot {
@@ -67,10 +80,18 @@ impl Reader {
         }
     }
 
-    /// The raw bytes since the mark.
+    /// Moves the mark forward.
     #[napi(catch_unwind)]
-    pub fn pieces(&self) -> Vec<Piece> {
-        let pieces = self.collector.lock().pieces();
+    pub fn move_mark(&self, offset: f64) {
+        self.collector.lock().move_mark(offset as u64);
+    }
+
+    /// The raw bytes since the mark, or all that are in memory.
+    #[napi(catch_unwind)]
+    pub fn pieces(&self, from_start: bool) -> Vec<Piece> {
+        let collector = self.collector.lock();
+        let pieces = if from_start { collector.all_pieces() } else { collector.pieces() };
+        drop(collector);
         pieces
             .into_iter()
             .map(|(offset, bytes)| Piece { offset: offset as f64, bytes: bytes.into() })

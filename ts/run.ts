@@ -114,6 +114,6 @@ function relay(handle: CommandHandle, onOutput: NonNullable<RunSpec['onOutput']>
 
 function excerpt(reader: Reader | undefined, maxLines: number | undefined): [string, OutputSummary] {
   if (reader === undefined) return ['', { totalBytes: 0, omittedBytes: 0 }]
-  const { text, end: _, ...summary } = reader.native.snapshot(undefined, maxLines, false)
+  const { text, end: _, ...summary } = reader.native.snapshot({ lines: maxLines })
   return [text, summary]
 }

@@ -241,6 +241,7 @@ export class Command implements Listener {
         if (event.failure) this.readError ??= fromFailure(event.failure)
         return
       case 'timedOut':
+      case 'wentIdle':
         return this.#beginTermination('timeout')
       case 'escalated':
         return trace('escalation', this.#subject())

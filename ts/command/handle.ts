@@ -92,7 +92,7 @@ export class CommandHandle extends Command implements Handle {
 }
 
 function hasSpillFile(reader: Reader): boolean {
-  return reader.native.snapshot(0, undefined, false).spillPath !== undefined
+  return reader.native.snapshot({ bytes: 0 }).spillPath !== undefined
 }
 
 /** A far side cannot inherit a descriptor, so the host copies its bytes instead. */

@@ -14,6 +14,7 @@ export type Tap = (bytes: Buffer, offset: number) => void
 const EMPTY: NativeReader = {
   readFrom: () => ({ text: '', nextOffset: 0, lossy: false }),
   snapshot: () => ({ text: '', totalBytes: 0, omittedBytes: 0, end: 0 }),
+  moveMark: noop,
   pieces: () => [],
   watch: () => true,
   settle: noop,
@@ -42,7 +43,7 @@ export class Reader implements OutputReader {
   }
 
   snapshot(): OutputSummary & { text: string } {
-    const { end: _, ...snapshot } = this.native.snapshot(undefined, undefined, false)
+    const { end: _, ...snapshot } = this.native.snapshot({ fromStart: true })
     return snapshot
   }
 
@@ -80,7 +81,7 @@ export class Reader implements OutputReader {
   /** Has `tap` see what is in memory since the mark, and returns the offset after it. */
   replay(tap: Tap): number {
     let end = 0
-    for (const piece of this.native.pieces()) {
+    for (const piece of this.native.pieces(false)) {
       tap(piece.bytes, piece.offset)
       end = piece.offset + piece.bytes.length
     }

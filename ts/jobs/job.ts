@@ -101,7 +101,7 @@ export class Job {
       spillPaths: {},
     }
     for (const stream of STREAMS) {
-      const path = collected[stream]?.native.snapshot(0, undefined, false).spillPath
+      const path = collected[stream]?.native.snapshot({ bytes: 0 }).spillPath
       if (path !== undefined) poll.spillPaths[stream] = path
     }
     if (this.#error !== undefined) poll.error = this.#error
@@ -117,14 +117,13 @@ export class Job {
   /** Each stream has half of the cap, and whatever the other leaves of its own half. */
   #takeOutput(): Output {
     const output = { stdout: '', stderr: '', truncated: false }
-    const errors = this.handle.collected.stderr?.native.snapshot(0, undefined, false).totalBytes ?? 0
+    const errors = this.handle.collected.stderr?.native.snapshot({ bytes: 0 }).totalBytes ?? 0
     let reserved = Math.min(errors - this.#polled.stderr, this.#maxPollBytes >> 1)
     for (const stream of STREAMS) {
-      const excerpt = this.handle.collected[stream]?.native.snapshot(
-        this.#maxPollBytes - reserved,
-        undefined,
-        true,
-      )
+      const excerpt = this.handle.collected[stream]?.native.snapshot({
+        bytes: this.#maxPollBytes - reserved,
+        consume: true,
+      })
       if (excerpt === undefined) continue
       reserved = excerpt.end - this.#polled[stream] - excerpt.omittedBytes
       this.#polled[stream] = excerpt.end

@@ -11,6 +11,8 @@ export interface Addon {
     remote(options: LinkOptions, onMail: () => void): NativeSession
   }
   Frames: new (completion: string, maxFrameBytes: number) => NativeFrames
+  /** Throws unless `label` is one of the WHATWG Encoding Standard. */
+  Decoder: new (label: string) => NativeDecoder
   embeddedKeeper(): Buffer
   environment(): string
   /** Ends the trees of every session in the process, and blocks until they are gone. */
@@ -67,10 +69,27 @@ export interface NativeSession {
 
 export interface NativeReader {
   readFrom(offset: number): OutputRead
-  snapshot(bytes: number | undefined, lines: number | undefined, consume: boolean): Excerpt
-  pieces(): { offset: number; bytes: Buffer }[]
+  snapshot(cut: Cut): Excerpt
+  moveMark(offset: number): void
+  pieces(fromStart: boolean): { offset: number; bytes: Buffer }[]
   watch(): boolean
   settle(empty: boolean): void
+}
+
+/** How to cut the text since the mark. Half of each budget goes to the head, and half to the tail. */
+export interface Cut {
+  bytes?: number | undefined
+  lines?: number | undefined
+  wholeLines?: boolean | undefined
+  /** Ignores the mark. */
+  fromStart?: boolean | undefined
+  /** Moves the mark to the end of the text. */
+  consume?: boolean | undefined
+}
+
+export interface NativeDecoder {
+  readonly name: string
+  decode(bytes: Uint8Array, last: boolean): string
 }
 
 export interface Excerpt extends OutputSummary {

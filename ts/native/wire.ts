@@ -48,7 +48,19 @@ carriesLink?: boolean,
 /**
  * Each output's first credit, in bytes.
  */
-window?: number, };
+window?: number,
+/**
+ * Keeps an emulated screen for the terminal, which also answers the program's queries.
+ */
+screen?: boolean,
+/**
+ * The outputs that are also collected as text.
+ */
+transcripts?: Array<Transcript>,
+/**
+ * Whether to report the names that were dropped from the environment.
+ */
+listDroppedEnv?: boolean, };
 
 /**
  * A process to launch.
@@ -137,6 +149,14 @@ scrub?: boolean,
  */
 drop?: Array<string>,
 /**
+ * Keeps names that match these patterns, whatever `scrub` and `keep_only` say. `drop` wins over it.
+ */
+keep?: Array<string>,
+/**
+ * Drops every name that is not in `keep`.
+ */
+keepOnly?: boolean,
+/**
  * `NAME=value` sets a name, and a bare `NAME` removes it.
  */
 overrides?: Array<string>, };
@@ -173,7 +193,15 @@ fd: number,
 /**
  * Whether the host made it for this command alone, as it does for a drop-in child's pipes.
  */
-fresh?: boolean, } | { "type": "input" } | { "type": "output" } | { "type": "collect" } & Collect | { "type": "duplex" } | { "type": "stdout" };
+fresh?: boolean, } | { "type": "input" } | { "type": "output" } | { "type": "collect" } & Collect | { "type": "duplex" } | { "type": "stdout" } | { "type": "file",
+/**
+ * Absolute, or relative to the host's directory.
+ */
+path: string,
+/**
+ * Whether to keep what the file already holds.
+ */
+append: boolean, };
 
 /**
  * How much of an output to keep.
@@ -218,6 +246,27 @@ maxBytes: number,
 dir?: string, };
 
 /**
+ * The text of stdout or stderr, in a collector of its own. The raw bytes go their usual way too.
+ */
+export type Transcript = {
+/**
+ * The output's descriptor.
+ */
+fd: number,
+/**
+ * The WHATWG label of the output's encoding, unless that is UTF-8.
+ */
+encoding?: string,
+/**
+ * Renders plain text, with lines clipped to this length.
+ */
+maxLineChars?: number,
+/**
+ * How much of the text to keep.
+ */
+keep: Collect, };
+
+/**
  * A terminal's size, in characters.
  */
 export type Size = {
@@ -248,7 +297,7 @@ export type Cause = "request" | "cleanup" | "hostExit";
 /**
  * A request that has an answer.
  */
-export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, };
+export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, } | { "type": "ports" } | { "type": "screen" } | { "type": "flush" };
 
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
@@ -258,12 +307,12 @@ export type Query = { "type": "capabilities" } | { "type": "resolve", command: s
 /**
  * What happens to a command.
  */
-export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" };
+export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "lastScreen", screen: Screen, } | { "type": "droppedEnv", names: Array<string>, };
 
 /**
  * The reply to a [`Question`] or a [`Query`].
  */
-export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, } | { "type": "resolved", path: string, };
+export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "screen", screen: Screen, } | { "type": "flushed" };
 
 /**
  * How the root ended, and what it and the children that it waited for used.
@@ -274,6 +323,33 @@ export type Exit = { exitCode: number | null, signal: NodeJS.Signals | null, use
  * A living member of a tree.
  */
 export type Process = { pid: number, ppid: number, argv: Array<string>, };
+
+/**
+ * A TCP port on which a member of a tree listens.
+ */
+export type Port = { port: number, address: string, pid: number, };
+
+/**
+ * What an emulated screen shows, and the cursor's place on it.
+ */
+export type Screen = { lines: Array<string>, row: number, col: number, alternate: boolean,
+/**
+ * Whether the program has asked for the cursor keys' application sequences.
+ */
+applicationKeys: boolean, };
+
+/**
+ * How far a transcript has come.
+ */
+export type Transcribed = {
+/**
+ * How many bytes of the output it covers.
+ */
+sourceBytes: number, lines: number,
+/**
+ * How many characters have been clipped from long lines.
+ */
+clippedChars: number, };
 
 /**
  * What a machine can promise about the trees that run on it.
@@ -306,4 +382,4 @@ path: string | null, };
  * The `code` of an error. TypeScript raises some of these by itself, and its type for them is
  * generated from this list. A test checks that `docs/api.md` explains each one.
  */
-export type ErrorCode = "ERR_INVALID_ARG_TYPE" | "ERR_INVALID_ARG_VALUE" | "ERR_OUT_OF_RANGE" | "ERR_ACCESS_DENIED" | "SURVIVORS" | "KEEPER_LOST" | "TRANSPORT_LOST" | "DISPOSED" | "UNSUPPORTED" | "UNKNOWN_JOB" | "JOB_LIMIT" | "BAD_FRAME" | `E${string}`;
+export type ErrorCode = "ERR_INVALID_ARG_TYPE" | "ERR_INVALID_ARG_VALUE" | "ERR_OUT_OF_RANGE" | "ERR_ACCESS_DENIED" | "SURVIVORS" | "KEEPER_LOST" | "TRANSPORT_LOST" | "DISPOSED" | "UNSUPPORTED" | "UNKNOWN_JOB" | "JOB_LIMIT" | "BAD_FRAME" | "NOT_READY" | "COMMAND_FAILED" | "OUTPUT_LIMIT" | `E${string}`;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use excerpt::{Budget, Excerpt};
 use parking_lot::Mutex;
-use spawnkeep_protocol::{Spec, Stdio};
+use spawnkeep_protocol::{Collect, Spec};
 
 /// A collector that a task fills while the host reads it.
 pub type Shared = Arc<Mutex<Collector>>;
@@ -147,6 +147,11 @@ impl Collector {
         [(start, head.to_vec()), self.bytes_from(start.max(self.head_end()))]
     }
 
+    /// All the raw bytes that are in memory, whatever the mark.
+    pub fn all_pieces(&self) -> [Piece; 2] {
+        if self.unbroken_from() <= self.mark { [(0, Vec::new()), self.bytes_from(0)] } else { self.pieces() }
+    }
+
     /// Moves the mark forward, to an offset from which the stream is unbroken.
     pub fn move_mark(&mut self, offset: u64) {
         (self.mark, self.head) = self.bytes_from(offset);
@@ -195,13 +200,10 @@ impl Collector {
     }
 }
 
-/// A new collector for each collected descriptor of `spec`.
+/// A new collector for each of the streams of `spec` that is collected.
 pub fn for_spec(spec: &Spec) -> Vec<Option<Shared>> {
-    let collector = |stdio: &Stdio| match stdio {
-        Stdio::Collect(sizes) => Some(Collector::new(sizes.head_bytes as usize, sizes.max_bytes as usize)),
-        _ => None,
-    };
-    spec.stdio.iter().map(|stdio| collector(stdio).map(|made| Arc::new(Mutex::new(made)))).collect()
+    let make = |keep: &Collect| Collector::new(keep.head_bytes as usize, keep.max_bytes as usize);
+    spec.collected().map(|keep| Some(Arc::new(Mutex::new(make(keep?))))).collect()
 }
 
 /// Ends the collectors of a command that will never run.

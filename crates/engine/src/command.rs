@@ -6,12 +6,16 @@
 //! The task never waits for one thing alone. So a stalled start, disk or process table cannot keep
 //! it from acting on a timeout or a request.
 
+mod display;
 mod input;
 mod output;
+mod questions;
 mod reports;
 mod requests;
 mod route;
 mod timers;
+mod transcript;
+mod views;
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -30,6 +34,7 @@ use self::input::Input;
 use self::output::{AfterDrain, Output};
 pub use self::route::{KILL_LIMIT, Route};
 use self::timers::{Alarm, Timers};
+use self::views::Views;
 use crate::SharedSink;
 use crate::collector::Shared;
 use crate::spill::{Spill, Store};
@@ -112,6 +117,8 @@ impl Command {
         sink: &SharedSink,
     ) -> Result<(Route, Self), Failure> {
         spec.program.check_size()?;
+        let mut views = Views::for_spec(&spec, collectors)?;
+        let dropped = spec.list_dropped_env.then(|| Event::DroppedEnv { names: spec.program.env.dropped() });
         let timers = Timers::new(&spec);
         let grace_at_exit = (!spec.carries_link).then(|| Duration::from_millis(spec.program.grace_ms.into()));
         let Spec { program, stdio, terminal, share_group, .. } = spec;
@@ -119,7 +126,8 @@ impl Command {
             platform.launch(Launch { id, program, stdio: &stdio, terminal, share_group })?;
 
         let outputs = outputs.into_iter().map(|(fd, reader)| {
-            let mut output = Output::new(fd, reader, spec.window);
+            let views = Views::of(&mut views, fd).map(std::mem::take).unwrap_or_default();
+            let mut output = Output::new(fd, reader, spec.window, views);
             let index = usize::from(fd);
             if let (Some(Stdio::Collect(collect)), Some(Some(collector))) =
                 (stdio.get(index), collectors.get(index))
@@ -149,7 +157,7 @@ impl Command {
             outputs: outputs.collect(),
             replies: FuturesOrdered::new(),
             timers,
-            events: Vec::new(),
+            events: Vec::from_iter(dropped),
         };
         Ok((route, command))
     }
@@ -244,7 +252,7 @@ impl Command {
             Alarm::Idle if self.is_active() => self.timers.note_activity(),
             Alarm::Idle if self.timers.excuse_late_idle_alarm() => {}
             Alarm::Idle | Alarm::Timeout => {
-                self.events.push(Event::TimedOut);
+                self.events.push(if alarm == Alarm::Idle { Event::WentIdle } else { Event::TimedOut });
                 self.terminate();
             }
         }
@@ -261,6 +269,7 @@ impl Command {
 
     /// Takes whatever steps towards `Done` have become possible.
     fn advance(&mut self) {
+        self.answer_queries();
         if self.stage == Stage::Draining && self.outputs.iter().all(Output::has_ended) {
             self.end_drain();
         }
@@ -332,6 +341,7 @@ impl Command {
             self.outputs.iter().all(Output::has_ended) && self.replies.is_empty() && self.requests.is_empty();
         if closing {
             self.inputs.iter_mut().for_each(|input| input.break_off(&mut self.events));
+            self.events.extend(self.screen().map(|screen| Event::LastScreen { screen }));
             self.events.push(Event::Closed);
         }
         closing

@@ -104,9 +104,10 @@ impl Session for Engine {
         let (platform, sink) = (self.platform.clone(), self.sink.clone());
         self.runtime.spawn(async move {
             let answer = match query {
-                Query::Capabilities => {
-                    platform.capabilities().map(|capabilities| Answer::Capabilities { capabilities })
-                }
+                Query::Capabilities => platform.capabilities().map(|capabilities| Answer::Capabilities {
+                    capabilities,
+                    platform: spawnkeep_platform::NAME.into(),
+                }),
                 Query::Resolve { command, path, inherit } => {
                     platform.resolve(command, path, inherit).await.map(|path| Answer::Resolved { path })
                 }

@@ -5,7 +5,7 @@ use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use spawnkeep_engine::collector::Shared;
-use spawnkeep_protocol::session::{Answer, EXIT_CREDIT, Event, Process, Request};
+use spawnkeep_protocol::session::{Answer, EXIT_CREDIT, Event, Process, Question, Request};
 use spawnkeep_protocol::{Spec, Stdio};
 
 /// The largest offset that JavaScript counts exactly.
@@ -23,6 +23,9 @@ pub struct Ledger {
     answers: u64,
     releases: u64,
     terminations: u64,
+    /// How many transcripts the command has, and how many more times one may be flushed.
+    transcripts: u64,
+    flushes: u64,
     /// True for a command until its proof, or the reason why there is none.
     owes_proof: bool,
 }
@@ -44,10 +47,15 @@ impl Ledger {
             offset: 0,
             collector: collector.clone(),
         };
+        // A transcript is like one more collected descriptor.
+        let transcripts: Vec<_> =
+            spec.transcripts.iter().map(|entry| Stdio::Collect(entry.keep.clone())).collect();
         // The far side can terminate or release by itself, and a lost keeper is told of twice.
         Self {
-            streams: spec.stdio.iter().zip(collectors).map(stream).collect(),
             grace: Some(Duration::from_millis(spec.program.grace_ms.into())),
+            streams: spec.stdio.iter().chain(&transcripts).zip(collectors).map(stream).collect(),
+            transcripts: transcripts.len() as u64,
+            flushes: transcripts.len() as u64,
             releases: 1,
             terminations: 4,
             owes_proof: true,
@@ -65,7 +73,10 @@ impl Ledger {
             Request::Terminate { .. } => self.terminations += 2,
             Request::Release => self.releases += 1,
             Request::Write { .. } => self.writes += 1,
-            Request::Ask { .. } => self.answers += 1,
+            Request::Ask { question } => {
+                self.answers += 1;
+                self.flushes += if let Question::Flush = question { self.transcripts } else { 0 };
+            }
             Request::Credit { fd, bytes } => {
                 self.stream(*fd).into_iter().for_each(|stream| stream.credit += u64::from(*bytes))
             }
@@ -96,6 +107,7 @@ impl Ledger {
                 match answer {
                     Answer::Processes { processes } => check_ids(processes)?,
                     Answer::Foreground { process_group_id, .. } => check_id(*process_group_id)?,
+                    Answer::Ports { ports } => ports.iter().try_for_each(|port| check_id(port.pid))?,
                     _ => {}
                 }
                 spend(&mut self.answers)
@@ -114,7 +126,10 @@ impl Ledger {
                 "a failed start after a pid",
             )
             .and(self.once(event)),
-            Event::TimedOut => self.once(event),
+            Event::TimedOut | Event::WentIdle | Event::LastScreen { .. } | Event::DroppedEnv { .. } => {
+                self.once(event)
+            }
+            Event::Transcribed { .. } => spend(&mut self.flushes),
             Event::Closed => ensure(!self.owes_proof, "the end of a command without its proof"),
         }
     }

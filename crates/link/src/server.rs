@@ -11,7 +11,7 @@ use spawnkeep_engine::{Config, Engine, Session, Sink};
 use spawnkeep_platform::{Chunk, Duplex, Executable, Platform, ReadLimits};
 use spawnkeep_protocol::frame::{COMPLETION, Decoder};
 use spawnkeep_protocol::link::{Down, MAX_UP_BYTES, Packet, Up, greeting};
-use spawnkeep_protocol::session::Event;
+use spawnkeep_protocol::session::{Answer, Event};
 use spawnkeep_protocol::{Id, Spec, Stdio};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, interval_at, sleep_until, timeout};
@@ -185,11 +185,10 @@ impl Server {
                 return Err(io::Error::other("Hello must come first, and once"));
             }
             (Up::Start { id, spec }, Some(engine)) => {
-                let streams = (0..=u8::MAX).zip(spec.stdio.clone()).zip(engine.start(id, localise(*spec)?));
-                let relays = streams.filter_map(|((fd, stdio), collector)| match stdio {
-                    Stdio::Collect(sizes) => Some(Relay::new(id, fd, collector?, &sizes)),
-                    _ => None,
-                });
+                let sizes: Vec<_> = spec.collected().map(Option::<&_>::cloned).collect();
+                let streams = (0..=u8::MAX).zip(sizes).zip(engine.start(id, localise(*spec)?));
+                let relays = streams
+                    .filter_map(|((fd, sizes), collector)| Some(Relay::new(id, fd, collector?, &sizes?)));
                 self.relays.insert(id, relays.collect());
             }
             (Up::Request { id, request }, Some(engine)) => engine.request(id, request),
@@ -210,7 +209,8 @@ impl Server {
                 Event::Grew { fd } => {
                     return relays.iter_mut().for_each(|relay| relay.stale |= relay.fd == *fd);
                 }
-                Event::Started { .. } | Event::Written { .. } | Event::Answer { .. } => {}
+                Event::Started { .. } | Event::Written { .. } => {}
+                Event::Answer { answer } if *answer != Answer::Flushed => {}
                 Event::Output { fd, .. } => {
                     relays
                         .iter_mut()

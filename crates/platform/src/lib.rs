@@ -42,6 +42,15 @@ use spawnkeep_protocol::{Failure, Id, Program, Size, Stdio};
 pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
 pub use tree::{Control, Foreground, Report, Tree};
 
+/// This operating system, as Node's `process.platform` names it.
+pub const NAME: &str = if cfg!(windows) {
+    "win32"
+} else if cfg!(target_os = "macos") {
+    "darwin"
+} else {
+    std::env::consts::OS
+};
+
 /// A result that takes time. It borrows nothing, and dropping it gives up on the result.
 pub type Later<T> = BoxFuture<'static, Result<T, Failure>>;
 

@@ -1,5 +1,6 @@
 //! A command's processes, as the engine sees them.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -27,6 +28,9 @@ pub trait Tree: Send {
     /// The living members, parents first. The future finishes in a bounded time, as long as reports
     /// are being polled. Its list is empty if the tree goes meanwhile.
     fn members(&mut self) -> Later<Vec<Process>>;
+
+    /// The TCP addresses on which members listen, each with the member's id.
+    fn listeners(&mut self) -> Later<Vec<(i32, SocketAddr)>>;
 
     /// Says that the engine has closed this output, so that the tree's writes to it should fail.
     fn close_output(&mut self, fd: u8);

@@ -28,6 +28,12 @@ pub struct Environment {
     /// Drops names that match these patterns from the base. `*` is any text; case is ignored.
     #[ts(as = "Option<_>", optional)]
     pub drop: Vec<String>,
+    /// Keeps names that match these patterns, whatever `scrub` and `keep_only` say. `drop` wins over it.
+    #[ts(as = "Option<_>", optional)]
+    pub keep: Vec<String>,
+    /// Drops every name that is not in `keep`.
+    #[ts(as = "Option<_>", optional)]
+    pub keep_only: bool,
     /// `NAME=value` sets a name, and a bare `NAME` removes it.
     #[ts(as = "Option<_>", optional)]
     pub overrides: Vec<String>,
@@ -78,16 +84,27 @@ impl Environment {
         &entry[..end.map_or(entry.len(), |end| end + 1)]
     }
 
+    /// The names that the filters take out of the base, and that no override mentions.
+    pub fn dropped(&self) -> Vec<String> {
+        let is_overridden =
+            |name: &[u8]| self.overrides.iter().any(|entry| Self::name(entry.as_bytes()) == name);
+        let names = self.base.split(|&byte| byte == 0).map(Self::name);
+        let dropped = names.filter(|name| !name.is_empty() && self.drops(name) && !is_overridden(name));
+        dropped.map(|name| String::from_utf8_lossy(name).into_owned()).collect()
+    }
+
     fn drops(&self, name: &[u8]) -> bool {
-        if !self.scrub && self.drop.is_empty() {
+        if !self.scrub && !self.keep_only && self.drop.is_empty() {
             return false;
         }
         let mut name = String::from_utf8_lossy(name);
         if name.bytes().any(|byte| byte.is_ascii_lowercase()) {
             name.to_mut().make_ascii_uppercase();
         }
-        (self.scrub && is_credential(&name))
-            || self.drop.iter().any(|pattern| matches(&pattern.to_ascii_uppercase(), &name))
+        let is_in = |patterns: &[String]| {
+            patterns.iter().any(|pattern| matches(&pattern.to_ascii_uppercase(), &name))
+        };
+        is_in(&self.drop) || ((self.keep_only || (self.scrub && is_credential(&name))) && !is_in(&self.keep))
     }
 }
 

@@ -35,6 +35,12 @@ pub enum ErrorCode {
     JobLimit,
     /// A stream of frames is malformed.
     BadFrame,
+    /// The tree ended, or the time ran out, before it was ready.
+    NotReady,
+    /// A checked command did not exit with 0 by itself.
+    CommandFailed,
+    /// A command's output passed a cap that it was not allowed to pass.
+    OutputLimit,
     /// The operating system refused a step. This holds the name of the errno, such as `ENOENT`.
     #[serde(untagged)]
     System(#[ts(type = "`E${string}`")] String),

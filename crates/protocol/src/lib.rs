@@ -18,7 +18,7 @@ mod typescript;
 
 pub use environment::{Environment, NameCase};
 pub use failure::{ErrorCode, Failure};
-pub use spec::{Collect, Leftovers, Limits, Program, Size, Spec, Spill, Stdio};
+pub use spec::{Collect, Leftovers, Limits, Program, Size, Spec, Spill, Stdio, Transcript};
 
 /// Names a command or a query within its session. The host chooses it.
 pub type Id = u32;

@@ -1,7 +1,8 @@
 //! The conversation between the host and an engine, here or on the far side.
 //!
-//! A command's events begin with `Started`, `Failed` or `Cancelled`, and end with `Closed`. `Lost`
-//! and `TimedOut` may come at any time, even before those. Requests for a command that has closed are ignored.
+//! A command's events begin with `Started`, `Failed` or `Cancelled`, and end with `Closed`. `Lost`,
+//! `TimedOut`, `WentIdle` and `DroppedEnv` may come even before those. Requests for a
+//! command that has closed are ignored.
 
 #![allow(missing_docs, reason = "each variant's comment covers its fields")]
 
@@ -77,6 +78,12 @@ pub enum Question {
         #[ts(optional)]
         signal: Option<SignalName>,
     },
+    /// Lists the TCP ports on which the tree listens.
+    Ports,
+    /// Describes the terminal's emulated screen.
+    Screen,
+    /// Brings the collectors up to date, with a `Transcribed` event for each transcript that is open.
+    Flush,
 }
 
 /// A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
@@ -99,11 +106,31 @@ pub enum Query {
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Answer {
     Nothing,
-    Refused { failure: Failure },
-    Processes { processes: Vec<Process> },
-    Foreground { process_group_id: i32, input_waiting: bool },
-    Capabilities { capabilities: Capabilities },
-    Resolved { path: String },
+    Refused {
+        failure: Failure,
+    },
+    Processes {
+        processes: Vec<Process>,
+    },
+    Foreground {
+        process_group_id: i32,
+        input_waiting: bool,
+    },
+    Capabilities {
+        capabilities: Capabilities,
+        #[ts(type = "NodeJS.Platform")]
+        platform: String,
+    },
+    Resolved {
+        path: String,
+    },
+    Ports {
+        ports: Vec<Port>,
+    },
+    Screen {
+        screen: Screen,
+    },
+    Flushed,
 }
 
 /// What happens to a command.
@@ -123,7 +150,7 @@ pub enum Event {
     OutputEnded { fd: u8, failure: Option<Failure> },
     /// The oldest unanswered `Write` has gone through, or has failed.
     Written { fd: u8, failure: Option<Failure> },
-    /// A timeout has started the termination.
+    /// `timeout_ms` has started the termination.
     TimedOut,
     /// The grace has run out, and KILL has been sent.
     Escalated,
@@ -145,6 +172,45 @@ pub enum Event {
     Closed,
     /// The command was terminated before it had a process. It has not run, and never will.
     Cancelled,
+    /// `idle_timeout_ms` has started the termination.
+    WentIdle,
+    /// A transcript has been flushed, on request or because its output has ended.
+    Transcribed { stream: u8, progress: Transcribed },
+    /// The emulated screen, as the command leaves it.
+    LastScreen { screen: Screen },
+    /// These names of the base environment were not passed on.
+    DroppedEnv { names: Vec<String> },
+}
+
+/// How far a transcript has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct Transcribed {
+    /// How many bytes of the output it covers.
+    pub source_bytes: u64,
+    pub lines: u64,
+    /// How many characters have been clipped from long lines.
+    pub clipped_chars: u64,
+}
+
+/// What an emulated screen shows, and the cursor's place on it.
+#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct Screen {
+    pub lines: Vec<String>,
+    pub row: u16,
+    pub col: u16,
+    pub alternate: bool,
+    /// Whether the program has asked for the cursor keys' application sequences.
+    pub application_keys: bool,
+}
+
+/// A TCP port on which a member of a tree listens.
+#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
+pub struct Port {
+    pub port: u16,
+    pub address: String,
+    pub pid: i32,
 }
 
 /// How the root ended, and what it and the children that it waited for used.

@@ -41,6 +41,40 @@ pub struct Spec {
     /// Each output's first credit, in bytes.
     #[ts(as = "Option<_>", optional)]
     pub window: u32,
+    /// Keeps an emulated screen for the terminal, which also answers the program's queries.
+    #[ts(as = "Option<_>", optional)]
+    pub screen: bool,
+    /// The outputs that are also collected as text.
+    #[ts(as = "Option<_>", optional)]
+    pub transcripts: Vec<Transcript>,
+    /// Whether to report the names that were dropped from the environment.
+    #[ts(as = "Option<_>", optional)]
+    pub list_dropped_env: bool,
+}
+
+impl Spec {
+    /// How each of the command's streams is collected, if it is. The descriptors come first, and the
+    /// transcripts are numbered after them.
+    pub fn collected(&self) -> impl Iterator<Item = Option<&Collect>> {
+        let descriptors =
+            self.stdio.iter().map(|stdio| if let Stdio::Collect(keep) = stdio { Some(keep) } else { None });
+        descriptors.chain(self.transcripts.iter().map(|transcript| Some(&transcript.keep)))
+    }
+}
+
+/// The text of stdout or stderr, in a collector of its own. The raw bytes go their usual way too.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Transcript {
+    /// The output's descriptor.
+    pub fd: u8,
+    /// The WHATWG label of the output's encoding, unless that is UTF-8.
+    pub encoding: Option<String>,
+    /// Renders plain text, with lines clipped to this length.
+    pub max_line_chars: Option<u32>,
+    /// How much of the text to keep.
+    pub keep: Collect,
 }
 
 /// A process to launch.
@@ -95,7 +129,7 @@ impl Program {
 
     /// Refuses a program that is too large to send.
     pub fn check_size(&self) -> Result<(), Failure> {
-        let lists = self.argv.iter().chain(&self.env.overrides).chain(&self.env.drop);
+        let lists = self.argv.iter().chain(&self.env.overrides).chain(&self.env.drop).chain(&self.env.keep);
         let strings = lists.chain([&self.file]).chain(&self.cwd).chain(&self.user).chain(&self.cgroup);
         let total = self.env.base.len() + strings.map(|text| text.len() + 4).sum::<usize>();
         if total <= Self::MAX_BYTES {
@@ -152,6 +186,13 @@ pub enum Stdio {
     Duplex,
     /// Whatever descriptor 1 is.
     Stdout,
+    /// A file that the command writes to directly.
+    File {
+        /// Absolute, or relative to the host's directory.
+        path: String,
+        /// Whether to keep what the file already holds.
+        append: bool,
+    },
 }
 
 /// How much of an output to keep.

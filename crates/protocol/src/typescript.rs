@@ -5,9 +5,13 @@ use std::{env, fs};
 use ts_rs::{Config, TS};
 
 use crate::session::{
-    Answer, Capabilities, Cause, Containment, Event, Exit, Process, Query, Question, Request,
+    Answer, Capabilities, Cause, Containment, Event, Exit, Port, Process, Query, Question, Request, Screen,
+    Transcribed,
 };
-use crate::{Collect, Environment, ErrorCode, Failure, Leftovers, Limits, Program, Size, Spec, Spill, Stdio};
+use crate::{
+    Collect, Environment, ErrorCode, Failure, Leftovers, Limits, Program, Size, Spec, Spill, Stdio,
+    Transcript,
+};
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
@@ -22,9 +26,22 @@ fn generate() -> String {
             [$(format!("\n{}export {}\n", <$name>::docs().unwrap_or_default(), <$name>::decl(&config))),*].concat()
         };
     }
-    let specs = declare!(Spec, Program, Environment, Limits, Stdio, Collect, Spill, Size, Leftovers);
+    let specs =
+        declare!(Spec, Program, Environment, Limits, Stdio, Collect, Spill, Transcript, Size, Leftovers);
     let requests = declare!(Request, Cause, Question, Query);
-    let replies = declare!(Event, Answer, Exit, Process, Capabilities, Containment, Failure, ErrorCode);
+    let replies = declare!(
+        Event,
+        Answer,
+        Exit,
+        Process,
+        Port,
+        Screen,
+        Transcribed,
+        Capabilities,
+        Containment,
+        Failure,
+        ErrorCode
+    );
     [HEADER, &specs, &requests, &replies]
         .concat()
         .lines()

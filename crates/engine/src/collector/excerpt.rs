@@ -9,6 +9,10 @@ pub struct Budget {
     pub bytes: Option<usize>,
     /// Lines, half for each end.
     pub lines: Option<usize>,
+    /// Cuts between lines, unless not even one line would be left.
+    pub whole_lines: bool,
+    /// Covers the whole stream, and not only what has come since the mark.
+    pub from_start: bool,
 }
 
 /// The result of [`Collector::excerpt`].
@@ -25,7 +29,8 @@ pub struct Excerpt {
 impl Collector {
     /// The text since the mark, cut to `budget` between characters.
     pub fn excerpt(&self, budget: Budget) -> Excerpt {
-        let (start, end) = (self.mark, self.text_end().max(self.mark));
+        let start = if budget.from_start { 0 } else { self.mark };
+        let end = self.text_end().max(start);
         let unbroken = self.unbroken_from() <= start;
         if unbroken && budget.bytes.is_none_or(|bytes| end - start <= bytes as u64) {
             let all = self.copy(start, end);
@@ -34,8 +39,9 @@ impl Collector {
             }
         }
 
+        let kept_head_end = if start == self.mark { self.head_end() } else { start };
         let (mut head_end, mut tail_start) =
-            (if unbroken { end } else { self.head_end() }, self.unbroken_from().max(start));
+            (if unbroken { end } else { kept_head_end }, self.unbroken_from().max(start));
         if let Some(bytes) = budget.bytes {
             head_end = head_end.min(start + (bytes / 2) as u64);
             tail_start = tail_start.max(end.saturating_sub(bytes.div_ceil(2) as u64));
@@ -43,6 +49,16 @@ impl Collector {
         let mut head = self.copy(start, head_end);
         let mut tail = self.copy(self.next_boundary(tail_start).min(end), end);
         head.truncate(head.len() - utf8::unfinished(&head));
+        if budget.whole_lines {
+            let starts_line = tail_start == start
+                || self.bytes_in(tail_start - 1..tail_start).is_some_and(|byte| byte == b"\n");
+            let head_length = memchr::memrchr(b'\n', &head).map_or(0, |index| index + 1);
+            let partial = if starts_line { 0 } else { first_lines(&tail, 1) };
+            if head_length > 0 || partial < tail.len() {
+                head.truncate(head_length);
+                tail.drain(..partial);
+            }
+        }
         if let Some(lines) = budget.lines {
             let for_head = if self.head_capacity == 0 { 0 } else { lines / 2 };
             head.truncate(first_lines(&head, for_head));

@@ -62,12 +62,19 @@ proptest! {
 
     #[test]
     fn a_budget_is_kept(text in TEXT, head in 0..99usize, tail in 0..99usize, bytes in prop::option::of(0..99usize), lines in prop::option::of(1..9usize)) {
-        let excerpt = filled(head, tail, text.as_bytes(), 7).excerpt(Budget { bytes, lines });
+        let excerpt = filled(head, tail, text.as_bytes(), 7).excerpt(Budget { bytes, lines, ..Budget::default() });
         let kept = text.len() - excerpt.omitted as usize;
         let (first, last) = if excerpt.omitted == 0 { ("", &excerpt.text[..]) } else { ends(&excerpt) };
         prop_assert!(text.starts_with(&first[..kept - last.len()]) && text.ends_with(last));
         prop_assert!(kept <= bytes.unwrap_or(kept));
         prop_assert!(lines.is_none_or(|lines| first.lines().count() + last.lines().count() <= lines));
+    }
+
+    #[test]
+    fn a_cut_between_lines_leaves_only_whole_ones(lines in vec("<[aé]{0,3}>\n", 0..30), head in 9..40usize, tail in 0..40usize, bytes in prop::option::of(18..99usize)) {
+        let budget = Budget { bytes, whole_lines: true, ..Budget::default() };
+        let text = filled(head, tail, lines.concat().as_bytes(), 7).excerpt(budget).text;
+        prop_assert!(text.lines().all(|line| line.starts_with("[...") || (line.starts_with('<') && line.ends_with('>'))), "{}", text);
     }
 
     #[test]
@@ -109,7 +116,7 @@ proptest! {
         let mut start = 0;
         for chunk in text.as_bytes().chunks(size) {
             collector.push(chunk);
-            let excerpt = collector.excerpt(Budget { bytes: Some(16), lines: None });
+            let excerpt = collector.excerpt(Budget { bytes: Some(16), ..Budget::default() });
             let new = &text[start..excerpt.end as usize];
             if excerpt.omitted == 0 {
                 prop_assert_eq!(&excerpt.text, new);

@@ -9,6 +9,7 @@ use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
 use spawnkeep_protocol::{Failure, Id};
 use tokio::time::Instant;
 
+use super::views::Views;
 use crate::ParcelSink;
 use crate::collector::Shared;
 use crate::spill::Spill;
@@ -37,6 +38,7 @@ pub enum AfterDrain {
 /// Reads a pipe for the host, for a collector, for both, or once it has ended for nobody.
 pub struct Output {
     pub fd: u8,
+    pub views: Views,
     /// `None` once it is closed.
     reader: Option<Box<dyn Reader>>,
     parcels: Option<(Arc<dyn ParcelSink>, Id)>,
@@ -53,9 +55,10 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(fd: u8, reader: Box<dyn Reader>, credit: u32) -> Self {
+    pub fn new(fd: u8, reader: Box<dyn Reader>, credit: u32, views: Views) -> Self {
         Self {
             fd,
+            views,
             reader: Some(reader),
             parcels: None,
             offset: 0,
@@ -211,7 +214,7 @@ impl Output {
         let credit = usize::try_from(self.credit).unwrap_or(usize::MAX);
         ReadLimits {
             bytes: credit.min(CHUNK_BYTES),
-            parcel_bytes: if self.parcels.is_some() { credit } else { 0 },
+            parcel_bytes: if self.parcels.is_some() && self.views.display.is_none() { credit } else { 0 },
         }
     }
 
@@ -234,6 +237,7 @@ impl Output {
             collector.push(buffer);
             events.extend(collector.take_watch().then_some(Event::Grew { fd: self.fd }));
         }
+        self.views.push(buffer, events);
         if self.forwarding {
             self.credit -= buffer.len() as u64;
             // A buffer that is mostly full is given away, which saves a copy.
@@ -257,6 +261,7 @@ impl Output {
     fn end_with(&mut self, failure: Option<Failure>, events: &mut Vec<Event>) {
         if !self.ended {
             self.end();
+            self.views.transcript.take().into_iter().for_each(|transcript| transcript.finish(events));
             events.push(Event::OutputEnded { fd: self.fd, failure });
         }
     }

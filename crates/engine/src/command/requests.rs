@@ -1,11 +1,8 @@
 //! What a command does at the host's request.
 
-use std::future::ready;
-
 use futures::{FutureExt, TryFutureExt};
-use spawnkeep_platform::{Foreground, Later, Tree};
 use spawnkeep_protocol::Leftovers;
-use spawnkeep_protocol::session::{Answer, Cause, Event, Question, Request};
+use spawnkeep_protocol::session::{Answer, Cause, Event, Request};
 
 use super::{AfterDrain, Command, Input, Intent, Reply};
 
@@ -55,10 +52,7 @@ impl Command {
                 }
             }
             Request::Ask { question } => {
-                let answer = self
-                    .tree
-                    .as_deref_mut()
-                    .map_or_else(|| ready(Ok(Answer::Nothing)).boxed(), |tree| ask(tree, question));
+                let answer = self.ask(question);
                 let answer = answer.unwrap_or_else(|failure| Answer::Refused { failure });
                 self.replies.push_back(answer.map(Reply::Answer).boxed());
             }
@@ -104,17 +98,5 @@ impl Command {
             output.drain(AfterDrain::Discard, &mut self.events);
         }
         self.events.push(Event::Released);
-    }
-}
-
-fn ask(tree: &mut dyn Tree, question: Question) -> Later<Answer> {
-    let describe =
-        |Foreground { group, input_waiting }| Answer::Foreground { process_group_id: group, input_waiting };
-    match question {
-        Question::Processes => tree.members().map_ok(|processes| Answer::Processes { processes }).boxed(),
-        Question::Resize { size } => ready(tree.resize(size).map(|()| Answer::Nothing)).boxed(),
-        Question::Foreground { signal } => {
-            tree.foreground(signal).map_ok(move |job| job.map_or(Answer::Nothing, describe)).boxed()
-        }
     }
 }

@@ -143,7 +143,7 @@ fn check(bench: &Bench, account: &Account, events: &[Event], reports: &[Report],
         .filter(|kind| ["Done", "Failed", "Cancelled", "Lost"].contains(&&kind[..]))
         .collect();
     assert!(!outcomes.is_empty() && outcomes[1..].iter().all(|later| later == "Lost"), "{outcomes:?}");
-    assert!(count("TimedOut") <= 1);
+    assert!(count("TimedOut") + count("WentIdle") <= 1);
     assert_eq!(
         (count("Written"), count("Answer"), count("OutputEnded")),
         (account.writes, account.questions, 2)

@@ -5,13 +5,13 @@ use crate::spill::STALL_LIMIT;
 
 #[tokio::test(start_paused = true)]
 async fn both_time_limits_hold_while_the_launch_hangs() {
-    for spec in [
-        Spec { timeout_ms: Some(300), ..Spec::default() },
-        Spec { idle_timeout_ms: Some(300), ..Spec::default() },
+    for (spec, event) in [
+        (Spec { timeout_ms: Some(300), ..Spec::default() }, "TimedOut"),
+        (Spec { idle_timeout_ms: Some(300), ..Spec::default() }, "WentIdle"),
     ] {
         let bench = Bench::start(spec);
         assert_eq!(bench.kinds_after(299).await, "");
-        assert_eq!(bench.kinds_after(2).await, "TimedOut");
+        assert_eq!(bench.kinds_after(2).await, event);
         assert_eq!(bench.tree.orders(), TERMINATED);
         bench.tree.report(Report::Cancelled);
         assert_eq!(bench.kinds_after(1).await, "Cancelled Closed");
@@ -62,7 +62,7 @@ async fn output_that_was_waiting_is_not_idleness() {
     bench.after(100).await;
     bench.tree.pipe(1).write_unnoticed(b"busy");
     assert_eq!(bench.kinds_after(450).await, "Output");
-    assert_eq!(bench.kinds_after(100).await, "TimedOut");
+    assert_eq!(bench.kinds_after(100).await, "WentIdle");
 }
 
 #[tokio::test(start_paused = true)]
@@ -73,7 +73,7 @@ async fn a_silence_that_the_host_slept_through_is_excused_once() {
     tokio::time::advance(Duration::from_secs(60)).await;
     assert_eq!(bench.kinds_after(10).await, "");
     tokio::time::advance(Duration::from_secs(60)).await;
-    assert_eq!(bench.kinds_after(10).await, "TimedOut");
+    assert_eq!(bench.kinds_after(10).await, "WentIdle");
 }
 
 #[tokio::test(start_paused = true)]

@@ -46,7 +46,7 @@ impl Platform for FakePlatform {
                 Stdio::Input => launched.inputs.push((fd, tree.pipe(fd).writer())),
                 Stdio::Output | Stdio::Collect(_) => launched.outputs.push((fd, tree.pipe(fd).reader())),
                 Stdio::Ignore | Stdio::Stdout => {}
-                Stdio::Host { .. } | Stdio::Duplex => {
+                Stdio::Host { .. } | Stdio::Duplex | Stdio::File { .. } => {
                     return Err(Failure::system("EBADF", "the fake has no descriptors"));
                 }
             }

@@ -146,6 +146,10 @@ impl Tree for Held {
         tokio::time::sleep(delay).map(|()| members).boxed()
     }
 
+    fn listeners(&mut self) -> Later<Vec<(i32, std::net::SocketAddr)>> {
+        std::future::ready(Ok(Vec::new())).boxed()
+    }
+
     fn close_output(&mut self, fd: u8) {
         self.0.note(Order::CloseOutput(fd));
     }

@@ -37,7 +37,12 @@ fn add_command_lines(processes: &mut [Process]) {
     for process in processes {
         let line = table::command_line(Pid::from_raw(process.pid), MAX_COMMAND_LINE_BYTES);
         let words = line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0);
-        let argv: Vec<String> = words.map(|word| String::from_utf8_lossy(word).into_owned()).collect();
+        let mut argv: Vec<String> = words.map(|word| String::from_utf8_lossy(word).into_owned()).collect();
+        // A process that sets its title pads it with NULs, to the length of its first command line.
+        // A single empty word is more likely to be a real argument.
+        if argv.len() > 2 && argv[1..].iter().all(String::is_empty) {
+            argv.truncate(1);
+        }
         if let Some(left) = budget.checked_sub(argv.iter().map(|word| word.len() + 4).sum()) {
             (process.argv, budget) = (argv, left);
         }

@@ -1,6 +1,7 @@
 //! A tree that a keeper holds: orders go to the keeper, and its reports come back.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker, ready};
@@ -223,6 +224,19 @@ impl Tree for KeptTree {
     fn members(&mut self) -> Later<Vec<Process>> {
         let list = self.list();
         async move { Ok(describe(list.await?).await) }.boxed()
+    }
+
+    fn listeners(&mut self) -> Later<Vec<(i32, SocketAddr)>> {
+        let list = self.list();
+        async move {
+            let pids: Vec<i32> = list.await?.iter().map(|member| member.pid).collect();
+            blocking(move || {
+                spawnkeep_sys::ports::listeners(&pids)
+                    .map_err(|error| os_failure(error, "cannot list the tree's ports"))
+            })
+            .await
+        }
+        .boxed()
     }
 
     fn close_output(&mut self, fd: u8) {

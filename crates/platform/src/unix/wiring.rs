@@ -1,8 +1,11 @@
 //! Makes the pipes, sockets or terminal behind a command's descriptors.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
 
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use spawnkeep_protocol::keeper::{MAX_DESCRIPTORS, Slot};
 use spawnkeep_protocol::{Failure, Stdio};
 use spawnkeep_sys::{Errno, fd, os_failure, socket};
@@ -38,8 +41,11 @@ impl Wiring {
         let mut wiring = Self::default();
         for (number, entry) in (0..).zip(stdio) {
             let slot = wiring.connect(number, entry, terminal);
-            let slot = slot.map_err(|error| {
-                os_failure(error, format_args!("stdio: cannot set up descriptor {number}"))
+            let slot = slot.map_err(|error| match entry {
+                Stdio::File { path, .. } => {
+                    os_failure(error, format_args!("stdio: cannot open '{path}'")).at(path)
+                }
+                _ => os_failure(error, format_args!("stdio: cannot set up descriptor {number}")),
             })?;
             wiring.slots.push(slot);
         }
@@ -53,6 +59,10 @@ impl Wiring {
             (Stdio::Host { fd, fresh }, _) => {
                 self.passed.push(fd::duplicate_raw(*fd)?);
                 return Ok(if *fresh { Slot::Fresh } else { Slot::Borrowed });
+            }
+            (Stdio::File { path, append }, _) => {
+                self.passed.push(open_output(path, *append)?);
+                return Ok(Slot::Borrowed);
             }
             (_, Some(terminal)) => (Kind::Terminal, terminal.ends()?),
             (Stdio::Duplex, None) => (Kind::Socket, socket::pair()?),
@@ -71,4 +81,18 @@ impl Wiring {
         self.outputs.push((number, stream::reader(ours, kind)?));
         Ok(Slot::Fresh)
     }
+}
+
+/// Opens a file as a shell's `>` or `>>` does, except that a FIFO without a reader fails instead of blocking.
+fn open_output(path: &str, append: bool) -> io::Result<OwnedFd> {
+    let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .append(append)
+        .truncate(!append)
+        .custom_flags(flags.bits())
+        .open(path)?;
+    fcntl(&file, FcntlArg::F_SETFL(if append { OFlag::O_APPEND } else { OFlag::empty() }))?;
+    Ok(file.into())
 }

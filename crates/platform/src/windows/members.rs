@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::net::SocketAddr;
 
 use spawnkeep_protocol::session;
 use spawnkeep_sys::windows;
@@ -56,6 +57,15 @@ pub fn describe(job: &Job) -> io::Result<Vec<session::Process>> {
         argv: process.as_ref().and_then(argv).unwrap_or_default(),
     };
     Ok(members.into_iter().map(describe).collect())
+}
+
+/// The TCP addresses on which members listen, each with the member's id.
+pub fn listeners(job: &Job) -> io::Result<Vec<(i32, SocketAddr)>> {
+    // While these are open, their ids cannot pass to strangers.
+    let members = all(job)?;
+    let listeners = windows::ports::listeners()?.into_iter();
+    let ours = listeners.filter(|(pid, _)| members.iter().any(|member| member.pid == *pid));
+    Ok(ours.map(|(pid, address)| (pid as i32, address)).collect())
 }
 
 /// Its arguments, or if those cannot be read, the path of its program.

@@ -1,6 +1,7 @@
 //! A job as the engine's `Tree`, and the orders that it shares with its keeper thread.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::windows::io::OwnedHandle;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
@@ -137,6 +138,13 @@ impl Tree for JobTree {
         let shared = self.shared.clone();
         in_background(move || {
             members::describe(&shared.job).map_err(|error| os_failure(error, "cannot list the tree"))
+        })
+    }
+
+    fn listeners(&mut self) -> Later<Vec<(i32, SocketAddr)>> {
+        let shared = self.shared.clone();
+        in_background(move || {
+            members::listeners(&shared.job).map_err(|error| os_failure(error, "cannot list the tree's ports"))
         })
     }
 

@@ -53,10 +53,12 @@ pub fn connect(launch: &Launch<'_>) -> Result<(Streams, Ends), Failure> {
     let mut descriptors = Vec::new();
     for (fd, stdio) in (0..=u8::MAX).zip(launch.stdio) {
         let theirs = streams.add(fd, stdio, &descriptors);
-        descriptors.push(
-            theirs
-                .map_err(|error| os_failure(error, format_args!("stdio: cannot set up descriptor {fd}")))?,
-        );
+        descriptors.push(theirs.map_err(|error| match stdio {
+            Stdio::File { path, .. } => {
+                os_failure(error, format_args!("stdio: cannot open '{path}'")).at(path)
+            }
+            _ => os_failure(error, format_args!("stdio: cannot set up descriptor {fd}")),
+        })?);
     }
     let shares_console = shares_console(launch, &descriptors);
     Ok((streams, Ends::Pipes { descriptors, shares_console }))
@@ -91,6 +93,15 @@ impl Streams {
                 return libuv::duplicate(*own).or_else(|_| nowhere()).map(Some);
             }
             Stdio::Host { fd: own, .. } => return libuv::duplicate(*own).map(Some),
+            Stdio::File { path, append } => {
+                let file = OpenOptions::new()
+                    .write(true)
+                    .create(true)
+                    .append(*append)
+                    .truncate(!append)
+                    .open(path)?;
+                return Ok(Some(file.into()));
+            }
             Stdio::Input => ChildEnd::Reads,
             Stdio::Output | Stdio::Collect(_) => ChildEnd::Writes,
             // A protocol on an extra descriptor writes while a read is waiting.

@@ -4,6 +4,7 @@ mod error;
 pub mod fd;
 pub mod forks;
 pub mod inherited;
+pub mod ports;
 pub mod process;
 pub mod pty;
 pub mod signal;

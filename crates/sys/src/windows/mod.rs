@@ -5,6 +5,7 @@ pub mod job;
 pub mod libuv;
 pub mod overlapped;
 pub mod pipe;
+pub mod ports;
 pub mod private;
 pub mod process;
 pub mod pseudo_console;

@@ -1,0 +1,90 @@
+//! Listening sockets, from `/proc`.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::net::{IpAddr, SocketAddr};
+
+use nix::errno::Errno;
+
+/// The addresses on which these processes listen. One that has gone, or that this user may not
+/// inspect, has none.
+pub fn listeners(pids: &[i32]) -> io::Result<Vec<(i32, SocketAddr)>> {
+    // Each network namespace has its own table, which is slow to read.
+    let mut tables = HashMap::new();
+    let mut found = Vec::new();
+    for &pid in pids {
+        let inodes = unless_absent(sockets(pid))?.unwrap_or_default();
+        if inodes.is_empty() {
+            continue;
+        }
+        let table = match tables.entry(fs::read_link(format!("/proc/{pid}/ns/net")).unwrap_or_default()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let Some(table) = unless_absent(listening(pid, "tcp"))? else { continue };
+                let table = unknown.insert(table);
+                // A kernel without IPv6 has no such file.
+                table.extend(unless_absent(listening(pid, "tcp6"))?.unwrap_or_default());
+                table
+            }
+        };
+        found.extend(inodes.iter().filter_map(|inode| Some((pid, *table.get(inode)?))));
+    }
+    Ok(found)
+}
+
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result.as_ref().map_err(crate::errno_of) {
+        Err(Errno::ENOENT | Errno::ESRCH | Errno::EACCES | Errno::EPERM) => Ok(None),
+        _ => result.map(Some),
+    }
+}
+
+/// The inodes of a process's sockets.
+fn sockets(pid: i32) -> io::Result<Vec<u64>> {
+    let inode = |entry: io::Result<fs::DirEntry>| {
+        let target = fs::read_link(entry.ok()?.path()).ok()?;
+        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    };
+    Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.filter_map(inode).collect())
+}
+
+/// The listening sockets in a process's network namespace, by inode.
+fn listening(pid: i32, table: &str) -> io::Result<HashMap<u64, SocketAddr>> {
+    let rows = BufReader::new(File::open(format!("/proc/{pid}/net/{table}"))?).lines();
+    rows.filter_map(|row| row.map(|row| parse_listener(&row)).transpose()).collect()
+}
+
+fn parse_listener(row: &str) -> Option<(u64, SocketAddr)> {
+    const LISTEN: &str = "0A";
+    let fields: Vec<&str> = row.split_ascii_whitespace().take(10).collect();
+    let [_, local, _, LISTEN, _, _, _, _, _, inode] = fields[..] else { return None };
+    let (address, port) = local.split_once(':')?;
+    // The address is printed as 32-bit words, each in the machine's byte order.
+    let words =
+        address.as_bytes().chunks(8).map(|word| u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok());
+    let bytes = words.map(|word| word.map(u32::to_ne_bytes)).collect::<Option<Vec<_>>>()?.concat();
+    let address = match <[u8; 4]>::try_from(&bytes[..]) {
+        Ok(v4) => IpAddr::from(v4),
+        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?),
+    };
+    Some((inode.parse().ok()?, SocketAddr::new(address, u16::from_str_radix(port, 16).ok()?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_of_both_families_are_read_and_connections_are_not() {
+        let row = |local, state| {
+            let parsed =
+                parse_listener(&format!(" 0: {local} 00000000:0000 {state} 0:0 00:0 0 1000 0 77 1 0"));
+            parsed.map(|(inode, address)| format!("{inode} {address}"))
+        };
+        assert_eq!(row("0100007F:1F90", "0A").unwrap(), "77 127.0.0.1:8080");
+        assert_eq!(row("00000000000000000000000001000000:0050", "0A").unwrap(), "77 [::1]:80");
+        assert_eq!(row("0100007F:1F90", "01"), None);
+    }
+}

@@ -1,0 +1,133 @@
+//! Plain text: the lines that a terminal would be left with, without its escape sequences.
+//!
+//! The newest lines stay in a window, where a program can still move the cursor and redraw them. A
+//! line that scrolls out of the window is final. Each byte costs at most a constant amount of work,
+//! and memory is bounded by the window's height times the longest line that is kept.
+
+mod line;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use vte::{Params, Parser, Perform};
+
+use self::window::Window;
+
+/// The plain text of a whole stream, with no line clipped.
+pub fn plain(text: &str) -> String {
+    let mut plain = Plain::new(usize::MAX, None);
+    plain.push(text);
+    plain.flush();
+    plain.window.text
+}
+
+/// Renders a stream as it comes.
+pub struct Plain {
+    parser: Parser,
+    window: Window,
+}
+
+impl Plain {
+    /// `rows` is the height of the terminal that the text was written to, if that is known.
+    pub fn new(max_line_chars: usize, rows: Option<u16>) -> Self {
+        Self { parser: Parser::new(), window: Window::new(max_line_chars, rows) }
+    }
+
+    /// Takes the stream's next text.
+    pub fn push(&mut self, text: &str) {
+        for piece in text.split_inclusive('\n') {
+            let line = piece.strip_suffix('\n');
+            self.parser.advance(&mut self.window, line.unwrap_or(piece).as_bytes());
+            if line.is_some() {
+                // CAN abandons a sequence that was cut short, which would otherwise swallow later lines.
+                self.parser.advance(&mut self.window, b"\x18");
+                self.window.new_line();
+            }
+        }
+    }
+
+    /// Renders the window as it stands. Text that is redrawn after this is rendered again.
+    pub fn flush(&mut self) {
+        self.window.flush();
+    }
+
+    /// Takes the text that has been rendered since the last call.
+    pub fn take(&mut self) -> String {
+        std::mem::take(&mut self.window.text)
+    }
+
+    /// How many characters have been clipped from the rendered lines.
+    pub fn clipped_chars(&self) -> u64 {
+        self.window.clipped_chars
+    }
+
+    /// Notes the terminal's new height.
+    pub fn resize(&mut self, rows: u16) {
+        self.window.resize(rows);
+    }
+}
+
+impl Perform for Window {
+    #[inline]
+    fn print(&mut self, character: char) {
+        if character != '\x7f' {
+            self.put(character);
+        }
+    }
+
+    fn execute(&mut self, control: u8) {
+        match control {
+            b'\r' => self.column = 0,
+            b'\x08' => self.column = self.column.saturating_sub(1),
+            b'\t' => self.put('\t'),
+            // NUL separates names, as in the output of `find -print0`.
+            b'\0' if self.column > 0 => self.new_line(),
+            _ => {}
+        }
+    }
+
+    fn esc_dispatch(&mut self, intermediates: &[u8], _ignored: bool, action: u8) {
+        match (intermediates, action) {
+            ([], b'7') => self.save_cursor(),
+            ([], b'8') => self.restore_cursor(),
+            ([], b'E') => self.new_line(),
+            ([], b'M') => self.up(1),
+            ([], b'c') => self.clear(),
+            _ => {}
+        }
+    }
+
+    fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], _ignored: bool, action: char) {
+        if action == 'm' {
+            return;
+        }
+        let mut numbers = params.iter().map(|param| param.first().map_or(0, |&value| usize::from(value)));
+        let first = numbers.next().unwrap_or(0);
+        let count = first.max(1);
+        match (intermediates, action, first) {
+            ([], 'A', _) => self.up(count),
+            ([], 'B', _) => self.down(count),
+            ([], 'C', _) => self.column = self.column.saturating_add(count),
+            ([], 'D', _) => self.column = self.column.saturating_sub(count),
+            ([], 'E', _) => {
+                self.down(count);
+                self.column = 0;
+            }
+            ([], 'F', _) => {
+                self.up(count);
+                self.column = 0;
+            }
+            ([], 'G', _) => self.column = count - 1,
+            ([], 'H' | 'f', _) => self.go_to(count - 1, numbers.next().unwrap_or(0).saturating_sub(1)),
+            ([], 'J', 0) => self.erase_below(),
+            ([], 'J', 2) => self.clear(),
+            ([], 'K', 0) => self.erase_right(),
+            ([], 'K', 1) => self.erase_left(),
+            ([], 'K', 2) => self.erase_line(),
+            ([], 's', _) => self.save_cursor(),
+            ([], 'u', _) => self.restore_cursor(),
+            ([b'?'], 'h' | 'l', 47 | 1047 | 1049) => self.switch_screens(action == 'h'),
+            _ => {}
+        }
+    }
+}
