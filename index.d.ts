@@ -9,14 +9,16 @@ export * from './types/jobs.js'
 export * from './types/seam.js'
 
 /** Given a spec, starts a command and returns its handle. Given a string first, it is Node's `spawn`. */
-export declare const spawn: Runtime['spawn'] & typeof spawnChild
+export declare const spawn: typeof spawnChild & Runtime['spawn']
 /** Runs a command to its end, and resolves with its capped output whatever the exit. */
 export declare const run: Runtime['run']
 /** Starts a command on a new pseudo-terminal. */
 export declare const spawnTerminal: Runtime['spawnTerminal']
 /** Finds a bare name in `PATH`, or checks an absolute path. */
 export declare const resolveExecutable: Runtime['resolveExecutable']
-/** Reports the containment in force. */
+/** Finds a shell, which turns a script into the `argv` that runs it. */
+export declare const resolveShell: Runtime['resolveShell']
+/** Reports the platform, and the containment in force. */
 export declare const capabilities: Runtime['capabilities']
 
 /** Makes a group of commands that ends together, on this machine or behind a transport. */
@@ -36,8 +38,8 @@ export declare class FrameDecoder {
   finish(options?: { requireComplete?: boolean | undefined }): void
 }
 
-/** Turns off pagers, editors, colours and credential prompts. Spread it into `env`. */
+/** Turns off pagers, editors, colours, buffering and prompts. Spread it into `env`. */
 export declare const nonInteractiveEnv: Readonly<Record<string, string>>
 
-/** Drops escape sequences, and resolves carriage returns and backspaces. */
+/** Drops escape sequences, and resolves redraws, within a line and across lines. */
 export declare function plainText(text: string | Uint8Array): string

@@ -17,7 +17,17 @@ test("another owner's id is as unknown as one that never was", async () => {
   for (const call of [jobs.poll('b', id), jobs.stop('b', id), jobs.write('b', id, '')])
     expect(await failureOf(call)).toEqual(never)
   expect([jobs.list('a'), jobs.list('b')]).toEqual([
-    [{ id, argv: sleep.argv, tag: 'mine', status: 'running' }],
+    [
+      {
+        id,
+        argv: sleep.argv,
+        tag: 'mine',
+        status: 'running',
+        pid: expect.any(Number),
+        startedAt: expect.any(Number),
+        exitCode: null,
+      },
+    ],
     [],
   ])
   await expect(jobs.write('a', id, 'x')).rejects.toThrow('stdin: true')

@@ -29,7 +29,11 @@ function start(script, spec) {
 }
 
 test('capabilities reports it', async () => {
-  expect(await ownRuntime().capabilities()).toEqual({ containment: 'process-group', survivesHostKill: true })
+  expect(await ownRuntime().capabilities()).toEqual({
+    containment: 'process-group',
+    platform: 'linux',
+    survivesHostKill: true,
+  })
 })
 
 test.for([

@@ -1,4 +1,13 @@
-import { createJobs, createRuntime, FrameDecoder, run, spawn, spawnTerminal } from 'spawnkeep'
+import {
+  CommandError,
+  createJobs,
+  createRuntime,
+  FrameDecoder,
+  resolveShell,
+  run,
+  spawn,
+  spawnTerminal,
+} from 'spawnkeep'
 import { expect, test } from 'vitest'
 import { failureOf, ownRuntime } from './support/index.ts'
 
@@ -20,6 +29,7 @@ test.for([
   [{ argv, env: { 'A=B': '' } }, TypeError, 'env'],
   [{ argv, env: new Map() }, TypeError, 'env'],
   [{ argv, inheritEnv: true }, TypeError, 'inheritEnv'],
+  [{ argv, keepEnv: 'PATH' }, TypeError, 'keepEnv'],
   [{ argv, graceMs: -1 }, RangeError, 'graceMs'],
   [{ argv, graceMs: NaN }, RangeError, 'graceMs'],
   [{ argv, timeoutMs: 2 ** 31 }, RangeError, 'timeoutMs'],
@@ -69,6 +79,28 @@ test.for([
   ],
   [() => run({ argv, maxBytes: 10, headBytes: 11 }), RangeError, 'headBytes'],
   [() => run({ argv, onOutput: true }), TypeError, 'onOutput'],
+  [() => run({ argv }, { cwd: '/' }), TypeError, 'all options belong in the spec'],
+  [() => spawn({ argv }, { cwd: '/' }), TypeError, 'all options belong in the spec'],
+  [() => spawnTerminal({ argv }, ['-l']), TypeError, 'all options belong in the spec'],
+  [() => run({ argv, encoding: 'base64' }), TypeError, 'encoding'],
+  [() => run({ argv, encoding: 'buffer', plain: true }), TypeError, 'plain'],
+  [() => run({ argv, plain: { maxLineChars: 0 } }), RangeError, 'plain.maxLineChars'],
+  [() => run({ argv, overflow: 'drop' }), TypeError, 'overflow'],
+  [() => run({ argv, input: ['a'] }), TypeError, 'input'],
+  [() => spawn({ argv, stdio: { extra: { 2: 'pipe' } } }), RangeError, 'stdio.extra'],
+  [() => spawn({ argv, stdio: { extra: { 3: 'inherit' } } }), TypeError, 'stdio.extra[3]'],
+  [() => spawn({ argv, stdio: { stdout: { file: '' } } }), TypeError, 'stdio.stdout.file'],
+  [() => spawn({ argv }).waitFor({}), TypeError, 'output, port'],
+  [() => spawn({ argv }).waitFor({ output: 'x' }), TypeError, 'collected'],
+  [() => spawn({ argv }).waitFor({ port: 0 }), RangeError, 'port'],
+  [() => spawnTerminal({ argv, screen: true, cols: 1001 }), RangeError, 'cols'],
+  [async () => (await spawnTerminal({ argv })).screen(), TypeError, 'screen: true'],
+  [async () => (await spawnTerminal({ argv })).press('hello'), TypeError, 'keys[0]'],
+  [() => createRuntime({ defaults: { argv } }), TypeError, "'argv'"],
+  [() => createRuntime({ defaults: { graceMs: -1 } }), RangeError, 'graceMs'],
+  [() => resolveShell({ prefer: 'fish' }), TypeError, 'prefer'],
+  [() => createJobs().start('a', { argv, terminal: { rows: 0 } }), RangeError, 'rows'],
+  [() => createJobs().poll('a', '', { wakeOn: ['idle'] }), TypeError, 'wakeOn[0]'],
   [() => spawnTerminal({ argv, rows: 0 }), RangeError, 'rows'],
   [() => createRuntime({ transport: 'ssh' }), TypeError, 'transport'],
   [() => createJobs({ maxJobs: 0 }), RangeError, 'maxJobs'],
@@ -90,6 +122,32 @@ test('values at the edges of their ranges get through to the engine', async () =
     signal: undefined,
   })
   expect(result.output.stdout).toEqual({ totalBytes: 4, omittedBytes: 4, spillPath: expect.any(String) })
+})
+
+test('run and spawn can be given to map', async () => {
+  const specs = [{ argv }, { argv: ['false'] }]
+  const outcomes = await Promise.all([...specs.map(run), ...specs.map(spawn).map(({ done }) => done)])
+  expect(outcomes.map(({ exitCode }) => exitCode)).toEqual([0, 1, 0, 1])
+})
+
+test('every coded error is a CommandError, but a bad spec is not', async () => {
+  const disposed = createRuntime()
+  await disposed.dispose()
+  const calls = [
+    () => run({ argv: ['no-such-program'] }),
+    () => disposed.run({ argv }),
+    () => createJobs().poll('a', ''),
+    async () => new FrameDecoder().push('?\n'),
+    () => run({}),
+  ]
+  const errors = await Promise.all(calls.map((call) => failureOf(call())))
+  expect(errors.map((error) => [error.code, error instanceof CommandError])).toEqual([
+    ['ENOENT', true],
+    ['DISPOSED', true],
+    ['UNKNOWN_JOB', true],
+    ['BAD_FRAME', true],
+    ['ERR_INVALID_ARG_TYPE', false],
+  ])
 })
 
 test('many commands can share a signal without a warning', async () => {

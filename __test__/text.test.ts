@@ -29,6 +29,8 @@ test.for([
   ['backspaces', 'N\bNA\bA _\bx', 'NA x'],
   ['characters and tabs', 'é\t😀\b€\u0007', 'é\t€'],
   ['a sequence that was cut', `a${ESC}]0;cut\nb${ESC}[3`, 'a\nb'],
+  ['a redraw of several lines', `a 1\nb 1\n${ESC}[2Aa 2\nb 2\n`, 'a 2\nb 2\n'],
+  ['names that NUL separates', 'a.txt\0b.txt', 'a.txt\nb.txt'],
   ['invalid UTF-8', Buffer.from([97, 0xff, 0xe2, 0x82, 98]), 'a\uFFFD\uFFFDb'],
 ])('plainText resolves %s', ([, input, expected]) => {
   expect(plainText(input)).toBe(expected)
@@ -40,6 +42,7 @@ test('inputs that are quadratic for a naive method are not here', () => {
   expect(plainText(long + '\ry'.repeat(count))).toHaveLength(count)
   expect(plainText(long + `${ESC}[2Ky`.repeat(count))).toBe('y')
   expect(plainText(long + '\b'.repeat(2 * count))).toHaveLength(count)
+  expect(plainText(long + `\n${ESC}[Ay`.repeat(count))).toHaveLength(count + 1)
   expect(plainText(`${ESC}]`.repeat(count))).toBe('')
 })
 

@@ -1,6 +1,6 @@
 import { subscribe } from 'node:diagnostics_channel'
 import { spawn } from 'spawnkeep'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { bash, scratch, sleepersIn, startHost } from './support/index.ts'
 
 test('start, escalation, exit and proof are published, without the environment or stdin', async () => {
@@ -13,6 +13,7 @@ test('start, escalation, exit and proof are published, without the environment o
     cwd,
     tag: 'traced',
     graceMs: 1,
+    inheritEnv: 'all',
     env: { A: 'hunter2' },
     stdio: { stdin: { data: 'hunter2' } },
   })
@@ -25,6 +26,16 @@ test('start, escalation, exit and proof are published, without the environment o
     { name: 'exit', ...subject, exitCode: null, signal: 'SIGKILL', timedOut: false },
     { name: 'proof', ...subject },
   ])
+})
+
+test('the start lists the names that were dropped from the environment, without their values', async () => {
+  for (const name of ['MAX_TOKENS', 'KEYCLOAK_URL', 'OTHER_SECRET']) vi.stubEnv(name, 'hunter2')
+  onTestFinished(() => vi.unstubAllEnvs())
+  const starts = []
+  subscribe('spawnkeep:start', (message) => starts.push(message))
+  await spawn({ argv: ['true'], keepEnv: ['KEYCLOAK_*'], env: { OTHER_SECRET: 'mine' } }).done
+  expect(starts[0].droppedEnv).toContain('MAX_TOKENS')
+  expect(JSON.stringify(starts)).not.toMatch(/KEYCLOAK_URL|OTHER_SECRET|hunter2/)
 })
 
 test('NODE_DEBUG=spawnkeep prints them, and nothing is printed without it', async () => {

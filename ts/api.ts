@@ -2,6 +2,7 @@
 
 import type * as declared from '../index.js'
 import { ChildProcess, functions } from './child-process/index.ts'
+import { CommandError } from './errors.ts'
 import { FrameDecoder } from './frames.ts'
 import { Jobs } from './jobs/jobs.ts'
 import { defaultRuntime, Runtime } from './runtime.ts'
@@ -9,7 +10,8 @@ import { nonInteractiveEnv, plainText } from './text.ts'
 
 function spawn(...args: unknown[]): unknown {
   const [first] = args
-  const isSpec = args.length === 1 && typeof first === 'object' && first !== null && !Array.isArray(first)
+  const isObject = typeof first === 'object' && first !== null && !Array.isArray(first)
+  const isSpec = isObject && (args.length === 1 || 'argv' in first)
   return Reflect.apply(isSpec ? defaultRuntime.spawn : functions.spawn, undefined, args)
 }
 
@@ -20,9 +22,11 @@ export const api: { [Name in keyof typeof declared as Exclude<Name, 'default'>]:
   run: defaultRuntime.run,
   spawnTerminal: defaultRuntime.spawnTerminal,
   resolveExecutable: defaultRuntime.resolveExecutable,
+  resolveShell: defaultRuntime.resolveShell,
   capabilities: defaultRuntime.capabilities,
   createRuntime: (options) => new Runtime(options),
   createJobs: (options) => new Jobs(options),
+  CommandError,
   FrameDecoder,
   nonInteractiveEnv,
   plainText,

@@ -1,10 +1,26 @@
 import { constants } from 'node:os'
 import { getSystemErrorMap, types } from 'node:util'
-import type { CommandError } from '../types/seam.js'
+import type * as api from '../types/seam.js'
 import type { ErrorCode, Failure } from './native/types.ts'
 
+export class CommandError extends Error implements api.CommandError {
+  declare code: string
+  declare path?: string
+  declare survivors?: api.ProcessInfo[]
+  declare result?: api.RunResult<string | Buffer>
+
+  static {
+    // A bundler may rename the class.
+    Object.defineProperty(this.prototype, 'name', {
+      value: 'CommandError',
+      writable: true,
+      configurable: true,
+    })
+  }
+}
+
 export function codedError(code: ErrorCode, message: string, options?: ErrorOptions): CommandError {
-  return Object.assign(new Error(message, options), { code })
+  return Object.assign(new CommandError(message, options), { code })
 }
 
 /** The error for one of the engine's failures, with `errno` and `path` as Node would set them. */

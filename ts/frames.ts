@@ -1,3 +1,4 @@
+import { codedError, messageOf } from './errors.ts'
 import { addon } from './native/load.ts'
 import type { NativeFrames } from './native/types.ts'
 import * as check from './spec/check.ts'
@@ -15,11 +16,22 @@ export class FrameDecoder {
   }
 
   push(chunk: string | Uint8Array): Buffer {
-    return this.#native.push(check.bytes(chunk, 'chunk'))
+    const bytes = check.bytes(chunk, 'chunk')
+    return decoding(() => this.#native.push(bytes))
   }
 
   finish(options: { requireComplete?: boolean | undefined } = {}): void {
     const { requireComplete } = check.fields(options, 'options', ['requireComplete'])
-    this.#native.finish(check.optional(check.flag, requireComplete, 'requireComplete') ?? true)
+    const required = check.optional(check.flag, requireComplete, 'requireComplete') ?? true
+    decoding(() => this.#native.finish(required))
+  }
+}
+
+/** The addon throws plain errors. */
+function decoding<T>(work: () => T): T {
+  try {
+    return work()
+  } catch (error) {
+    throw codedError('BAD_FRAME', messageOf(error))
   }
 }

@@ -1,119 +1,83 @@
 // `run`: a command from start to proof, with capped output.
 
 import { performance } from 'node:perf_hooks'
-import { StringDecoder } from 'node:string_decoder'
-import type { OutputSummary, RunResult, RunSpec } from '../types/seam.js'
+import type { RunResult, RunSpec } from '../types/seam.js'
 import type { CommandHandle } from './command/handle.ts'
-import type { Reader } from './command/reader.ts'
-import type { Collect } from './native/types.ts'
-import * as check from './spec/check.ts'
-import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './spec/command.ts'
-import { input, keptBytes, checkEnding, spill } from './spec/stdio.ts'
+import { describeCommand, describeOutcome, lastLines } from './describe.ts'
+import { codedError } from './errors.ts'
+import { feed } from './run/input.ts'
+import { endOnOverflow, hasOverflowed, kept, relay } from './run/output.ts'
+import type { CheckedSpec } from './spec/command.ts'
+import { checkRun } from './spec/run.ts'
 
-const RUN_KEYS = [
-  ...COMMAND_KEYS,
-  'input',
-  'maxBytes',
-  'headBytes',
-  'maxLines',
-  'spill',
-  'mergeStderr',
-  'drainMs',
-  'leftovers',
-  'onOutput',
-] as const
+type Result = RunResult<string | Buffer>
 
-export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: RunSpec): Promise<RunResult> {
+export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: RunSpec): Promise<Result> {
   const began = performance.now()
-  const handle = start(checkRun(spec))
-  const flush = spec.onOutput && relay(handle, spec.onOutput)
+  const [checked, options] = checkRun(spec)
+  const handle = start(checked)
+
+  // An error from the caller's own code ends the command, and is thrown after the proof.
+  let thrown: { error: unknown } | undefined
+  const fail = (error: unknown): void => {
+    thrown ??= { error }
+    handle.terminate()
+  }
+  const flush = options.onOutput && relay(handle, options, fail)
+  const stopFeeding = options.source && handle.input && feed(handle.input, options.source, fail)
+  if (options.failsOnOverflow) endOnOverflow(handle, options)
   try {
     await finish(handle)
+    // A quick command can end before its overflow is noticed.
+    const overflowed = options.failsOnOverflow && hasOverflowed(handle, options)
+    if (overflowed) handle.terminateWith('SIGTERM', 'output')
     flush?.()
+    if (overflowed || thrown) await finish(handle)
+    if (thrown) throw thrown.error
     if (handle.readError) throw handle.readError
-    const [stdout, stdoutSummary] = excerpt(handle.collected.stdout, spec.maxLines)
-    const [stderr, stderrSummary] = excerpt(handle.collected.stderr, spec.maxLines)
-    return {
+
+    const [stdout, stderr] = [kept(handle, 'stdout', options), kept(handle, 'stderr', options)]
+    const { endedBy = 'exit' } = handle
+    const result: Result = {
       ...(await handle.done),
-      stdout,
-      stderr,
-      truncated: stdoutSummary.omittedBytes + stderrSummary.omittedBytes > 0,
-      output: { stdout: stdoutSummary, stderr: stderrSummary },
+      stdout: stdout.output,
+      stderr: stderr.output,
+      truncated: stdout.truncated || stderr.truncated,
+      output: { stdout: stdout.summary, stderr: stderr.summary },
+      endedBy: overflowed && endedBy === 'exit' ? 'output' : endedBy,
       timedOut: handle.timedOut,
       cancelled: handle.aborted,
       durationMs: performance.now() - began,
       leftovers: handle.leftovers,
       usage: handle.usage,
     }
+    if (overflowed) throw failure('OUTPUT_LIMIT', handle, result)
+    if (options.check && (result.exitCode !== 0 || endedBy !== 'exit'))
+      throw failure('COMMAND_FAILED', handle, result)
+    return result
   } finally {
+    stopFeeding?.()
     // Nobody else has the handle, unless it is listed for its kept leftovers.
-    if (handle.proof.given) for (const reader of Object.values(handle.collected)) reader.native.settle(true)
+    if (handle.proof.given) handle.freeOutput()
   }
-}
-
-function checkRun(spec: unknown): CheckedSpec {
-  const given = check.fields(spec, 'spec', RUN_KEYS)
-  const checked = checkEnding(checkCommand(given), given, 250, 'terminate')
-  const total = check.optional(keptBytes, given.maxBytes, 'maxBytes') ?? 256 << 10
-  const headBytes = check.optional(check.integer(0, total), given.headBytes, 'headBytes') ?? total >> 1
-  const maxLines = check.optional(check.integer(1, 2 ** 32 - 1), given.maxLines, 'maxLines')
-  const tee = given.onOutput !== undefined
-  if (tee && typeof given.onOutput !== 'function')
-    throw check.wrongType(given.onOutput, 'onOutput', 'a function')
-  const collect: Collect = {
-    type: 'collect',
-    maxBytes: total - headBytes,
-    headBytes,
-    tee,
-    spill: spill(given.spill, 'spill', total, maxLines),
-  }
-  const merged = check.optional(check.flag, given.mergeStderr, 'mergeStderr')
-  checked.input = check.optional(input, given.input, 'input')
-  checked.spec.stdio = [
-    { type: checked.input ? 'input' : 'ignore' },
-    collect,
-    merged ? { type: 'stdout' } : collect,
-  ]
-  checked.spec.listLeftovers = true
-  return checked
 }
 
 /** Waits for `done`, and for the proof and the last output if the tree is being ended. */
 async function finish(handle: CommandHandle): Promise<void> {
   try {
     await handle.session.await(handle.done)
+    if (handle.released) await handle.release()
+    if (handle.transcripts && !handle.terminating) await handle.ask({ type: 'flush' })
   } finally {
     if (handle.terminating) await handle.proof.wait()
     if (handle.proof.given) await handle.session.await(handle.closed)
   }
 }
 
-/** Sends text to `onOutput`, and returns the last step. If it throws, the command is ended and `run` rejects. */
-function relay(handle: CommandHandle, onOutput: NonNullable<RunSpec['onOutput']>): () => void {
-  let thrown: { error: unknown } | undefined
-  let open = true
-  const emit = (text: string, stream: 'stdout' | 'stderr'): void => {
-    try {
-      if (text !== '' && open && !thrown) onOutput(text, stream)
-    } catch (error) {
-      thrown = { error }
-      handle.terminate()
-    }
-  }
-  const flushes = (['stdout', 'stderr'] as const).map((stream) => {
-    const decoder = new StringDecoder()
-    handle.collected[stream]?.listen((bytes) => emit(decoder.write(bytes), stream))
-    return () => emit(decoder.end(), stream)
-  })
-  return () => {
-    for (const flush of flushes) flush()
-    open = false
-    if (thrown) throw thrown.error
-  }
-}
-
-function excerpt(reader: Reader | undefined, maxLines: number | undefined): [string, OutputSummary] {
-  if (reader === undefined) return ['', { totalBytes: 0, omittedBytes: 0 }]
-  const { text, end: _, ...summary } = reader.native.snapshot({ lines: maxLines })
-  return [text, summary]
+function failure(code: 'COMMAND_FAILED' | 'OUTPUT_LIMIT', handle: CommandHandle, result: Result): Error {
+  const quote = handle.collected.stderr
+    ? lastLines('stderr', result.stderr)
+    : lastLines('output', result.stdout)
+  const message = `${describeCommand(handle.argv)} ${describeOutcome(result, result.endedBy)}${quote}`
+  return Object.assign(codedError(code, message), { result })
 }

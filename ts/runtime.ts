@@ -7,12 +7,15 @@ import { codedError, fromFailure } from './errors.ts'
 import type { Answer, Query } from './native/types.ts'
 import { run } from './run.ts'
 import { Session } from './session.ts'
+import { resolveShell } from './shell.ts'
 import * as check from './spec/check.ts'
-import { overrides, type CheckedSpec } from './spec/command.ts'
+import type { CheckedSpec } from './spec/command.ts'
+import { checkDefaults, withDefaults } from './spec/defaults.ts'
+import { overrides } from './spec/environment.ts'
 import { checkSpawn } from './spec/stdio.ts'
 import { spawnTerminal } from './terminal.ts'
 import { BUILD, sharedByThisBuild } from './thread.ts'
-import { isRelativePath, pathKey } from './windows.ts'
+import { isRelativePath, pathKey, runsOnWindows } from './windows.ts'
 
 /** What the functions of `spawnkeep/remote` return. */
 export interface Transport extends api.Transport {
@@ -32,12 +35,14 @@ const droppedRuntimes = new FinalizationRegistry<Session>((session) => {
 
 export class Runtime implements api.Runtime {
   readonly #connect: () => Session
+  readonly #defaults: api.CommandDefaults | undefined
   readonly #handles = new Set<CommandHandle>()
   #session: Session | undefined
   #disposal: Promise<void> | undefined
 
   constructor(options: api.RuntimeOptions = {}, openLocal = Session.local) {
-    const given = check.fields(options, 'options', ['transport', 'maxSpillBytes'])
+    const given = check.fields(options, 'options', ['transport', 'maxSpillBytes', 'defaults'])
+    this.#defaults = check.optional(checkDefaults, given.defaults, 'defaults')
     const maxSpillBytes =
       check.optional(check.integer(0), given.maxSpillBytes, 'maxSpillBytes') ?? 4 * 2 ** 30
     const transport = given.transport as Transport | undefined
@@ -64,7 +69,12 @@ export class Runtime implements api.Runtime {
     return this.#session
   }
 
-  // These are arrow functions, so that callers can take them off the runtime.
+  withDefaults<Spec extends api.CommandDefaults>(spec: Spec): Spec {
+    return withDefaults(spec, this.#defaults)
+  }
+
+  // These are arrow functions, so that callers can take them off the runtime. The casts are for result
+  // types that follow from the spec.
 
   readonly start = (checked: CheckedSpec): CommandHandle => {
     const handle = new CommandHandle(this.session(), checked)
@@ -74,21 +84,37 @@ export class Runtime implements api.Runtime {
     return handle
   }
 
-  readonly spawn = (spec: api.SpawnSpec): api.Handle => this.start(checkSpawn(spec))
+  readonly spawn = ((spec: api.SpawnSpec, surplus?: unknown): api.Handle => {
+    check.nothingAfterSpec(surplus)
+    return this.start(checkSpawn(this.withDefaults(spec)))
+  }) as api.Runtime['spawn']
 
-  readonly run = (spec: api.RunSpec): Promise<api.RunResult> => run(this.start, spec)
+  readonly run = (async (spec: api.RunSpec, surplus?: unknown) => {
+    check.nothingAfterSpec(surplus)
+    return await run(this.start, this.withDefaults(spec))
+  }) as api.Runtime['run']
 
-  readonly spawnTerminal = (spec: api.TerminalSpec): Promise<api.Terminal> => spawnTerminal(this.start, spec)
+  readonly spawnTerminal = (async (spec: api.TerminalSpec, surplus?: unknown) => {
+    check.nothingAfterSpec(surplus)
+    return await spawnTerminal(this.start, this.withDefaults(spec))
+  }) as api.Runtime['spawnTerminal']
+
+  readonly resolveShell = async (options?: api.ShellOptions): Promise<api.Shell> => {
+    const session = this.session()
+    const place = { isRemote: session.link !== undefined, isWindows: runsOnWindows(session) }
+    return resolveShell({ ...place, run: this.run, resolveExecutable: this.resolveExecutable }, options)
+  }
 
   readonly resolveExecutable = async (
     command: string,
-    env: api.Env = {},
+    given: api.Env = {},
     signal?: AbortSignal,
   ): Promise<string> => {
     if (isRelativePath(this.session(), check.word(command, 'command'))) {
       throw check.invalid(`command '${command}' is a relative path; give an absolute path or a bare name`)
     }
-    overrides(env, 'env')
+    overrides(given, 'env')
+    const env = { ...this.#defaults?.env, ...given }
     check.optional(check.abortSignal, signal, 'signal')?.throwIfAborted()
     const key = pathKey(this.session(), env)
     const inherit = key === undefined
@@ -98,9 +124,10 @@ export class Runtime implements api.Runtime {
     return (await unlessAborted(this.#query(query, 'resolved'), signal)).path
   }
 
-  readonly capabilities = async (): Promise<api.Capabilities> => ({
-    ...(await this.#query({ type: 'capabilities' }, 'capabilities')).capabilities,
-  })
+  readonly capabilities = async (): Promise<api.Capabilities> => {
+    const { capabilities, platform } = await this.#query({ type: 'capabilities' }, 'capabilities')
+    return { ...capabilities, platform }
+  }
 
   readonly list = (): CommandHandle[] =>
     [...this.#handles].filter(({ proof, released }) => !proof.given && !released)

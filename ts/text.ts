@@ -10,12 +10,17 @@ export const nonInteractiveEnv: Readonly<Record<string, string>> = Object.freeze
   GH_PAGER: 'cat',
   MANPAGER: 'cat',
   SYSTEMD_PAGER: 'cat',
+  BAT_PAGER: 'cat',
+  PSQL_PAGER: 'cat',
   AWS_PAGER: '',
   // Editors: the text is accepted as it stands.
   EDITOR: 'true',
   VISUAL: 'true',
   GIT_EDITOR: 'true',
   GIT_SEQUENCE_EDITOR: 'true',
+  HGEDITOR: 'true',
+  SVN_EDITOR: 'true',
+  KUBE_EDITOR: 'true',
   // Colours and progress bars. FORCE_COLOR=0 overrides a value that the host has.
   TERM: 'dumb',
   NO_COLOR: '1',
@@ -23,6 +28,16 @@ export const nonInteractiveEnv: Readonly<Record<string, string>> = Object.freeze
   CLICOLOR: '0',
   CLICOLOR_FORCE: '0',
   CARGO_TERM_COLOR: 'never',
+  npm_config_progress: 'false',
+  PIP_PROGRESS_BAR: 'off',
+  // Buffers: Python would hold back its output for as long as that goes to a pipe.
+  PYTHONUNBUFFERED: '1',
+  // The host's terminal, which a passphrase prompt or a multiplexer would find by these names.
+  GPG_TTY: '',
+  SSH_TTY: '',
+  TMUX: '',
+  TMUX_PANE: '',
+  STY: '',
   // Prompts.
   GIT_TERMINAL_PROMPT: '0',
   GIT_ASKPASS: '',
@@ -30,7 +45,12 @@ export const nonInteractiveEnv: Readonly<Record<string, string>> = Object.freeze
   GH_PROMPT_DISABLED: '1',
   SSH_ASKPASS_REQUIRE: 'never',
   DEBIAN_FRONTEND: 'noninteractive',
+  APT_LISTCHANGES_FRONTEND: 'none',
   PIP_NO_INPUT: '1',
+  POETRY_NO_INTERACTION: '1',
+  COMPOSER_NO_INTERACTION: '1',
+  COREPACK_ENABLE_DOWNLOAD_PROMPT: '0',
+  TF_INPUT: '0',
 })
 
 export function plainText(text: string | Uint8Array): string {

@@ -1,4 +1,15 @@
-import type { Collect, CommandSpec, Outcome, Runtime } from './seam.js'
+import type {
+  Collect,
+  CommandSpec,
+  EndedBy,
+  Handle,
+  Leftovers,
+  Outcome,
+  Plain,
+  Port,
+  Runtime,
+  Terminal,
+} from './seam.js'
 
 /** Makes a table of background jobs. */
 export declare function createJobs(options?: JobsOptions): Jobs
@@ -15,8 +26,14 @@ export interface JobsOptions {
 export interface JobSpec extends CommandSpec {
   /** Opens a pipe for `write`. */
   stdin?: boolean | undefined
-  /** Runs on a pseudo-terminal, which `write` types into. All output is then in `stdout`. */
-  terminal?: boolean | undefined
+  /** Runs on a pseudo-terminal with a screen, which `write` types into. All output is then in `stdout`. */
+  terminal?: boolean | { rows?: number | undefined; cols?: number | undefined } | undefined
+  /** Puts all output in `stdout`, in the order in which it was written. */
+  mergeStderr?: boolean | undefined
+  /** Renders each poll's output before the cap is applied, and cuts between lines. */
+  plain?: Plain | undefined
+  /** What becomes of processes that outlive the root. Default: `'keep'`, under which the job runs on. */
+  leftovers?: Leftovers | undefined
   spill?: Collect['spill']
 }
 
@@ -25,6 +42,10 @@ export interface JobWait {
   waitMs?: number | undefined
   /** Ends the wait once the new output has this in it. */
   until?: string | RegExp | undefined
+  /** Also ends the wait once the root has exited, the terminal awaits input, or the tree listens on a port. */
+  wakeOn?: readonly ('exit' | 'prompt' | 'port')[] | undefined
+  /** The most output in this poll. Default: `maxPollBytes`. */
+  maxBytes?: number | undefined
   /** Ends the wait. The poll resolves as usual, and the job runs on. */
   signal?: AbortSignal | undefined
 }
@@ -36,10 +57,30 @@ export interface JobPoll extends Outcome {
   stderr: string
   truncated: boolean
   matched: boolean
+  /** What `until` matched, followed by its groups. */
+  match?: string[]
+  endedBy: EndedBy | undefined
+  /** Whether the program on the job's terminal is waiting for input. */
+  inputWaiting: boolean
+  /** Set if `wakeOn` has `'port'`. */
+  ports?: Port[]
   timedOut: boolean
   spillPaths: { stdout?: string; stderr?: string }
   /** Why it failed, in at most 512 bytes. */
   error?: string
+}
+
+export interface JobEntry {
+  id: string
+  argv: string[]
+  tag?: string
+  status: JobPoll['status']
+  /** The root's. It is -1 after a failed start, and while a start is stalled or still on its way to a far side. */
+  pid: number
+  /** When `start` was called, as `Date.now()` gives it. */
+  startedAt: number
+  /** The root's, once it has exited with one. */
+  exitCode: number | null
 }
 
 /** A job runs while any of its tree lives. Its final result is handed out once. */
@@ -56,7 +97,9 @@ export interface Jobs extends AsyncDisposable {
   ): Promise<void>
   /** Resolves with the proof, and the final result. */
   stop(owner: string, id: string): Promise<JobPoll>
-  list(owner: string): { id: string; argv: string[]; tag?: string; status: JobPoll['status'] }[]
+  /** The job's handle or terminal, for a UI. Reading its collectors takes nothing from `poll`. */
+  get(owner: string, id: string): Promise<Handle | Terminal>
+  list(owner: string): JobEntry[]
   /** Stops and forgets one owner's jobs, or everyone's. Resolves with the proof. */
   shutdown(owner?: string): Promise<void>
 }

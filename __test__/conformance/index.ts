@@ -3,18 +3,41 @@
 // The suites in this folder run on Linux, macOS and Windows. Those in `linux/` need signals, sessions or /proc.
 
 import { afterAll, beforeAll, describe } from 'vitest'
+import { causes } from './causes.ts'
 import { ending } from './ending.ts'
 import { jobs } from './jobs.ts'
 import { ending as linuxEnding } from './linux/ending.ts'
+import { harness as linuxHarness } from './linux/harness.ts'
 import { output as linuxOutput } from './linux/output.ts'
 import { starting as linuxStarting } from './linux/starting.ts'
 import { terminals as linuxTerminals } from './linux/terminals.ts'
 import { output } from './output.ts'
+import { readiness } from './readiness.ts'
+import { screens } from './screens.ts'
+import { scripts } from './scripts.ts'
+import { settings } from './settings.ts'
 import { starting } from './starting.ts'
+import { streams } from './streams.ts'
 import { terminals } from './terminals.ts'
+import { text } from './text.ts'
+import { waking } from './waking.ts'
 
-const EVERYWHERE = [starting, ending, output, terminals, jobs]
-const ON_LINUX = [linuxStarting, linuxEnding, linuxOutput, linuxTerminals]
+const EVERYWHERE = [
+  starting,
+  settings,
+  ending,
+  causes,
+  output,
+  streams,
+  text,
+  scripts,
+  readiness,
+  terminals,
+  screens,
+  jobs,
+  waking,
+]
+const ON_LINUX = [linuxStarting, linuxEnding, linuxOutput, linuxTerminals, linuxHarness]
 
 /** `create(options)` makes a runtime. */
 export function conformance(create) {

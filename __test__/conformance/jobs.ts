@@ -30,6 +30,9 @@ export function jobs(place) {
       stderr: '',
       truncated: false,
       matched: true,
+      match: ['ready'],
+      endedBy: undefined,
+      inputWaiting: false,
       timedOut: false,
       spillPaths: {},
     })

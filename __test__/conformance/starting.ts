@@ -114,6 +114,7 @@ export function starting(place) {
   test('capabilities names the mechanism', async () => {
     expect(await place.runtime.capabilities()).toStrictEqual({
       containment: { linux: 'subreaper', darwin: 'process-group', win32: 'job-object' }[process.platform],
+      platform: process.platform,
       survivesHostKill: true,
     })
   })

@@ -1,7 +1,7 @@
 // A command as the host sees it: the engine's events change its state and settle its promises.
 
 import { AsyncResource } from 'node:async_hooks'
-import type { Outcome, ProcessInfo, Usage } from '../../types/seam.js'
+import type { EndedBy, Outcome, Port, ProcessInfo, Usage } from '../../types/seam.js'
 import { deferred, noop, onAbort, type Deferred } from '../async.ts'
 import { codedError, fromFailure } from '../errors.ts'
 import type { Answer, CommandEvent, NativeReader, Question, Request } from '../native/types.ts'
@@ -21,6 +21,7 @@ import {
   afterResult,
   afterStart,
   afterTermination,
+  endedByOf,
   resultOf,
   rootOf,
   STARTING,
@@ -52,6 +53,10 @@ export class Command implements Listener {
   /** The engine answers questions in the order in which they were asked. */
   readonly #answers = new Queue<Deferred<Answer>>()
   readonly #leftoversPolicy: CheckedSpec['spec']['leftovers']
+  readonly #chooseLeftovers: CheckedSpec['chooseLeftovers']
+  #watchers: Set<() => void> | undefined
+  /** The names that the command has not inherited, if its start is traced. */
+  #droppedEnv: string[] | undefined
   #stopWatchingSignal = noop
   /** Called after the last event. It spares the runtime the cost of making `closed` for every command. */
   onClosed = noop
@@ -63,6 +68,7 @@ export class Command implements Listener {
     this.tag = checked.tag
     this.proof = new Proof(session)
     this.#leftoversPolicy = checked.spec.leftovers
+    this.#chooseLeftovers = checked.chooseLeftovers
   }
 
   /** Sends the command to the engine, and returns the collector behind each descriptor. */
@@ -76,10 +82,12 @@ export class Command implements Listener {
       return []
     }
     const inherits = spec.program.env.inherit && session.link === undefined
+    const isStartTraced = isTraced('start')
+    if (isStartTraced) spec.listDroppedEnv = true
     const readers = session.start(this.id, spec, baseEnv ?? (inherits ? hostEnvironment() : ''))
     this.#stopWatchingSignal = onAbort(signal, () => this.terminateWith('SIGTERM', 'abort'))
     if (this.#leftoversPolicy === 'release') session.link?.onRelease?.()
-    if (session.link !== undefined || isTraced('start')) session.announceStart(this.id, true)
+    if (session.link !== undefined || isStartTraced) session.announceStart(this.id, true)
     this.updateHold()
     for (const observer of observers.values()) observer(this)
     return readers
@@ -104,8 +112,18 @@ export class Command implements Listener {
     return resultOf(this.#state) !== undefined
   }
 
+  /** Whether the tree is gone, or nothing more will be heard of it. */
+  get hasEnded(): boolean {
+    return this.proof.given || this.#state.phase === 'closed'
+  }
+
   get pid(): number {
-    if (this.session.link === undefined) this.waitForStart()
+    return this.pidWithin()
+  }
+
+  /** Like `pid`, but gives -1 for a start that has stalled for `timeoutMs`. */
+  pidWithin(timeoutMs?: number): number {
+    if (this.session.link === undefined) this.waitForStart(timeoutMs)
     return rootOf(this.#state).pid ?? -1
   }
 
@@ -132,8 +150,12 @@ export class Command implements Listener {
     return result?.type === 'exited' ? result.leftovers : []
   }
 
+  get endedBy(): EndedBy | undefined {
+    return endedByOf(this.#state)
+  }
+
   get timedOut(): boolean {
-    return this.#isTerminatedBy('timeout')
+    return this.#isTerminatedBy('timeout') || this.#isTerminatedBy('idle')
   }
 
   get aborted(): boolean {
@@ -177,6 +199,18 @@ export class Command implements Listener {
   async processes(): Promise<ProcessInfo[]> {
     const answer = await this.ask({ type: 'processes' })
     return answer.type === 'processes' ? answer.processes : []
+  }
+
+  async ports(): Promise<Port[]> {
+    const answer = await this.ask({ type: 'ports' })
+    return answer.type === 'ports' ? answer.ports : []
+  }
+
+  /** Calls `watcher` now and at each change of the command's state. Returns the way to stop. */
+  watch(watcher: () => void): () => void {
+    const watchers = (this.#watchers ??= new Set()).add(watcher)
+    watcher()
+    return () => void watchers.delete(watcher)
   }
 
   async release(): Promise<void> {
@@ -227,7 +261,10 @@ export class Command implements Listener {
       case 'started':
         this.#enter(afterStart(state, event.pid))
         this.#started.resolve(event.pid)
-        return trace('start', this.#subject())
+        return trace('start', this.#subject(), this.#droppedEnv && { droppedEnv: this.#droppedEnv })
+      case 'droppedEnv':
+        if (event.names.length > 0) this.#droppedEnv = event.names
+        return
       case 'failed':
         this.#fail(fromFailure(event.failure))
         return this.proof.give()
@@ -241,8 +278,9 @@ export class Command implements Listener {
         if (event.failure) this.readError ??= fromFailure(event.failure)
         return
       case 'timedOut':
-      case 'wentIdle':
         return this.#beginTermination('timeout')
+      case 'wentIdle':
+        return this.#beginTermination('idle')
       case 'escalated':
         return trace('escalation', this.#subject())
       case 'exited':
@@ -253,6 +291,7 @@ export class Command implements Listener {
         const { pid, exit } = state
         this.#enter(afterResult(state, { type: 'exited', pid, exit, leftovers: event.leftovers }))
         if (this.#leftoversPolicy === 'terminate' && !this.released) this.#beginTermination('leftovers')
+        if (this.#chooseLeftovers) this.#handleLeftovers(this.#chooseLeftovers, event.leftovers)
         if (this.readError) return this.#done.reject(this.readError)
         return this.#done.resolve({ exitCode: exit.exitCode, signal: exit.signal })
       }
@@ -274,6 +313,7 @@ export class Command implements Listener {
       case 'gone':
         this.#stopWatchingSignal()
         this.proof.give()
+        this.#tellWatchers()
         return trace('proof', this.#subject())
       case 'answer':
         return this.#answers.shift()?.resolve(event.answer)
@@ -316,6 +356,24 @@ export class Command implements Listener {
       this.session.announceStart(this.id, false)
     this.#state = state
     this.updateHold()
+    this.#tellWatchers()
+  }
+
+  #tellWatchers(): void {
+    if (this.#watchers) for (const watcher of this.#watchers) watcher()
+  }
+
+  #handleLeftovers(choose: (processes: ProcessInfo[]) => unknown, leftovers: ProcessInfo[]): void {
+    if (this.#state.intent.type !== 'keep') return
+    let policy: unknown
+    try {
+      // An empty list is no proof that the tree is gone, so that tree is terminated too.
+      if (leftovers.length > 0) policy = choose([...leftovers])
+    } catch {
+      // When in doubt, nothing is left behind.
+    }
+    if (policy === 'release') this.release().catch(noop)
+    else if (policy !== 'keep') this.terminateWith('SIGTERM', 'leftovers')
   }
 
   /** Tells the session whether this command keeps the event loop alive. */

@@ -2,16 +2,19 @@
 
 import { resolve } from 'node:path'
 import type { Writable } from 'node:stream'
-import type { Handle } from '../../types/seam.js'
+import type { Handle, Readiness, Ready } from '../../types/seam.js'
 import { noop } from '../async.ts'
-import type { CommandEvent, Spec } from '../native/types.ts'
+import type { CommandEvent, Screen, Spec } from '../native/types.ts'
 import type { Session } from '../session.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import { nextTick } from '../timers.ts'
+import { waitFor } from '../wait/ready.ts'
+import { Channel } from './channel.ts'
 import { Command } from './command.ts'
 import { Input } from './input.ts'
 import { OutputStream } from './output.ts'
 import { Reader } from './reader.ts'
+import { Transcript } from './transcript.ts'
 
 const NAMES = [undefined, 'stdout', 'stderr'] as const
 
@@ -20,15 +23,24 @@ export class CommandHandle extends Command implements Handle {
   readonly stdout: OutputStream | undefined
   readonly stderr: OutputStream | undefined
   readonly collected: { stdout?: Reader; stderr?: Reader } = {}
+  readonly extra: Record<number, Channel> = {}
   readonly input: Input | undefined
-  /** By descriptor. */
-  readonly #outputs: (OutputStream | Reader | undefined)[] = []
+  /** Set if the outputs are also collected as decoded or plain text. */
+  readonly transcripts: { stdout?: Transcript; stderr?: Transcript } | undefined
+  readonly hasTerminal: boolean
+  readonly hasScreen: boolean
+  /** The terminal's screen, once the command has closed. */
+  lastScreen: Screen | undefined
+  /** By descriptor. The transcripts are numbered after those. */
+  readonly #outputs: (OutputStream | Reader | Channel | undefined)[] = []
   readonly #maySpill: boolean
 
   constructor(session: Session, checked: CheckedSpec) {
     super(session, checked)
     const asked = checked.spec.stdio
     this.#maySpill = asked.some((entry) => entry.type === 'collect' && entry.spill !== undefined)
+    this.hasTerminal = checked.spec.terminal !== undefined
+    this.hasScreen = checked.spec.screen === true
     if (session.link) checked.spec = withoutHostDescriptors(checked.spec)
     else anchorSpills(checked.spec)
     const readers = this.launch(checked)
@@ -55,6 +67,24 @@ export class CommandHandle extends Command implements Handle {
       else if (fd === 1) this.stdout = stream
       else this.stderr = stream
     }
+    for (let fd = 3; fd < asked.length; fd++)
+      if (asked[fd]?.type === 'duplex') this.#outputs[fd] = this.extra[fd] = new Channel(this, fd)
+    if (checked.spec.transcripts === undefined) return
+    this.transcripts = {}
+    for (const [index, { fd }] of checked.spec.transcripts.entries()) {
+      const stream = asked.length + index
+      const transcript = (this.#outputs[stream] = new Transcript(this, stream, readers[stream]))
+      this.transcripts[fd === 1 ? 'stdout' : 'stderr'] = transcript
+    }
+  }
+
+  waitFor(ready: Readiness): Promise<Ready> {
+    return waitFor(this, ready)
+  }
+
+  /** Gives back the collectors' memory, for when nobody will read them again. */
+  freeOutput(): void {
+    for (const output of this.#outputs) if (output instanceof Reader) output.native.settle(true)
   }
 
   override receive(event: CommandEvent): void {
@@ -67,7 +97,15 @@ export class CommandHandle extends Command implements Handle {
         super.receive(event)
         return this.#outputs[event.fd]?.finish(event.failure ? this.readError : undefined)
       case 'written':
-        return this.input?.onWritten(event.failure)
+        return (event.fd === 0 ? this.input : this.extra[event.fd]?.input)?.onWritten(event.failure)
+      case 'transcribed': {
+        const transcript = this.#outputs[event.stream]
+        if (transcript instanceof Transcript) transcript.progress = event.progress
+        return
+      }
+      case 'lastScreen':
+        this.lastScreen = event.screen
+        return
       default:
         return super.receive(event)
     }
@@ -83,16 +121,16 @@ export class CommandHandle extends Command implements Handle {
   protected override close(error: Error | undefined): void {
     super.close(error)
     const cutShort = this.proof.given && this.outcome ? undefined : error
-    for (const output of this.#outputs) output?.finish(output instanceof Reader ? undefined : cutShort)
-    this.session.hasSpilled ||= this.#maySpill && Object.values(this.collected).some(hasSpillFile)
+    for (const output of this.#outputs) {
+      output?.finish(output instanceof Reader ? undefined : cutShort)
+      if (output instanceof Channel) output.input.fail(error)
+    }
+    this.session.hasSpilled ||=
+      this.#maySpill && Object.values(this.collected).some(({ spillPath }) => spillPath !== undefined)
     this.input?.fail(error)
     // After the callbacks of the writes that have just failed.
     if (this.stdin) nextTick(() => this.stdin?.destroy())
   }
-}
-
-function hasSpillFile(reader: Reader): boolean {
-  return reader.native.snapshot({ bytes: 0 }).spillPath !== undefined
 }
 
 /** A far side cannot inherit a descriptor, so the host copies its bytes instead. */

@@ -1,6 +1,6 @@
-// A command's stdin.
+// A command's stdin, or the writing side of an extra descriptor.
 
-import { Writable } from 'node:stream'
+import { Writable, type WritableOptions } from 'node:stream'
 import { noop } from '../async.ts'
 import { codedError, fromFailure } from '../errors.ts'
 import type { Failure } from '../native/types.ts'
@@ -14,6 +14,8 @@ const WINDOW_BYTES = 1 << 20
 
 type Callback = (error?: Error) => void
 
+type OmitThis<Methods> = { [Name in keyof Methods]: OmitThisParameter<Methods[Name]> }
+
 interface Piece {
   bytes: Uint8Array
   /** Only on the last piece of a write. */
@@ -23,6 +25,7 @@ interface Piece {
 /** Feeds writes to the engine, a window at a time. */
 export class Input {
   readonly #command: Command
+  readonly #fd: number
   /** The first `#sent` of these are with the engine. */
   readonly #pieces = new Queue<Piece>()
   #sent = 0
@@ -30,8 +33,9 @@ export class Input {
   #ending = false
   #error: Error | undefined
 
-  constructor(command: Command) {
+  constructor(command: Command, fd = 0) {
     this.#command = command
+    this.#fd = fd
   }
 
   write(bytes: Uint8Array, callback: Callback): void {
@@ -78,8 +82,9 @@ export class Input {
     for (const { callback } of this.#pieces.takeAll()) if (callback) nextTick(callback, this.#error)
   }
 
-  toStream(): Writable {
-    const stream = new Writable({
+  /** What a stream needs in order to write here. */
+  writableMethods(): OmitThis<Required<Pick<WritableOptions, 'writev' | 'final'>>> {
+    return {
       writev: (chunks, callback) => {
         this.write(
           chunks.length === 1 ? chunks[0]?.chunk : Buffer.concat(chunks.map(({ chunk }) => chunk)),
@@ -90,6 +95,12 @@ export class Input {
         this.end()
         callback()
       },
+    }
+  }
+
+  toStream(): Writable {
+    const stream = new Writable({
+      ...this.writableMethods(),
       destroy: (error, callback) => {
         this.end()
         callback(error)
@@ -104,9 +115,10 @@ export class Input {
     const { session, id } = this.#command
     for (let piece; this.#sentBytes < WINDOW_BYTES && (piece = this.#pieces.at(this.#sent)); this.#sent++) {
       this.#sentBytes += piece.bytes.length
-      session.native.write(id, 0, piece.bytes)
+      session.native.write(id, this.#fd, piece.bytes)
     }
-    if (this.#ending && this.#sent === this.#pieces.length) this.#command.request({ type: 'endInput', fd: 0 })
+    if (this.#ending && this.#sent === this.#pieces.length)
+      this.#command.request({ type: 'endInput', fd: this.#fd })
   }
 }
 

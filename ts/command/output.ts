@@ -45,6 +45,8 @@ const READER_METHODS = [
 ] as const
 
 export class OutputStream extends PassThrough {
+  /** Until the stream first gets a reader, it keeps only its newest bytes and never holds the command back. */
+  dropsUnwanted = false
   readonly #command: Command
   readonly #fd: number
   readonly #credit: Credit
@@ -60,6 +62,8 @@ export class OutputStream extends PassThrough {
 
   accept(bytes: Buffer): void {
     if (this.#isOpen) this.write(bytes, () => this.#credit.consume(bytes.length))
+    if (!this.dropsUnwanted || this.readableFlowing !== null) return
+    while (this.writableLength > this.#command.session.window / 2 && this.read() !== null);
   }
 
   /** Ends the stream: cleanly, or once its bytes have been read, with the error that cut it short. */

@@ -38,6 +38,14 @@ export class Reader implements OutputReader {
     this.#credit = new Credit(command, fd)
   }
 
+  get totalBytes(): number {
+    return this.native.snapshot({ bytes: 0 }).totalBytes
+  }
+
+  get spillPath(): string | undefined {
+    return this.native.snapshot({ bytes: 0 }).spillPath
+  }
+
   readFrom(byte: number): OutputRead {
     return this.native.readFrom(offset(byte, 'byte'))
   }
@@ -54,10 +62,15 @@ export class Reader implements OutputReader {
       const read = this.native.readFrom(next)
       next = Math.max(next, read.nextOffset)
       if (read.text !== '' || read.lossy) yield read
-      else if (!ended) await this.#command.session.await((this.#change ??= deferred()).promise)
+      else if (!ended) await this.#command.session.await(this.nextChange())
       if (ended && this.#failure) throw this.#failure
       if (ended) return
     }
+  }
+
+  /** Resolves at the change that `native.watch()` has asked to hear of. */
+  nextChange(): Promise<void> {
+    return (this.#change ??= deferred()).promise
   }
 
   /** Has `tap` see the bytes that the engine forwards, as it does under `tee`. */
@@ -66,11 +79,11 @@ export class Reader implements OutputReader {
   }
 
   /**
-   * Has `tap` see what is in memory since the mark, and then every later byte, however fast they
+   * Has `tap` see what `replay` shows, and then every later byte, however fast they
    * come. It may see some twice. Returns the way to stop.
    */
-  tap(tap: Tap): () => void {
-    const from = this.replay(tap)
+  tap(tap: Tap, fromStart: boolean): () => void {
+    const from = this.replay(tap, fromStart)
     if (this.#taps.add(tap).size === 1) this.#command.request({ type: 'tee', fd: this.#fd, from })
     return () => {
       this.#taps.delete(tap)
@@ -78,10 +91,10 @@ export class Reader implements OutputReader {
     }
   }
 
-  /** Has `tap` see what is in memory since the mark, and returns the offset after it. */
-  replay(tap: Tap): number {
+  /** Has `tap` see what is in memory, from the start or since the mark, and returns the offset after it. */
+  replay(tap: Tap, fromStart: boolean): number {
     let end = 0
-    for (const piece of this.native.pieces(false)) {
+    for (const piece of this.native.pieces(fromStart)) {
       tap(piece.bytes, piece.offset)
       end = piece.offset + piece.bytes.length
     }

@@ -1,6 +1,6 @@
 // What the host knows about a command, as one value. `Command` replaces it as events arrive.
 
-import type { ProcessInfo } from '../../types/seam.js'
+import type { EndedBy, ProcessInfo } from '../../types/seam.js'
 import type { Deferred } from '../async.ts'
 import type { Exit } from '../native/types.ts'
 
@@ -33,7 +33,7 @@ export type Intent =
   | { type: 'terminate'; causes: readonly Cause[] }
 
 /** A reason to terminate a tree. */
-export type Cause = 'terminate' | 'abort' | 'timeout' | 'leftovers' | 'lost'
+export type Cause = Exclude<EndedBy, 'exit'> | 'leftovers' | 'lost'
 
 /** How `done` was settled. */
 export type Result =
@@ -80,5 +80,14 @@ export function afterClose(state: State): State {
 export function afterTermination(state: State, cause: Cause): State {
   const earlier = state.intent.type === 'terminate' ? state.intent.causes : []
   if (earlier.includes(cause)) return state
-  return { ...state, intent: { type: 'terminate', causes: [...earlier, cause] } }
+  // A request to terminate stops the engine's timers. So if one has fired, it came before all the requests.
+  const causes = cause === 'timeout' || cause === 'idle' ? [cause, ...earlier] : [...earlier, cause]
+  return { ...state, intent: { type: 'terminate', causes } }
+}
+
+/** Cleaning up after a root that has exited by itself does not count as ending the tree. */
+export function endedByOf(state: State): EndedBy | undefined {
+  const first = state.intent.type === 'terminate' ? state.intent.causes[0] : undefined
+  if (first !== undefined && first !== 'leftovers' && first !== 'lost') return first
+  return rootOf(state).exit && 'exit'
 }

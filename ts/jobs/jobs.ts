@@ -1,22 +1,21 @@
 // The table of background jobs: ids, owners and limits.
 
-import { types } from 'node:util'
 import type * as api from '../../types/jobs.js'
+import type { Handle, Terminal } from '../../types/seam.js'
 import { allFinished } from '../async.ts'
 import { codedError } from '../errors.ts'
-import type { Collect } from '../native/types.ts'
 import { defaultRuntime, Runtime } from '../runtime.ts'
 import * as check from '../spec/check.ts'
-import { COMMAND_KEYS, checkCommand, type CheckedSpec } from '../spec/command.ts'
-import { spill } from '../spec/stdio.ts'
-import { onTerminal } from '../terminal.ts'
 import { nextTurn } from '../timers.ts'
-import { Job } from './job.ts'
+import { Job, type Findings } from './job.ts'
+import { checkJob } from './spec.ts'
+import type { WakeOn } from './wake.ts'
 
-const JOB_KEYS = [...COMMAND_KEYS, 'stdin', 'terminal', 'spill'] as const
+const pollBytes = check.integer(1, 128 << 20)
+const wakeEvent = check.oneOf('exit', 'prompt', 'port')
 
-/** The tail of each stream that `until` can still find after the fact. */
-const SEARCHABLE_BYTES = 512 << 10
+/** How long after a job's start `list` waits for its pid. A start that has stalled must not block the host. */
+const START_MS = 1000
 
 /** Of the results that nobody has collected, this many keep their searchable tails, */
 const MAX_SEARCHABLE_RESULTS = 16
@@ -38,13 +37,12 @@ export class Jobs implements api.Jobs {
     if (!(runtime instanceof Runtime)) throw check.invalid('runtime must come from createRuntime')
     this.#runtime = runtime
     this.#maxJobs = check.optional(check.integer(1), given.maxJobs, 'maxJobs') ?? 16
-    this.#maxPollBytes =
-      check.optional(check.integer(1, 128 << 20), given.maxPollBytes, 'maxPollBytes') ?? 6000
+    this.#maxPollBytes = check.optional(pollBytes, given.maxPollBytes, 'maxPollBytes') ?? 6000
   }
 
   start(owner: string, spec: api.JobSpec): string {
-    const running = this.list(owner).filter(({ status }) => status === 'running')
-    const checked = this.#check(spec)
+    const running = this.#owned(check.text(owner, 'owner')).filter(([, job]) => job.status === 'running')
+    const checked = checkJob(this.#runtime.withDefaults(spec), this.#maxPollBytes)
     if (running.length >= this.#maxJobs) {
       throw codedError(
         'JOB_LIMIT',
@@ -59,14 +57,22 @@ export class Jobs implements api.Jobs {
   }
 
   async poll(owner: string, id: string, wait: api.JobWait = {}): Promise<api.JobPoll> {
-    const given = check.fields(wait, 'wait', ['waitMs', 'until', 'signal'])
-    const waitMs = check.optional(check.delay, given.waitMs, 'waitMs') ?? 0
-    const until = check.optional(pattern, given.until, 'until')
-    const signal = check.optional(check.abortSignal, given.signal, 'signal')
+    const given = check.fields(wait, 'wait', ['waitMs', 'until', 'wakeOn', 'maxBytes', 'signal'])
+    const maxBytes = check.optional(pollBytes, given.maxBytes, 'maxBytes')
+    const checked = {
+      waitMs: check.optional(check.delay, given.waitMs, 'waitMs') ?? 0,
+      until: check.optional(check.pattern, given.until, 'until'),
+      wakeOn: check.optional(wakeEvents, given.wakeOn, 'wakeOn') ?? [],
+      signal: check.optional(check.abortSignal, given.signal, 'signal'),
+    }
     const job = this.#find(owner, id)
-    const matched = await job.wait(waitMs, until, signal)
+    const findings = await job.wait(checked)
     if (job.status !== 'running' && job.stops > 0) throw unknownJob()
-    return this.#take(owner, id, matched)
+    return this.#take(owner, id, findings, maxBytes)
+  }
+
+  async get(owner: string, id: string): Promise<Handle | Terminal> {
+    return this.#find(owner, id).lend()
   }
 
   async write(
@@ -90,18 +96,21 @@ export class Jobs implements api.Jobs {
     job.stops++
     try {
       await job.stop()
-      return this.#take(owner, id, false)
+      return this.#take(owner, id)
     } finally {
       job.stops--
     }
   }
 
-  list(owner: string): ReturnType<api.Jobs['list']> {
-    return this.#owned(check.text(owner, 'owner')).map(([id, { handle, status }]) => ({
+  list(owner: string): api.JobEntry[] {
+    return this.#owned(check.text(owner, 'owner')).map(([id, { handle, status, startedAt }]) => ({
       id,
       argv: [...handle.argv],
       ...(handle.tag !== undefined && { tag: handle.tag }),
       status,
+      pid: handle.pidWithin(Date.now() - startedAt < START_MS ? START_MS : 0),
+      startedAt,
+      exitCode: handle.outcome?.exitCode ?? null,
     }))
   }
 
@@ -119,22 +128,6 @@ export class Jobs implements api.Jobs {
     return this.shutdown()
   }
 
-  #check(spec: unknown): CheckedSpec {
-    const given = check.fields(spec, 'spec', JOB_KEYS)
-    const checked = checkCommand(given)
-    const collect: Collect = {
-      type: 'collect',
-      headBytes: this.#maxPollBytes,
-      maxBytes: Math.max(this.#maxPollBytes, SEARCHABLE_BYTES),
-      // From the point at which a poll could have to drop something.
-      spill: spill(given.spill, 'spill', this.#maxPollBytes >> 1),
-    }
-    const piped = check.optional(check.flag, given.stdin, 'stdin')
-    checked.spec.stdio = [{ type: piped ? 'input' : 'ignore' }, collect, collect]
-    if (check.optional(check.flag, given.terminal, 'terminal')) onTerminal(checked, collect)
-    return checked
-  }
-
   #owned(owner: string | undefined): [string, Job][] {
     return [...this.#jobs].filter(([, job]) => owner === undefined || job.owner === owner)
   }
@@ -146,8 +139,8 @@ export class Jobs implements api.Jobs {
   }
 
   /** Looks the job up again, since another call may have taken its final result during a wait. */
-  #take(owner: string, id: string, matched: boolean): api.JobPoll {
-    const poll = this.#find(owner, id).take(matched)
+  #take(owner: string, id: string, findings?: Findings, maxBytes?: number): api.JobPoll {
+    const poll = this.#find(owner, id).take(findings, maxBytes)
     if (poll.status !== 'running') this.#forget(id)
     return poll
   }
@@ -170,9 +163,8 @@ export class Jobs implements api.Jobs {
   }
 }
 
-function pattern(value: unknown, name: string): string | RegExp {
-  if (types.isRegExp(value) || (typeof value === 'string' && value !== '')) return value
-  throw check.invalid(`${name} must be a RegExp, or a string that is not empty`)
+function wakeEvents(value: unknown, name: string): WakeOn {
+  return check.texts(value, name).map((event, index) => wakeEvent(event, `${name}[${index}]`))
 }
 
 /** The same for another owner's id as for one that never was. */

@@ -109,6 +109,17 @@ export function bytes(value: unknown, name: string): Uint8Array {
   throw wrongType(value, name, 'a string or a Uint8Array')
 }
 
+export function pattern(value: unknown, name: string): string | RegExp {
+  if (types.isRegExp(value) || (typeof value === 'string' && value !== '')) return value
+  throw invalid(`${name} must be a RegExp, or a string that is not empty`)
+}
+
+/** Refuses options after a spec, which would otherwise be ignored. `Array#map` passes a number there. */
+export function nothingAfterSpec(value: unknown): void {
+  if (value !== undefined && typeof value !== 'number')
+    throw wrongType(value, 'the argument after the spec', 'left out, since all options belong in the spec')
+}
+
 export function abortSignal(value: unknown, name: string): AbortSignal {
   // By shape, since a test environment such as jsdom has a class of its own.
   if (

@@ -1,9 +1,10 @@
 // Turns the fields that all specs share into the engine's terms.
 
 import { fileURLToPath } from 'node:url'
-import type { Limits } from '../../types/seam.js'
+import type { Limits, ProcessInfo } from '../../types/seam.js'
 import type { Program, Spec } from '../native/types.ts'
 import * as check from './check.ts'
+import { checkEnvironment } from './environment.ts'
 
 const DEFAULT_GRACE_MS = 2000
 
@@ -13,6 +14,7 @@ export const COMMAND_KEYS = [
   'env',
   'inheritEnv',
   'dropEnv',
+  'keepEnv',
   'graceMs',
   'timeoutMs',
   'idleTimeoutMs',
@@ -33,32 +35,25 @@ export interface CheckedSpec {
   signal?: AbortSignal | undefined
   /** Written to stdin, which is then closed. */
   input?: Uint8Array | undefined
+  /** Chooses what becomes of the leftovers, in place of `spec.leftovers`. */
+  chooseLeftovers?: ((processes: ProcessInfo[]) => unknown) | undefined
   /** The whole environment, as NUL-ended entries, in place of the host's. */
   baseEnv?: string | undefined
 }
 
 const LIMIT_KEYS = ['cpuSeconds', 'openFiles', 'fileBytes', 'dataBytes'] as const
-const inheritance = check.oneOf('scrubbed', 'all', 'none')
 const nice = check.integer(-20, 19)
 const oomScore = check.integer(-1000, 1000)
-
-export const leftovers = check.oneOf('keep', 'terminate', 'release')
 
 /** Checks the fields that every spec has. The caller fills in `stdio`. */
 export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number], unknown>>): CheckedSpec {
   const argv = check.texts(given.argv, 'argv')
   if (!argv[0]) throw check.invalid('argv must start with a program')
-  const inherit = check.optional(inheritance, given.inheritEnv, 'inheritEnv') ?? 'scrubbed'
   const program: Program = {
     file: argv[0],
     argv,
     cwd: check.optional(path, given.cwd, 'cwd'),
-    env: {
-      inherit: inherit !== 'none',
-      scrub: inherit === 'scrubbed',
-      drop: check.optional(check.texts, given.dropEnv, 'dropEnv') ?? [],
-      overrides: check.optional(overrides, given.env, 'env') ?? [],
-    },
+    env: checkEnvironment(given),
     graceMs: check.optional(check.delay, given.graceMs, 'graceMs') ?? defaultGraceMs(),
     user: check.optional(user, given.user, 'user'),
     nice: check.optional(nice, given.nice, 'nice'),
@@ -91,16 +86,7 @@ export function defaultGraceMs(): number {
   )
 }
 
-/** `NAME=value` for each name that is set, and a bare `NAME` for each that is removed. */
-export function overrides(value: unknown, name: string): string[] {
-  return Object.entries(check.record(value, name)).map(([key, setting]) => {
-    if (!/^[^=]+$/.test(key) || key.includes('\0'))
-      throw check.invalid(`${name} has an invalid name, ${JSON.stringify(key)}`)
-    return setting === undefined ? key : `${key}=${check.text(setting, `${name}.${key}`)}`
-  })
-}
-
-function path(value: unknown, name: string): string {
+export function path(value: unknown, name: string): string {
   if (!(value instanceof URL)) return check.word(value, name)
   if (value.protocol !== 'file:') throw check.invalid(`${name} must be a file: URL, not ${value.protocol}`)
   return check.word(fileURLToPath(value), name)

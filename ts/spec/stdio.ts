@@ -1,8 +1,9 @@
 // Turns `spawn`'s spec, and the settings for collecting, into the engine's terms.
 
+import { normalize } from 'node:path'
 import type { Collect, Spill, Stdio } from '../native/types.ts'
 import * as check from './check.ts'
-import { COMMAND_KEYS, leftovers, checkCommand, type CheckedSpec } from './command.ts'
+import { COMMAND_KEYS, checkCommand, path, type CheckedSpec } from './command.ts'
 
 /** The most that one stream keeps in memory. V8 makes no string much longer. */
 const MAX_KEPT_BYTES = 500 << 20
@@ -14,6 +15,10 @@ const MODES = [
   check.oneOf('pipe', 'inherit', 'ignore', 'stdout'),
 ] as const
 
+const policies = check.oneOf('keep', 'terminate', 'release')
+const extraMode = check.oneOf('pipe')
+const extraDescriptor = check.integer(3, 249)
+
 export const keptBytes = check.integer(0, MAX_KEPT_BYTES)
 
 export function checkSpawn(spec: unknown): CheckedSpec {
@@ -24,14 +29,17 @@ export function checkSpawn(spec: unknown): CheckedSpec {
     stdin = 'ignore',
     stdout = 'pipe',
     stderr = 'pipe',
-  } = check.fields(stdio, 'stdio', ['stdin', 'stdout', 'stderr'])
+    extra,
+  } = check.fields(stdio, 'stdio', ['stdin', 'stdout', 'stderr', 'extra'])
   if (typeof stdin === 'object')
     checked.input = input(check.fields(stdin, 'stdio.stdin', ['data']).data, 'stdio.stdin.data')
   checked.spec.stdio = [
     checked.input ? { type: 'input' } : named(0, stdin, 'stdio.stdin'),
-    typeof stdout === 'object' ? collect(stdout, 'stdio.stdout') : named(1, stdout, 'stdio.stdout'),
-    typeof stderr === 'object' ? collect(stderr, 'stdio.stderr') : named(2, stderr, 'stdio.stderr'),
+    output(1, stdout, 'stdio.stdout'),
+    output(2, stderr, 'stdio.stderr'),
   ]
+  shareFile(checked.spec.stdio)
+  if (extra !== undefined) addExtra(checked.spec.stdio, extra, 'stdio.extra')
   checked.spec.shareGroup = stdin === 'inherit'
   const watched = checked.spec.stdio.some(({ type }) => type === 'output' || type === 'collect')
   if (checked.spec.idleTimeoutMs !== undefined && !watched) {
@@ -48,7 +56,13 @@ export function checkEnding(
   policy: 'keep' | 'terminate',
 ): CheckedSpec {
   checked.spec.drainMs = check.optional(check.delay, given.drainMs, 'drainMs') ?? drainMs
-  checked.spec.leftovers = check.optional(leftovers, given.leftovers, 'leftovers') ?? policy
+  if (typeof given.leftovers === 'function') {
+    checked.chooseLeftovers = given.leftovers as CheckedSpec['chooseLeftovers']
+    checked.spec.leftovers = 'keep'
+    checked.spec.listLeftovers = true
+  } else {
+    checked.spec.leftovers = check.optional(policies, given.leftovers, 'leftovers') ?? policy
+  }
   return checked
 }
 
@@ -80,6 +94,34 @@ export function spill(
   const given = check.fields(value, name, ['maxBytes', 'dir'])
   const maxBytes = check.integer(0)(given.maxBytes, `${name}.maxBytes`)
   return { afterBytes, afterLines, maxBytes, dir: check.optional(check.word, given.dir, `${name}.dir`) }
+}
+
+function output(fd: 1 | 2, value: unknown, name: string): Stdio {
+  if (typeof value !== 'object') return named(fd, value, name)
+  if (!('file' in check.record(value, name))) return collect(value, name)
+  const { file, append } = check.fields(value, name, ['file', 'append'])
+  return {
+    type: 'file',
+    path: path(file, `${name}.file`),
+    append: check.optional(check.flag, append, `${name}.append`) ?? false,
+  }
+}
+
+/** If one file were opened twice, each stream would write over the other. */
+function shareFile(stdio: Stdio[]): void {
+  const [, out, err] = stdio
+  if (out?.type !== 'file' || err?.type !== 'file' || normalize(out.path) !== normalize(err.path)) return
+  out.append ||= err.append
+  stdio[2] = { type: 'stdout' }
+}
+
+function addExtra(stdio: Stdio[], value: unknown, name: string): void {
+  for (const [key, mode] of Object.entries(check.record(value, name))) {
+    const fd = extraDescriptor(Number(key), `each key of ${name}`)
+    if (check.optional(extraMode, mode, `${name}[${key}]`) === undefined) continue
+    while (stdio.length < fd) stdio.push({ type: 'ignore' })
+    stdio[fd] = { type: 'duplex' }
+  }
 }
 
 function named(fd: 0 | 1 | 2, value: unknown, name: string): Stdio {

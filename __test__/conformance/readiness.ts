@@ -1,0 +1,99 @@
+// `ports` and `waitFor`.
+
+import { once } from 'node:events'
+import { connect, createServer } from 'node:net'
+import { expect, onTestFinished, test } from 'vitest'
+import { actor, actorsIn, livingActors } from '../support/actors.ts'
+import { failureOf, scratch } from '../support/index.ts'
+
+const collect = { maxBytes: 10_000 }
+
+export function readiness(place) {
+  const start = (script, spec) => {
+    const stdio = { stdin: 'pipe', stdout: collect, stderr: collect }
+    const handle = place.runtime.spawn({ argv: actor(script), cwd: scratch(), stdio, graceMs: 50, ...spec })
+    onTestFinished(() => handle[Symbol.asyncDispose]())
+    return handle
+  }
+
+  test('the port of a daemon is found, with its address and its process', async () => {
+    const cwd = scratch()
+    const handle = start("read(); daemon('signIn(); print(`${(await listen()).address().port}.`)')", { cwd })
+    expect(await handle.ports()).toEqual([])
+    handle.stdin.write('\n')
+    const { match, port } = await handle.waitFor({ output: /(\d+)\./, port: true })
+    expect(port).toBe(Number(match[1]))
+    expect(await handle.ports()).toEqual([{ port, address: '127.0.0.1', pid: livingActors(cwd)[0] }])
+    expect(await handle.waitFor({ port })).toStrictEqual({ port })
+    const client = connect(port, '127.0.0.1')
+    await once(client, 'connect')
+    client.destroy()
+    await handle[Symbol.asyncDispose]()
+    expect(await handle.ports()).toEqual([])
+  })
+
+  test("a stranger's port does not count, even if the tree is connected to it, and the tree runs on", async () => {
+    const [cwd, stranger] = [
+      scratch(),
+      createServer((socket) => socket.on('error', () => {})).listen(0, '127.0.0.1'),
+    ]
+    onTestFinished(() => void stranger.close())
+    await once(stranger, 'listening')
+    const { port } = stranger.address()
+    const handle = start(
+      `require('node:net').connect(${port}, '127.0.0.1', () => warn('in ' + 'use')); await idle()`,
+      { cwd },
+    )
+    await handle.waitFor({ output: 'in use' })
+    expect(await failureOf(handle.waitFor({ port, timeoutMs: 200 }))).toMatchObject({
+      code: 'NOT_READY',
+      message: expect.stringMatching(/did not listen on port \d+ within 200 ms[^]*\nin use$/),
+    })
+    expect([await handle.ports(), livingActors(cwd), handle.endedBy]).toEqual([[], [handle.pid], undefined])
+  })
+
+  test('output is searched from its start, without colours, across pieces and past the cap', async () => {
+    const handle = start(
+      "print('\\x1b[1mLocal\\x1b[22m:  \\x1b[36mhttp://localhost:\\x1b[1m51'); await sleep(30); print('73\\x1b[22m/\\x1b[39m\\n'); read(); count(1, 200_000); await idle()",
+    )
+    const local = { output: /Local:\s+(\S+\/)$/m }
+    expect((await handle.waitFor(local)).match[1]).toBe('http://localhost:5173/')
+    expect((await handle.waitFor(local)).match[1]).toBe('http://localhost:5173/')
+    expect((await failureOf(handle.waitFor({ output: '36m', timeoutMs: 20 }))).code).toBe('NOT_READY')
+    const waits = ['\n70000\n', '\n140000\n'].map((output) => handle.waitFor({ output }))
+    handle.stdin.write('\n')
+    expect(await Promise.all(waits)).toEqual([{ match: ['\n70000\n'] }, { match: ['\n140000\n'] }])
+  })
+
+  test('a tree that ends first is not ready, unless it has printed what was asked for', async () => {
+    const handle = start("warn('no ' + 'config'); process.exit(2)")
+    for (const ready of [{ output: 'up' }, { port: true }, { output: 'config', port: true }]) {
+      expect(await failureOf(handle.waitFor(ready))).toMatchObject({
+        code: 'NOT_READY',
+        message: expect.stringMatching(/before it exited with code 2\n\nThe end of its stderr:\nno config$/),
+      })
+    }
+    expect(await handle.waitFor({ output: 'config' })).toStrictEqual({ match: ['config'] })
+    expect(await failureOf(start('', { argv: ['no-such-program'] }).waitFor({ port: true }))).toMatchObject({
+      code: 'NOT_READY',
+      cause: { code: 'ENOENT' },
+    })
+  })
+
+  test('a signal ends the wait, and not the tree', async () => {
+    const [cwd, controller] = [scratch(), new AbortController()]
+    const handle = start('await idle()', { cwd })
+    const failure = failureOf(handle.waitFor({ output: 'never', signal: controller.signal }))
+    await actorsIn(cwd, 1)
+    controller.abort('why')
+    expect([await failure, livingActors(cwd)]).toEqual(['why', [handle.pid]])
+  })
+
+  test('a terminal can be waited for too', async () => {
+    const argv = actor("await listen(); terminal().show('up')")
+    const terminal = await place.runtime.spawnTerminal({ argv, collect, graceMs: 50 })
+    onTestFinished(() => terminal.terminate())
+    const { port } = await terminal.waitFor({ output: 'up', port: true })
+    expect(await terminal.ports()).toEqual([{ port, address: '127.0.0.1', pid: terminal.pid }])
+  })
+}

@@ -1,0 +1,42 @@
+// Turns the fields that shape a command's environment into the engine's terms.
+
+import type { Environment } from '../native/types.ts'
+import * as check from './check.ts'
+
+/** What `inheritEnv: 'minimal'` passes on. These are whole names, since a pattern could let a secret through. */
+const MINIMAL = [
+  'PATH HOME USER LOGNAME SHELL TERM TZ TMPDIR TEMP TMP',
+  'LANG LANGUAGE LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME',
+  // macOS
+  '__CF_USER_TEXT_ENCODING',
+  // Windows
+  'APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA LOGONSERVER NUMBER_OF_PROCESSORS OS PATHEXT',
+  'PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PSMODULEPATH SYSTEMDRIVE SYSTEMROOT',
+  'USERDOMAIN USERNAME USERPROFILE WINDIR',
+].flatMap((names) => names.split(' '))
+
+const inheritance = check.oneOf('scrubbed', 'all', 'none', 'minimal')
+
+export function checkEnvironment(
+  given: Partial<Record<'env' | 'inheritEnv' | 'dropEnv' | 'keepEnv', unknown>>,
+): Environment {
+  const base = check.optional(inheritance, given.inheritEnv, 'inheritEnv') ?? 'scrubbed'
+  const keep = check.optional(check.texts, given.keepEnv, 'keepEnv') ?? []
+  const env: Environment = {
+    inherit: base !== 'none' || keep.length > 0,
+    scrub: base === 'scrubbed',
+    drop: check.optional(check.texts, given.dropEnv, 'dropEnv') ?? [],
+    overrides: check.optional(overrides, given.env, 'env') ?? [],
+  }
+  if (base === 'minimal') keep.push(...MINIMAL)
+  return keep.length === 0 ? env : { ...env, keep, keepOnly: base === 'minimal' || base === 'none' }
+}
+
+/** `NAME=value` for each name that is set, and a bare `NAME` for each that is removed. */
+export function overrides(value: unknown, name: string): string[] {
+  return Object.entries(check.record(value, name)).map(([key, setting]) => {
+    if (!/^[^=]+$/.test(key) || key.includes('\0'))
+      throw check.invalid(`${name} has an invalid name, ${JSON.stringify(key)}`)
+    return setting === undefined ? key : `${key}=${check.text(setting, `${name}.${key}`)}`
+  })
+}

@@ -1,0 +1,111 @@
+// Runs a caller's pattern without letting it freeze the host.
+//
+// A regular expression as innocent as /.*ready/ takes quadratic time on a long line. So each attempt
+// has a time limit. A text on which it runs out is searched again in overlapping parts, and the event
+// loop gets a turn before each.
+
+import { createContext, Script, type Context } from 'node:vm'
+import { nextTurn } from '../timers.ts'
+
+const ATTEMPT_MS = 20
+const PARTS = 8
+/** A longer match can be missed if it crosses the border between two parts. */
+const OVERLAP_CHARS = 512
+/** A part this short is not divided. It gets a few attempts, as a busy machine can make any of them late. */
+const SHORTEST_PART_CHARS = 256
+const LAST_ATTEMPTS = 3
+
+/** The matched text and its groups. */
+export type Match = string[]
+
+export class Pattern {
+  readonly #source: string | { anywhere: RegExp; inPlace: RegExp }
+  #isAbandoned = false
+
+  constructor(pattern: string | RegExp) {
+    const withFlag = ({ source, flags }: RegExp, flag: string): RegExp =>
+      new RegExp(source, flags.replace(/[gy]/g, '') + flag)
+    this.#source =
+      typeof pattern === 'string'
+        ? pattern
+        : { anywhere: withFlag(pattern, 'g'), inPlace: withFlag(pattern, 'y') }
+  }
+
+  /** The shortest text that could match, if that is known. */
+  get length(): number {
+    return typeof this.#source === 'string' ? this.#source.length : 0
+  }
+
+  /** The result is a promise only if the search is slow. */
+  find(text: string): Match | undefined | Promise<Match | undefined> {
+    const source = this.#source
+    if (typeof source === 'string') return text.includes(source) ? [source] : undefined
+    const found = attempt(source.anywhere, text, 0)
+    return found === 'late' ? this.#findInParts(source, text, 0, text.length) : toMatch(found)
+  }
+
+  /** Makes slow searches give up. */
+  abandon(): void {
+    this.#isAbandoned = true
+  }
+
+  async #findInParts(
+    source: { anywhere: RegExp; inPlace: RegExp },
+    text: string,
+    from: number,
+    to: number,
+  ): Promise<Match | undefined> {
+    const isShortest = to - from <= SHORTEST_PART_CHARS
+    for (const [start, end] of isShortest ? repeat(from, to) : divide(from, to)) {
+      await nextTurn()
+      if (this.#isAbandoned) break
+      // The part begins one character early, so that `^` and `\b` are not fooled by the cut.
+      const offset = Math.max(0, start - 1)
+      const found = attempt(source.anywhere, text.slice(offset, end), start - offset)
+      let match: Match | undefined
+      if (found === 'late') {
+        if (!isShortest) match = await this.#findInParts(source, text, start, end)
+      } else if (found !== null) {
+        // The match may go on past the part's end, or may only have held because of that end.
+        const whole = attempt(source.inPlace, text, offset + found.index)
+        match = toMatch(whole === 'late' ? found : whole)
+      }
+      if (match || (isShortest && found !== 'late')) return match
+    }
+    return undefined
+  }
+}
+
+function repeat(from: number, to: number): [number, number][] {
+  return Array.from({ length: LAST_ATTEMPTS }, () => [from, to])
+}
+
+function divide(from: number, to: number): [number, number][] {
+  const step = Math.ceil((to - from) / PARTS)
+  const size = step + Math.min(step, OVERLAP_CHARS)
+  return Array.from({ length: PARTS }, (_, index) => {
+    const start = from + index * step
+    return [start, Math.min(start + size, to)]
+  })
+}
+
+function toMatch(found: RegExpExecArray | null): Match | undefined {
+  return found ? Array.from(found, (group) => group ?? '') : undefined
+}
+
+let timed: { script: Script; context: Context } | undefined
+
+/** A script's timeout is the only thing that can interrupt a regular expression. */
+function attempt(pattern: RegExp, text: string, index: number): RegExpExecArray | null | 'late' {
+  timed ??= { script: new Script('work()'), context: createContext({}) }
+  let found: RegExpExecArray | null | 'late' = 'late'
+  pattern.lastIndex = index
+  timed.context.work = (): void => void (found = pattern.exec(text))
+  try {
+    timed.script.runInContext(timed.context, { timeout: ATTEMPT_MS })
+  } catch {
+    // It ran out of time or of stack, unless it has just finished.
+  }
+  timed.context.work = undefined
+  return found
+}
