@@ -1,5 +1,6 @@
 import { defineConfig } from 'vitest/config'
 
+const isLinux = process.platform === 'linux'
 const isWindows = process.platform === 'win32'
 
 const shared = {
@@ -13,7 +14,7 @@ const shared = {
 /** What must also hold without privileges. */
 const core = ['local', 'host', 'identity', 'keeper'].map((name) => `__test__/${name}.test.ts`)
 
-/** The files that need no Unix. */
+/** The files that need nothing of Linux. They are all that runs on macOS and Windows. */
 const portable = ['local', 'child-process/differential', 'frames', 'windows/*'].map(
   (name) => `__test__/${name}.test.ts`,
 )
@@ -27,11 +28,11 @@ export default defineConfig({
         test: {
           ...shared,
           name: 'main',
-          include: isWindows ? portable : ['__test__/**/*.test.ts'],
+          include: isLinux ? ['__test__/**/*.test.ts'] : portable,
           exclude: ['**/node_modules/**', ...(isWindows ? [] : ['__test__/windows/**'])],
         },
       },
-      ...(process.getuid?.() === 0
+      ...(isLinux && process.getuid() === 0
         ? [
             {
               test: {

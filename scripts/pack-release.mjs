@@ -1,10 +1,11 @@
 // Packs the tarballs to publish, from the binaries in native/, into a folder.
 //
-//   node scripts/pack-release.mjs <folder> [--partial]
+//   node scripts/pack-release.mjs <folder> [--repository <address>] [--partial]
 //
 // Each package in npm/ gets its addon. The main package gets both Linux executables, so that any
 // host can drive either far side, and depends on the others optionally. `--partial` allows
-// platforms to be missing, for trying this out.
+// platforms to be missing, for trying this out. npm's trusted publishing refuses a package whose
+// `repository` is not the one that the workflow runs in, so the workflow passes its own address.
 
 import { execFileSync } from 'node:child_process'
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
@@ -15,7 +16,7 @@ import { parseArgs } from 'node:util'
 import { executableName, TARGETS } from './targets.mjs'
 
 const { values, positionals } = parseArgs({
-  options: { partial: { type: 'boolean' } },
+  options: { partial: { type: 'boolean' }, repository: { type: 'string' } },
   allowPositionals: true,
 })
 const destination = resolve(positionals[0] ?? 'release')
@@ -33,7 +34,11 @@ function pack(manifest, files) {
   const folder = mkdtempSync(join(tmpdir(), 'spawnkeep-pack-'))
   for (const [from, to] of [...files, ['LICENSE', 'LICENSE']])
     cpSync(from, join(folder, to), { recursive: true })
-  writeFileSync(join(folder, 'package.json'), `${JSON.stringify(manifest, undefined, 2)}\n`)
+  const repository = values.repository && { type: 'git', url: `git+${values.repository}.git` }
+  writeFileSync(
+    join(folder, 'package.json'),
+    `${JSON.stringify({ ...manifest, ...(repository && { repository }) }, undefined, 2)}\n`,
+  )
   execFileSync('npm', ['pack', '--silent', '--pack-destination', destination], {
     cwd: folder,
     stdio: 'inherit',

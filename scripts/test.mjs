@@ -15,5 +15,6 @@ for (const { name, path } of hosts().nodes) {
   tally.vitest([path], ['--project=main', '__test__/local.test.ts', 'containment.test.ts'])
 }
 
-if (!hasSshd && !process.env.CI) console.log('sshd is not installed, so the tests over ssh were skipped.')
+if (process.platform === 'linux' && !hasSshd && !process.env.CI)
+  console.log('sshd is not installed, so the tests over ssh were skipped.')
 tally.finish()

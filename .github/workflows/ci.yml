@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  # The release runs this first.
+  workflow_call:
 
 permissions:
   contents: read
@@ -12,8 +14,8 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
           node-version: 20
       - run: bash .ci/run
@@ -30,17 +32,29 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
           node-version: ${{ matrix.node }}
       - run: npm start
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - run: npm test
 
-  macos-compiles:
-    runs-on: ubuntu-24.04
+  macos:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: macos-15, node: 20 }
+          - { runner: macos-26, node: 24 }
+          - { runner: macos-15-intel, node: 22 }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup target add aarch64-apple-darwin
-      - run: cargo check --locked --workspace --target aarch64-apple-darwin
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
+        with:
+          node-version: ${{ matrix.node }}
+      - run: npm start
+      - run: cargo clippy --locked --workspace --all-targets -- -D warnings
+      - run: npm test
