@@ -12,6 +12,8 @@ import {
   symlinkSync,
 } from 'node:fs'
 import { tmpdir } from 'node:os'
+import { dirname } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { bun, everyHost, isRoot, pnpm, repository, stage, write } from '../support/index.ts'
 
@@ -150,6 +152,21 @@ test.for(['esm', 'cjs'])(
     expect(sh(alone, [process.execPath, name])).toBe('UNSUPPORTED\n')
     cpSync(`${native}/spawnkeep.linux-x64-gnu.node`, `${alone}/spawnkeep.linux-x64-gnu.node`)
     expect(sh(alone, [process.execPath, name], { env: { XDG_CACHE_HOME: alone } })).toBe('hi\n\n')
+  },
+)
+
+test.for(everyHost)(
+  'an ES module bundle finds the addon beside itself, through a symlink or from another folder: $name',
+  ({ path }) => {
+    const [{ dir, native }, home, elsewhere] = [copyOfInstalled(), project(), project()]
+    const bundle = `${home}/a #1 é/bundle.mjs`
+    const esbuild = `${repository}node_modules/.bin/esbuild`
+    sh(dir, [esbuild, 'smoke.mjs', '--bundle', '--platform=node', '--format=esm', `--outfile=${bundle}`])
+    cpSync(`${native}/spawnkeep.linux-x64-gnu.node`, `${dirname(bundle)}/spawnkeep.linux-x64-gnu.node`)
+    symlinkSync(bundle, `${elsewhere}/link.mjs`)
+    write(elsewhere, 'importer.mjs', `import '${pathToFileURL(bundle)}'`)
+    for (const entry of ['link.mjs', 'importer.mjs'])
+      expect(sh(elsewhere, [path, entry], { env: { XDG_CACHE_HOME: home } }), entry).toBe(OK)
   },
 )
 

@@ -1,11 +1,11 @@
-// Finds and loads the addon, on first use. Nothing else knows where the binaries are.
+// Finds and loads the addon, on first use. Nothing outside this folder knows where the binaries are.
 
-import { existsSync, readFileSync } from 'node:fs'
-import { createRequire } from 'node:module'
+import { readFileSync } from 'node:fs'
 import { homedir, type } from 'node:os'
 import { dirname, isAbsolute, join, resolve } from 'node:path'
 import bundled from '#bundled-addon'
 import { codedError, messageOf } from '../errors.ts'
+import { find } from './find.ts'
 import type { Addon } from './types.ts'
 
 /** The systems that have an addon, by `process.platform`, with what each calls itself. */
@@ -69,25 +69,24 @@ function open(): { addon: Addon; directory: string } {
 /** The C library is part of an addon's name, since one for glibc can crash a musl host as it loads. */
 function libc(): string[] {
   if (process.platform !== 'linux') return process.platform === 'win32' ? ['msvc'] : []
-  // Much quicker than `process.report`, and nothing works without /proc anyway.
-  return [readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu']
+  const { Deno } = globalThis as { Deno?: { build?: { env?: string } } }
+  if (Deno?.build?.env) return [Deno.build.env]
+  // Node's permission model can hide /proc. The report always works, but takes several milliseconds.
+  if (!('permission' in process))
+    return [readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu']
+  const { sharedObjects } = report() as { sharedObjects: string[] }
+  return [sharedObjects.some((path) => path.includes('/ld-musl-')) ? 'musl' : 'gnu']
 }
 
-/** Looks in this package, then beside a bundle, then in the packages that can be resolved from there. */
-function find(name: string, platformPackage: string | undefined): string | undefined {
-  // An ES module bundle has no `__filename`.
-  const here = typeof __filename === 'string' ? __filename : resolve(process.argv[1] ?? 'index.js')
-  const near = [join(here, '../../native', name), join(here, '..', name)].find((file) => existsSync(file))
-  if (near !== undefined) return near
-  const within = (packageName: string | undefined, folder: string): string | undefined => {
-    try {
-      const file = join(createRequire(here).resolve(`${packageName}/package.json`), '..', folder, name)
-      return existsSync(file) ? file : undefined
-    } catch {
-      return undefined
-    }
+function report(): object {
+  // Otherwise it looks up the name of every open socket's peer.
+  const before: unknown = Reflect.get(process.report, 'excludeNetwork')
+  Reflect.set(process.report, 'excludeNetwork', true)
+  try {
+    return process.report.getReport()
+  } finally {
+    Reflect.set(process.report, 'excludeNetwork', before)
   }
-  return (platformPackage && within(platformPackage, '.')) ?? within('spawnkeep', 'native')
 }
 
 function cacheDirectory(): string | undefined {
