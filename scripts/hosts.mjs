@@ -19,12 +19,17 @@ export function hosts() {
   // A bench for another platform brings its own.
   versions.push(...JSON.parse(process.env.SPAWNKEEP_TEST_NODES ?? '[]'))
   const nodes = versions.length > 0 ? versions : [{ name: 'node', path: process.execPath }]
-  return { nodes, bun: installed('@oven/bun-linux-x64/bin/bun'), pnpm: installed('pnpm/bin/pnpm.cjs') }
+  return {
+    nodes,
+    bun: installed('@oven/bun-linux-x64/bin/bun'),
+    deno: installed('@deno/linux-x64-glibc/deno'),
+    pnpm: installed('pnpm/bin/pnpm.cjs'),
+  }
 }
 
 export function installHosts() {
-  // No test that runs on Windows uses them.
-  if (process.platform === 'win32') return
+  // No test of the portable suite uses them.
+  if (process.platform !== 'linux') return
   execFileSync('npm', ['install', '--ignore-scripts', '--no-bin-links', '--no-audit', '--no-fund'], {
     cwd: folder,
     stdio: ['ignore', 2, 2],

@@ -8,6 +8,8 @@
 mod buffer;
 mod exit;
 mod frames;
+#[cfg(unix)]
+pub mod ipc;
 mod mailbox;
 mod reader;
 mod runtime;

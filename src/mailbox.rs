@@ -22,7 +22,7 @@ use spawnkeep_protocol::session::Event;
 use crate::{buffer, watermark};
 
 /// Calls a JavaScript function on its own thread, which then takes what waits.
-type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
+pub type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
 
 pub enum Letter {
     Command(Id, Event),

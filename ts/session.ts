@@ -18,6 +18,7 @@ import type {
   SessionEvent,
   Spec,
 } from './native/types.ts'
+import { checkPermissionToSpawn } from './permission.ts'
 
 export interface Listener {
   /** The async context in which its methods are called. */
@@ -69,10 +70,7 @@ export class Session {
   }
 
   static local(maxSpillBytes: number): Session {
-    // The addon would otherwise be a way around Node's permission model.
-    if ((process as { permission?: { has(scope: string): boolean } }).permission?.has('child') === false) {
-      throw codedError('ERR_ACCESS_DENIED', 'starting a process needs --allow-child-process')
-    }
+    checkPermissionToSpawn()
     const options = { ...keeperPlaces(), tempDir: resolve(tmpdir()), maxSpillBytes }
     return new Session((onMail) => addon().Session.local(options, onMail))
   }

@@ -219,7 +219,7 @@ test.for(nodes)('on $name, children are contained, also in a worker, without a w
 })
 
 test.for([
-  ...(bun ? [['on Bun', { path: bun }]] : []),
+  ...(bun ? [['on Bun without the addon', { path: bun, env: { SPAWNKEEP_ADDON: '/no/such.node' } }]] : []),
   ['without the addon', { env: { SPAWNKEEP_ADDON: '/no/such.node' } }],
   [
     'on Windows',

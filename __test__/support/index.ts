@@ -15,7 +15,7 @@ export * from './proc.mjs'
 export const repository = fileURLToPath(new URL('../..', import.meta.url))
 /** A folder in which `spawnkeep` resolves to a copy of the package. */
 export const stage = process.env.SPAWNKEEP_TEST_ROOT
-export const { nodes, bun, pnpm } = hosts()
+export const { nodes, bun, deno, pnpm } = hosts()
 export const everyHost = bun ? [...nodes, { name: 'bun', path: bun }] : nodes
 export const isRoot = () => process.getuid?.() === 0
 

@@ -16,39 +16,44 @@ export function contain(child: ChildProcess, call: Call): void {
   if (isExtended(child)) return
   replaceHandle(child, (original) => {
     const handle = new ContainedHandle(child, original, call)
-    const exit = deferred<Outcome>()
-    const { onexit } = original
-    handle.onexit = (status, signal) => {
-      if (status !== null && status < 0)
-        child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
-      // Node emits `exit` from here, and a listener may throw.
-      nextTick(() => exit.resolve({ exitCode: child.exitCode, signal: child.signalCode }))
-      onexit(status, signal)
-    }
-    const failed = (): boolean => handle.pid === undefined
-    const command = (): NonNullable<ContainedHandle['command']> => {
-      if (handle.command === undefined) throw uncontained()
-      return handle.command
-    }
-    define(child, () => drained(child, exit.promise, call.graceMs, handle.command?.done), {
-      terminate: () => void (handle.command ? handle.terminate() : child.kill()),
-      waitForExit: async (signal) => {
-        if (failed()) return true
-        const gone = await command().waitForExit(signal)
-        // The `exit` event waits for the child's output, and must still come before the proof.
-        if (gone) await exit.promise
-        return gone
-      },
-      processes: async () => (failed() ? [] : command().processes()),
-      release: async () => {
-        if (failed()) return
-        child.unref()
-        await command().release()
-      },
-    })
-    if (call.buffered) watchMaxBuffer(child, handle)
+    extendContained(child, handle, call)
     return handle
   })
+}
+
+/** Gives a child the members that its contained handle makes possible. */
+export function extendContained(child: ChildProcess, handle: ContainedHandle, call: Call): void {
+  const exit = deferred<Outcome>()
+  const { onexit } = handle
+  handle.onexit = (status, signal) => {
+    if (status !== null && status < 0)
+      child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
+    // Node emits `exit` from here, and a listener may throw.
+    nextTick(() => exit.resolve({ exitCode: child.exitCode, signal: child.signalCode }))
+    onexit(status, signal)
+  }
+  const failed = (): boolean => handle.pid === undefined
+  const command = (): NonNullable<ContainedHandle['command']> => {
+    if (handle.command === undefined) throw uncontained()
+    return handle.command
+  }
+  define(child, () => drained(child, exit.promise, call.graceMs, handle.command?.done), {
+    terminate: () => void (handle.command ? handle.terminate() : child.kill()),
+    waitForExit: async (signal) => {
+      if (failed()) return true
+      const gone = await command().waitForExit(signal)
+      // The `exit` event waits for the child's output, and must still come before the proof.
+      if (gone) await exit.promise
+      return gone
+    },
+    processes: async () => (failed() ? [] : command().processes()),
+    release: async () => {
+      if (failed()) return
+      child.unref()
+      await command().release()
+    },
+  })
+  if (call.buffered) watchMaxBuffer(child, handle)
 }
 
 /** Gives a child of the runtime's own functions the same members, as far as they can work. */
@@ -56,7 +61,8 @@ export function extendUncontained(child: ChildProcess, { graceMs }: Call): void 
   if (isExtended(child)) return
   const exit = deferred<Outcome>()
   child.once('exit', (exitCode, signal) => exit.resolve({ exitCode, signal }))
-  if (child.pid === undefined) child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
+  const failed = child.pid === undefined
+  if (failed) child.prependOnceListener('error', rejectAndRethrow(child, exit.reject))
   const refuse = (): Promise<never> => Promise.reject(uncontained())
   define(child, () => drained(child, exit.promise, graceMs, undefined), {
     terminate() {
@@ -66,9 +72,10 @@ export function extendUncontained(child: ChildProcess, { graceMs }: Call): void 
         startTimer(graceMs, () => child.kill('SIGKILL'), { ref: false }),
       )
     },
-    waitForExit: refuse,
-    processes: refuse,
-    release: async () => child.unref(),
+    // A child that never started has no tree, whoever tried to start it.
+    waitForExit: async () => failed || refuse(),
+    processes: async () => (failed ? [] : refuse()),
+    release: async () => void (failed || child.unref()),
   })
 }
 
@@ -138,10 +145,14 @@ async function drained(
  * to be seen here, since after the child's own exit the call never reaches the handle.
  */
 function watchMaxBuffer(child: ChildProcess, handle: ContainedHandle): void {
+  // On Bun and Deno, a contained child has a `kill` of its own.
+  const own = Object.hasOwn(child, 'kill') ? child.kill : undefined
   const kill = (signal?: NodeJS.Signals | number): boolean => {
     const cutOff = child.stdout?.destroyed && child.stderr?.destroyed
-    if (cutOff && typeof signal === 'number' && nameOfSignal(signal) === handle.killSignal) handle.onLimit()
-    return ChildProcess.prototype.kill.call(child, signal)
+    // Deno passes the signal's name.
+    const name = typeof signal === 'number' ? nameOfSignal(signal) : own && signal?.toUpperCase()
+    if (cutOff && name === handle.killSignal) handle.onLimit()
+    return (own ?? ChildProcess.prototype.kill).call(child, signal)
   }
   Object.defineProperty(child, 'kill', { value: kill, writable: true, configurable: true })
 }

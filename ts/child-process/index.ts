@@ -8,10 +8,14 @@ import { messageOf } from '../errors.ts'
 import { defaultRuntime } from '../runtime.ts'
 import * as check from '../spec/check.ts'
 import { defaultGraceMs } from '../spec/command.ts'
+import { hostRuntime } from './bun-deno/hooks.ts'
+import { CAUSES, type RuntimeOptions } from './bun-deno/runtime.ts'
+import { spawnContained } from './bun-deno/spawn.ts'
 import { contain, extendUncontained, isContainedHere } from './extend.ts'
-import { hooks, installHooks, type Container } from './hooks.ts'
+import { during, hooks, installHooks, originalOf, type Container } from './hooks.ts'
 import { areSpawnOptions, type SyncOptions, type SyncResult } from './internals.ts'
 import type { Call } from './process-handle.ts'
+import * as syncForms from './sync-forms.ts'
 import { spawnSync as runSync } from './sync.ts'
 import { warnUncontained } from './warning.ts'
 
@@ -28,6 +32,8 @@ const NodeChildProcess = node.ChildProcess
 const UNKNOWN_RUNTIME = "this runtime's child_process is not one that spawnkeep knows"
 
 class CallContainer implements Container {
+  /** On Bun and Deno, whether the runtime's code has reached one of the hooks. */
+  wasAsked = false
   readonly #call: Call
 
   constructor(call: Call) {
@@ -38,7 +44,15 @@ class CallContainer implements Container {
     if (canContain()) contain(child, this.#call)
   }
 
+  spawnChild(child: node.ChildProcess, options: RuntimeOptions): string | undefined {
+    this.wasAsked = true
+    // Unlike Node, these runtimes hand all of the caller's options down.
+    const call = this.#call === PLAIN_CALL ? readCall([undefined, options], false) : this.#call
+    return hostRuntime && canContain() ? spawnContained(hostRuntime, child, options, call) : CAUSES.denied
+  }
+
   runSync(options: SyncOptions): SyncResult | undefined {
+    this.wasAsked = true
     if (!canContain()) return undefined
     if (areSpawnOptions(options)) return runSync(options, this.#call.graceMs)
     warnUncontained('this version of Node spawns in a way that spawnkeep does not know')
@@ -58,16 +72,10 @@ function canContain(): boolean {
   }
 }
 
-/** Contains whatever `work` starts through Node's `child_process`. */
-function during<T>(call: Call, work: () => T): T {
+/** Contains whatever `work` starts through `child_process`, or else warns that it cannot. */
+function contained<T>(container: Container, work: () => T): T {
   if (!installHooks(NodeChildProcess)) warnUncontained(UNKNOWN_RUNTIME)
-  const outer = hooks.current
-  hooks.current = new CallContainer(call)
-  try {
-    return work()
-  } finally {
-    hooks.current = outer
-  }
+  return during(container, work)
 }
 
 function readCall(args: unknown[], buffered: boolean): Call {
@@ -87,19 +95,38 @@ function readCall(args: unknown[], buffered: boolean): Call {
   }
 }
 
-function wrap<F extends Callable>(given: F, buffered = false, prepare = (args: unknown[]) => args): F {
-  const original = (hooks.originals.get(given) ?? given) as F
+interface Wrapping {
+  /** Whether the function has `maxBuffer`, and is asynchronous. */
+  buffered?: boolean
+  prepare?: (args: unknown[]) => unknown[]
+  /** Runs in the function's place where the Sync forms have no hook. */
+  syncForm?: syncForms.SyncForm
+}
+
+function wrap<F extends Callable>(given: F, { buffered = false, prepare, syncForm }: Wrapping = {}): F {
+  const original = originalOf(given)
   const wrapped = function (this: unknown, ...args: never[]): unknown {
     const call = readCall(args, buffered)
-    const result = during(call, () => Reflect.apply(original, this, prepare(args)))
+    const container = new CallContainer(call)
+    const result = contained(container, () => {
+      const callOriginal = (): unknown => Reflect.apply(original, this, prepare?.(args) ?? args)
+      if (!syncForm || !hooks.lacksSyncHook) return callOriginal()
+      const finish = syncForm(container, args)
+      if (finish) return finish()
+      // Node throws for bad arguments and for a missing permission, and only a call that ran is warned of.
+      const own = callOriginal()
+      warnUncontained(CAUSES.options)
+      return own
+    })
     const child = types.isPromise(result) ? (result as { child?: unknown }).child : result
     if (child instanceof NodeChildProcess) extendUncontained(child, call)
+    if (hostRuntime && !container.wasAsked) warnUncontained(UNKNOWN_RUNTIME)
     return result
   }
   Object.defineProperties(wrapped, { name: { value: original.name }, length: { value: original.length } })
   const custom = (original as { [promisify.custom]?: Callable })[promisify.custom]
   if (custom && custom !== original)
-    Object.defineProperty(wrapped, promisify.custom, { value: wrap(custom, buffered) })
+    Object.defineProperty(wrapped, promisify.custom, { value: wrap(custom, { buffered }) })
   hooks.originals.set(wrapped, original)
   return wrapped as F
 }
@@ -115,18 +142,23 @@ function withCachedEnvironment(args: unknown[]): unknown[] {
 }
 
 export const functions = {
-  spawn: wrap(node.spawn, false, withCachedEnvironment),
-  exec: wrap(node.exec, true),
-  execFile: wrap(node.execFile, true),
+  spawn: wrap(node.spawn, { prepare: withCachedEnvironment }),
+  exec: wrap(node.exec, { buffered: true }),
+  execFile: wrap(node.execFile, { buffered: true }),
   fork: wrap(node.fork),
-  spawnSync: wrap(node.spawnSync),
-  execSync: wrap(node.execSync),
-  execFileSync: wrap(node.execFileSync),
+  spawnSync: wrap(node.spawnSync, { syncForm: syncForms.spawnSync }),
+  execSync: wrap(node.execSync, { syncForm: syncForms.execSync }),
+  execFileSync: wrap(node.execFileSync, { syncForm: syncForms.execFileSync }),
 }
 
 /** Node's class, for `instanceof` and its prototype; but one that is made by hand is contained too. */
 export const ChildProcess: typeof NodeChildProcess = new Proxy(NodeChildProcess, {
-  construct: (target, args, derived) => during(PLAIN_CALL, () => Reflect.construct(target, args, derived)),
+  construct(target, args, derived) {
+    const container = new CallContainer(PLAIN_CALL)
+    const child = contained(container, () => Reflect.construct(target, args, derived))
+    if (hostRuntime) (hooks.madeByHand ??= new WeakMap()).set(child, container)
+    return child
+  },
 })
 
 let registered = false
@@ -150,6 +182,6 @@ export function whyChildrenAreHidden(): string | undefined {
   } catch (error) {
     return messageOf(error)
   }
-  if (isContainedHere(new ChildProcess())) return undefined
+  if (hostRuntime || isContainedHere(new ChildProcess())) return undefined
   return 'an older copy of spawnkeep was registered first, and does not share them'
 }
