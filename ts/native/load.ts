@@ -72,10 +72,14 @@ function libc(): string[] {
   const { Deno } = globalThis as { Deno?: { build?: { env?: string } } }
   if (Deno?.build?.env) return [Deno.build.env]
   // Node's permission model can hide /proc. The report always works, but takes several milliseconds.
-  if (!('permission' in process))
-    return [readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu']
-  const { sharedObjects } = report() as { sharedObjects: string[] }
-  return [sharedObjects.some((path) => path.includes('/ld-musl-')) ? 'musl' : 'gnu']
+  const libraries =
+    'permission' in process
+      ? (report() as { sharedObjects: string[] }).sharedObjects.join('\n')
+      : readFileSync('/proc/self/maps', 'latin1')
+  // The file that holds musl has no fixed name. Alpine's gcompat gives one of its own the name of glibc's.
+  return [
+    /\/libc(\.so\.6|-2\.\d+\.so)\b/.test(libraries) && !libraries.includes('/ld-musl-') ? 'gnu' : 'musl',
+  ]
 }
 
 function report(): object {
