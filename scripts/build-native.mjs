@@ -44,7 +44,8 @@ export function buildNative(
     const linkage = isStatic
       ? '-Ctarget-feature=+crt-static'
       : triple.endsWith('musl') && '-Ctarget-feature=-crt-static'
-    const flags = [...given.split(' '), remap, linkage]
+    // Zig brings musl's start-up code, which a standard library that was built from source lacks.
+    const flags = [...given.split(' '), remap, linkage, withZig && isStatic && '-Clink-self-contained=no']
     return execFileSync('cargo', [withZig ? 'zigbuild' : 'build', '--locked', ...args], {
       stdio: ['ignore', 2, 2],
       // In this form, a flag can hold a space, as the path of a home may.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use spawnkeep_sys::signal;
-use spawnkeep_sys::table::Entry;
+use spawnkeep_sys::table::{self, Entry};
 
 /// Other members are spared HUP, which would kill them in the middle of their TERM handlers.
 pub struct Hangup {
@@ -35,7 +35,33 @@ impl Hangup {
 }
 
 /// Such a shell ignores TERM, or else does job control and handles HUP.
-fn is_interactive_shell(Entry { ignored, handled, .. }: &Entry) -> bool {
+fn is_interactive_shell(Entry { pid, ignored, handled, .. }: &Entry) -> bool {
+    if table::is_gvisor() {
+        return starts_interactive_shell(&String::from_utf8_lossy(&table::command_line(*pid, 4096)));
+    }
     ignored.contains(Signal::SIGTERM)
         || (ignored.contains(Signal::SIGTTOU) && handled.contains(Signal::SIGHUP))
+}
+
+/// Where signals are not shown, the command line has to do: a shell's name, with `-i` or with no script.
+fn starts_interactive_shell(command_line: &str) -> bool {
+    const SHELLS: [&str; 8] = ["sh", "ash", "dash", "bash", "ksh", "mksh", "zsh", "fish"];
+    let words: Vec<&str> = command_line.split_terminator('\0').collect();
+    let Some((program, arguments)) = words.split_first() else { return false };
+    let is_option = |word: &&&str| word.starts_with('-');
+    let asks = |word: &&str| !word.starts_with("--") && word.contains('i');
+    program.rsplit(['/', '-']).next().is_some_and(|name| SHELLS.contains(&name))
+        && (arguments.iter().all(|word| is_option(&word)) || arguments.iter().filter(is_option).any(asks))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_is_interactive_with_the_option_or_without_a_script() {
+        let verdict = |line: &str| starts_interactive_shell(&line.replace(' ', "\0"));
+        assert!(["-bash", "/bin/sh -l", "bash --rcfile rc -i"].into_iter().all(verdict));
+        assert!(!["bash -c ping", "sh --posix script", "vim -i", ""].into_iter().any(verdict));
+    }
 }

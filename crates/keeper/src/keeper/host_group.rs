@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{getpgrp, setpgid, setsid};
 use spawnkeep_protocol::Failure;
-use spawnkeep_sys::{Pid, os_failure};
+use spawnkeep_sys::{Pid, os_failure, table};
 
 /// A KILL of the group during this time takes the keeper too, and the tree gets no grace.
 const LONGEST_STAY: Duration = Duration::from_millis(20);
@@ -35,10 +35,19 @@ impl GroupMembership {
         Ok(Self { original_group, due: Instant::now() + LONGEST_STAY })
     }
 
-    /// Returns whether the keeper is still in the host's session.
+    /// Returns whether the keeper can be used for another command.
     pub fn leave(self, command_is_gone: bool) -> bool {
         let go_back =
             || getpgrp() == self.original_group || setpgid(Pid::from_raw(0), self.original_group).is_ok();
-        (command_is_gone && go_back()) || setsid().is_err()
+        if command_is_gone && go_back() {
+            return true;
+        }
+        // gVisor can freeze its whole sandbox when a process calls `setsid` from the same group as its
+        // child. So there the keeper changes its group first, if need be to one of its own.
+        if table::is_gvisor() && (getpgrp() == self.original_group || !go_back()) {
+            let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
+            return false;
+        }
+        setsid().is_err()
     }
 }

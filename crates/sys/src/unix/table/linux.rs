@@ -20,6 +20,14 @@ pub fn check() -> Result<(), &'static str> {
     }
 }
 
+/// Whether this is gVisor, which shows no process as ignoring or handling any signal. The caller must
+/// be one of spawnkeep's helpers, which block every signal, since gVisor hides that too.
+pub fn is_gvisor() -> bool {
+    static IS_GVISOR: OnceLock<bool> = OnceLock::new();
+    let blocked = |stat: String| stat.rsplit(')').next()?.split_ascii_whitespace().nth(32 - 3)?.parse().ok();
+    *IS_GVISOR.get_or_init(|| fs::read_to_string("/proc/self/stat").ok().and_then(blocked) == Some(0u64))
+}
+
 /// One process, if it exists and this user may look at it.
 pub fn entry(pid: Pid) -> io::Result<Option<Entry>> {
     let mut buffer = [0; 1024];

@@ -30,6 +30,11 @@ pub fn check() -> Result<(), &'static str> {
     Ok(())
 }
 
+/// gVisor only imitates Linux.
+pub fn is_gvisor() -> bool {
+    false
+}
+
 /// One process, if it exists.
 pub fn entry(pid: Pid) -> io::Result<Option<Entry>> {
     let record =
@@ -129,9 +134,9 @@ pub fn file_identity(pid: Pid, fd: i32) -> io::Result<Option<Vec<u8>>> {
     const DEVICE: Range<usize> = 24..28;
     const INODE: Range<usize> = 32..40;
     const PIPE_HANDLE: Range<usize> = 160..168;
-    let flavours: [(u8, &[Range<usize>]); 3] = [(1, &[DEVICE, INODE]), (3, &[INODE]), (6, &[PIPE_HANDLE])];
+    const FLAVOURS: [(u8, &[Range<usize>]); 3] = [(1, &[DEVICE, INODE]), (3, &[INODE]), (6, &[PIPE_HANDLE])];
     let mut info = [0u8; 1024];
-    Ok(flavours.into_iter().find_map(|(flavour, fields)| {
+    Ok(FLAVOURS.into_iter().find_map(|(flavour, fields)| {
         // SAFETY: the kernel writes no more than the size given.
         let size = unsafe {
             libc::proc_pidfdinfo(pid.as_raw(), fd, flavour.into(), info.as_mut_ptr().cast(), info.len() as _)
