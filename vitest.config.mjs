@@ -12,7 +12,7 @@ const shared = {
 }
 
 /** What must also hold without privileges. */
-const core = ['local', 'host', 'identity', 'keeper'].map((name) => `__test__/${name}.test.ts`)
+const core = ['local', 'host', 'identity', 'keeper', 'confine'].map((name) => `__test__/${name}.test.ts`)
 
 /** The files that need nothing of Linux. They are all that runs on macOS and Windows. */
 const portable = ['local', 'child-process/differential', 'frames', 'windows/*'].map(

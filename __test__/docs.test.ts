@@ -45,6 +45,7 @@ const snippets = PAGES.filter((page) => page !== 'docs/vitest.md').flatMap((page
 
 test.for(snippets)('%s, block %i', async ([, , code], { skip }) => {
   skip(code.startsWith('// As root') && !isRoot())
+  skip(code.startsWith('// Needs bwrap') && !existsSync('/usr/bin/bwrap') && !process.env.CI)
   const node22 = code.includes('spawnkeep/dsh') && nodes.find(({ name }) => name === 'node22')?.path
   const printed = await inProject(node22 || process.execPath, { 'main.mjs': code }, ['main.mjs'])
   const promised = [...code.matchAll(/\/\/ => (.*\n)/g)].map(([, line]) => line)

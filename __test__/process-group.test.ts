@@ -33,6 +33,7 @@ test('capabilities reports it', async () => {
     containment: 'process-group',
     platform: 'linux',
     survivesHostKill: true,
+    canConfine: expect.any(Boolean),
   })
 })
 

@@ -5,6 +5,7 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { cpus, release, tmpdir } from 'node:os'
 import { parseArgs } from 'node:util'
+import { limits } from './limits.mjs'
 import { footprint, jobs, leaks, output, scale, spawning, startup, terminals } from './local.mjs'
 import { here } from './measure.mjs'
 import { delayed, overSsh, throughE2b } from './remote.mjs'
@@ -18,6 +19,7 @@ const PARTS = {
   footprint,
   terminals,
   jobs,
+  limits,
   delayed,
   throughE2b,
   overSsh,

@@ -1,7 +1,7 @@
 // `run`: a command from start to proof, with capped output.
 
 import { performance } from 'node:perf_hooks'
-import type { RunResult, RunSpec } from '../types/seam.js'
+import type { RunResult, RunSpec, TreeUsage } from '../types/seam.js'
 import type { CommandHandle } from './command/handle.ts'
 import { describeCommand, describeOutcome, lastLines } from './describe.ts'
 import { codedError } from './errors.ts'
@@ -36,6 +36,7 @@ export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: 
     if (thrown) throw thrown.error
     if (handle.readError) throw handle.readError
 
+    const treeUsage = await handle.treeUsage().catch(() => usageOfRoot(handle))
     const [stdout, stderr] = [kept(handle, 'stdout', options), kept(handle, 'stderr', options)]
     const { endedBy = 'exit' } = handle
     const result: Result = {
@@ -50,6 +51,7 @@ export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: 
       durationMs: performance.now() - began,
       leftovers: handle.leftovers,
       usage: handle.usage,
+      treeUsage,
     }
     if (overflowed) throw failure('OUTPUT_LIMIT', handle, result)
     if (options.check && (result.exitCode !== 0 || endedBy !== 'exit'))
@@ -72,6 +74,11 @@ async function finish(handle: CommandHandle): Promise<void> {
     if (handle.terminating) await handle.proof.wait()
     if (handle.proof.given) await handle.session.await(handle.closed)
   }
+}
+
+/** All that is known if the keeper was lost after the root had exited. */
+function usageOfRoot({ usage }: CommandHandle): TreeUsage {
+  return { cpuMs: usage ? usage.userMs + usage.systemMs : 0, peakMemoryBytes: usage?.maxRssBytes ?? 0 }
 }
 
 function failure(code: 'COMMAND_FAILED' | 'OUTPUT_LIMIT', handle: CommandHandle, result: Result): Error {

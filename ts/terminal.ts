@@ -13,6 +13,7 @@ import type {
   Screen,
   Terminal,
   TerminalSpec,
+  TreeUsage,
   Usage,
 } from '../types/seam.js'
 import { noop, unlessAborted } from './async.ts'
@@ -126,6 +127,10 @@ export class PseudoTerminal implements Terminal {
       throw check.invalid('this terminal has no screen; start it with screen: true')
     const { lines, row, col, alternate } = await this.#screen()
     return { lines: [...lines], cursor: { row, col }, alternate }
+  }
+
+  treeUsage(): Promise<TreeUsage> {
+    return this.#handle.treeUsage()
   }
 
   ports(): Promise<Port[]> {

@@ -32,6 +32,8 @@ export interface CommandSpec {
   /** The bias of the out-of-memory killer, from -1000 to 1000. */
   oomScoreAdj?: number | undefined
   limits?: Limits | undefined
+  treeLimits?: TreeLimits | undefined
+  confine?: Confine | undefined
   /** An existing cgroup v2 directory to start in. */
   cgroup?: string | undefined
   /** On Windows, joins `argv` into the command line without quoting it, as in Node. Ignored elsewhere. */
@@ -44,6 +46,29 @@ export interface Limits {
   openFiles?: number | undefined
   fileBytes?: number | undefined
   dataBytes?: number | undefined
+}
+
+/** Limits for the whole tree. One that passes a limit is killed at once, and `endedBy` names the limit. */
+export interface TreeLimits {
+  /** The memory of all members together. A page that they share counts once. */
+  memoryBytes?: number | undefined
+  /** The processor time of all members, living and dead. */
+  cpuMs?: number | undefined
+  /** The number of living members, the root included. */
+  processes?: number | undefined
+}
+
+/**
+ * What the tree may touch. A key that is left out restricts nothing, and a relative path starts from
+ * `cwd`. Where this cannot be enforced, the start fails with `UNSUPPORTED`.
+ */
+export interface Confine {
+  /** The only places that it may read and execute from, besides those in `write`. */
+  read?: readonly string[] | undefined
+  /** The only places that it may change, besides `/dev/null`, its terminal and its own stdio. */
+  write?: readonly string[] | undefined
+  /** `'deny'` refuses every network socket, even on loopback. Unix sockets still work. */
+  network?: 'allow' | 'deny' | undefined
 }
 
 export type StdinMode = 'ignore' | 'pipe' | 'inherit' | { data: string | Uint8Array }
@@ -109,6 +134,13 @@ export interface Usage {
   maxRssBytes: number
 }
 
+/** What a whole tree has used, including members that were orphaned or killed. */
+export interface TreeUsage {
+  cpuMs: number
+  /** With `treeLimits.memoryBytes`, the highest total that was seen. Otherwise, the peak of the largest process. */
+  peakMemoryBytes: number
+}
+
 export interface ProcessInfo {
   pid: number
   ppid: number
@@ -167,6 +199,8 @@ export interface Ready {
 export interface Tree {
   /** The first thing that began to end the tree. Otherwise it is `'exit'`, once the root has exited. */
   readonly endedBy: EndedBy | undefined
+  /** What the tree has used so far. After the proof, it is final. */
+  treeUsage(): Promise<TreeUsage>
   /** The TCP ports on which the tree listens, in ascending order. */
   ports(): Promise<Port[]>
   /** Resolves when all of `ready` holds. Rejects with `NOT_READY` if the tree ends or the time runs out first. */
@@ -286,6 +320,7 @@ export interface RunResult<Output = string> extends Outcome {
   /** What was alive after the drain, whatever became of it. */
   leftovers: ProcessInfo[]
   usage: Usage | undefined
+  treeUsage: TreeUsage
 }
 
 export interface TerminalSpec extends CommandSpec {
@@ -346,6 +381,8 @@ export interface Capabilities {
   /** The system on which the runtime's commands run. */
   platform: NodeJS.Platform
   survivesHostKill: boolean
+  /** Whether a spec's `confine` can be enforced there. */
+  canConfine: boolean
 }
 
 /** A way to another machine, made by a function of `spawnkeep/remote`. */

@@ -6,8 +6,11 @@ import { afterAll, beforeAll, describe } from 'vitest'
 import { causes } from './causes.ts'
 import { ending } from './ending.ts'
 import { jobs } from './jobs.ts'
+import { limits } from './limits.ts'
+import { confinement } from './linux/confinement.ts'
 import { ending as linuxEnding } from './linux/ending.ts'
 import { harness as linuxHarness } from './linux/harness.ts'
+import { limits as linuxLimits } from './linux/limits.ts'
 import { output as linuxOutput } from './linux/output.ts'
 import { starting as linuxStarting } from './linux/starting.ts'
 import { terminals as linuxTerminals } from './linux/terminals.ts'
@@ -36,8 +39,17 @@ const EVERYWHERE = [
   screens,
   jobs,
   waking,
+  limits,
 ]
-const ON_LINUX = [linuxStarting, linuxEnding, linuxOutput, linuxTerminals, linuxHarness]
+const ON_LINUX = [
+  linuxStarting,
+  linuxEnding,
+  linuxOutput,
+  linuxTerminals,
+  linuxHarness,
+  linuxLimits,
+  confinement,
+]
 
 /** `create(options)` makes a runtime. */
 export function conformance(create) {

@@ -116,6 +116,7 @@ export function starting(place) {
       containment: { linux: 'subreaper', darwin: 'process-group', win32: 'job-object' }[process.platform],
       platform: process.platform,
       survivesHostKill: true,
+      canConfine: expect.any(Boolean),
     })
   })
 

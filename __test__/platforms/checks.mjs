@@ -70,6 +70,21 @@ const everywhere = {
     const { stdout } = await runtime.run({ argv: sh('ulimit -n'), limits: { openFiles: 50 } })
     assert.equal(stdout, '50\n')
   },
+  async 'a tree is measured, and is killed when it passes a limit'() {
+    const cwd = await folder()
+    const argv = sh('setsid sleep 200 & timeout 200 sh -c "while :; do :; done"')
+    const { endedBy, treeUsage } = await runtime.run({ argv, cwd, treeLimits: { cpuMs: 500 } })
+    assert.deepEqual([endedBy, treeUsage.cpuMs > 500, livingIn(cwd)], ['cpu', true, []])
+  },
+  async 'confinement holds, or else the command does not run'() {
+    const [cwd, { canConfine }] = [await folder(), await runtime.capabilities()]
+    const confine = { write: [], network: 'deny' }
+    const running = runtime.run({ argv: sh('echo x >file; echo ran'), cwd, confine })
+    if (canConfine) assert.equal((await running).stdout, 'ran\n')
+    else await assert.rejects(running, { code: 'UNSUPPORTED' })
+    assert.equal((await runtime.run({ argv: ['ls'], cwd })).stdout, '')
+    console.log(`canConfine is ${canConfine}`)
+  },
   async 'a timeout ends a daemon that holds the pipe'() {
     const cwd = await folder()
     const result = await runtime.run({ argv: sh('setsid sleep 200 & wait'), cwd, timeoutMs: 1000 })

@@ -1,7 +1,7 @@
 // A command as the host sees it: the engine's events change its state and settle its promises.
 
 import { AsyncResource } from 'node:async_hooks'
-import type { EndedBy, Outcome, Port, ProcessInfo, Usage } from '../../types/seam.js'
+import type { EndedBy, Outcome, Port, ProcessInfo, TreeUsage, Usage } from '../../types/seam.js'
 import { deferred, noop, onAbort, type Deferred } from '../async.ts'
 import { codedError, fromFailure } from '../errors.ts'
 import type { Answer, CommandEvent, NativeReader, Question, Request } from '../native/types.ts'
@@ -57,6 +57,8 @@ export class Command implements Listener {
   #watchers: Set<() => void> | undefined
   /** The names that the command has not inherited, if its start is traced. */
   #droppedEnv: string[] | undefined
+  /** What the tree has used in all. It comes with the proof. */
+  #finalUsage: TreeUsage | undefined
   #stopWatchingSignal = noop
   /** Called after the last event. It spares the runtime the cost of making `closed` for every command. */
   onClosed = noop
@@ -206,6 +208,15 @@ export class Command implements Listener {
     return answer.type === 'ports' ? answer.ports : []
   }
 
+  async treeUsage(): Promise<TreeUsage> {
+    const answer = await this.ask({ type: 'usage' })
+    if (answer.type === 'usage') return answer.usage
+    if (this.#finalUsage) return { ...this.#finalUsage }
+    // The accounts were lost with the keeper, or else the command never had a process.
+    if (this.proof.loss) throw this.proof.loss
+    return { cpuMs: 0, peakMemoryBytes: 0 }
+  }
+
   /** Calls `watcher` now and at each change of the command's state. Returns the way to stop. */
   watch(watcher: () => void): () => void {
     const watchers = (this.#watchers ??= new Set()).add(watcher)
@@ -281,6 +292,11 @@ export class Command implements Listener {
         return this.#beginTermination('timeout')
       case 'wentIdle':
         return this.#beginTermination('idle')
+      case 'overLimit':
+        return this.#beginTermination(event.limit)
+      case 'used':
+        this.#finalUsage = event.usage
+        return
       case 'escalated':
         return trace('escalation', this.#subject())
       case 'exited':

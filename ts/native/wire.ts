@@ -130,7 +130,15 @@ limits?: Limits,
 /**
  * A cgroup v2 directory to start in.
  */
-cgroup?: string, };
+cgroup?: string,
+/**
+ * Limits for the whole tree.
+ */
+treeLimits?: TreeLimits,
+/**
+ * What the tree may touch.
+ */
+confine?: Confine, };
 
 /**
  * An environment in layers: the filtered base, then the platform's own entries, then the overrides.
@@ -285,6 +293,58 @@ cols: number, };
 export type Leftovers = "keep" | "terminate" | "release";
 
 /**
+ * Limits on a whole tree. It is killed when it passes one.
+ */
+export type TreeLimits = {
+/**
+ * The memory of all members together.
+ */
+memoryBytes?: number,
+/**
+ * The processor time of all members, living and dead.
+ */
+cpuMs?: number,
+/**
+ * The number of living members.
+ */
+processes?: number, };
+
+/**
+ * One of the [`TreeLimits`].
+ */
+export type TreeLimit = "memory" | "cpu" | "processes";
+
+/**
+ * What a tree has used so far.
+ */
+export type TreeUsage = {
+/**
+ * The processor time of all members, living and dead.
+ */
+cpuMs: number,
+/**
+ * The peak of the largest member or, under a memory limit, the highest total if that is more.
+ */
+peakMemoryBytes: number, };
+
+/**
+ * What a tree may touch. A list that is absent restricts nothing.
+ */
+export type Confine = {
+/**
+ * The only places that it may read and execute from, besides `write`.
+ */
+read?: Array<string>,
+/**
+ * The only places that it may change.
+ */
+write?: Array<string>,
+/**
+ * Whether it is refused every network socket.
+ */
+denyNetwork: boolean, };
+
+/**
  * What the host asks of a running command.
  */
 export type Request = { "type": "terminate", signal: string, cause?: Cause, } | { "type": "signal", signal: string, tree: boolean, } | { "type": "detach", detached: boolean, } | { "type": "release" } | { "type": "endInput", fd: number, } | { "type": "credit", fd: number, bytes: number, } | { "type": "closeOutput", fd: number, } | { "type": "tee", fd: number, from?: number, } | { "type": "ask", question: Question, };
@@ -297,7 +357,7 @@ export type Cause = "request" | "cleanup" | "hostExit";
 /**
  * A request that has an answer.
  */
-export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, } | { "type": "ports" } | { "type": "screen" } | { "type": "flush" };
+export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, } | { "type": "ports" } | { "type": "screen" } | { "type": "flush" } | { "type": "usage" };
 
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
@@ -307,12 +367,12 @@ export type Query = { "type": "capabilities" } | { "type": "resolve", command: s
 /**
  * What happens to a command.
  */
-export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "lastScreen", screen: Screen, } | { "type": "droppedEnv", names: Array<string>, };
+export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "lastScreen", screen: Screen, } | { "type": "droppedEnv", names: Array<string>, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, };
 
 /**
  * The reply to a [`Question`] or a [`Query`].
  */
-export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "screen", screen: Screen, } | { "type": "flushed" };
+export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "screen", screen: Screen, } | { "type": "flushed" } | { "type": "usage", usage: TreeUsage, };
 
 /**
  * How the root ended, and what it and the children that it waited for used.
@@ -354,7 +414,7 @@ clippedChars: number, };
 /**
  * What a machine can promise about the trees that run on it.
  */
-export type Capabilities = { containment: Containment, survivesHostKill: boolean, };
+export type Capabilities = { containment: Containment, survivesHostKill: boolean, canConfine: boolean, };
 
 /**
  * How the members of a tree are known.

@@ -1,10 +1,11 @@
 // Turns the fields that all specs share into the engine's terms.
 
 import { fileURLToPath } from 'node:url'
-import type { Limits, ProcessInfo } from '../../types/seam.js'
+import type { ProcessInfo } from '../../types/seam.js'
 import type { Program, Spec } from '../native/types.ts'
 import * as check from './check.ts'
 import { checkEnvironment } from './environment.ts'
+import { checkConfine, checkLimits, checkTreeLimits } from './limits.ts'
 
 const DEFAULT_GRACE_MS = 2000
 
@@ -24,6 +25,8 @@ export const COMMAND_KEYS = [
   'nice',
   'oomScoreAdj',
   'limits',
+  'treeLimits',
+  'confine',
   'cgroup',
   'windowsVerbatimArguments',
 ] as const
@@ -41,7 +44,6 @@ export interface CheckedSpec {
   baseEnv?: string | undefined
 }
 
-const LIMIT_KEYS = ['cpuSeconds', 'openFiles', 'fileBytes', 'dataBytes'] as const
 const nice = check.integer(-20, 19)
 const oomScore = check.integer(-1000, 1000)
 
@@ -58,7 +60,9 @@ export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number]
     user: check.optional(user, given.user, 'user'),
     nice: check.optional(nice, given.nice, 'nice'),
     oomScoreAdj: check.optional(oomScore, given.oomScoreAdj, 'oomScoreAdj'),
-    limits: check.optional(limits, given.limits, 'limits') ?? {},
+    limits: check.optional(checkLimits, given.limits, 'limits') ?? {},
+    treeLimits: check.optional(checkTreeLimits, given.treeLimits, 'treeLimits'),
+    confine: check.optional(checkConfine, given.confine, 'confine'),
     cgroup: check.optional(absolutePath, given.cgroup, 'cgroup'),
     windowsVerbatimArguments:
       check.optional(check.flag, given.windowsVerbatimArguments, 'windowsVerbatimArguments') ?? false,
@@ -101,11 +105,4 @@ function user(value: unknown, name: string): string {
   return typeof value === 'number'
     ? String(check.integer(0, 2 ** 32 - 2)(value, name))
     : check.word(value, name)
-}
-
-function limits(value: unknown, name: string): Limits {
-  const given = check.fields(value, name, LIMIT_KEYS)
-  const limit = (key: keyof Limits): number | undefined =>
-    check.optional(check.integer(key === 'cpuSeconds' ? 1 : 0), given[key], `${name}.${key}`)
-  return Object.fromEntries(LIMIT_KEYS.map((key) => [key, limit(key)]))
 }

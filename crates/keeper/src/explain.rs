@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{self, SysconfVar, sysconf};
+use nix::unistd::{self, AccessFlags, SysconfVar, sysconf};
 use spawnkeep_protocol::{Environment, Failure, Program};
 use spawnkeep_sys::spawn::{Recipe, Stage, Step};
 use spawnkeep_sys::{Errno, os_failure};
@@ -56,6 +56,15 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
             };
             return failure.at(path);
         }
+        Step::Confine(confinement) => {
+            let base = Path::new(program.cwd.as_deref().unwrap_or("."));
+            match confinement.rules.paths().find(|(_, path)| !base.join(path).exists()) {
+                Some((list, path)) => {
+                    return os_failure(errno, format_args!("confine.{list}: cannot find '{path}'")).at(path);
+                }
+                None => "confine: cannot confine the command".into(),
+            }
+        }
         Step::Nice(nice) => format!("nice: cannot set it to {nice}"),
         Step::Limit(resource, value) => {
             let field =
@@ -84,12 +93,16 @@ fn exec_failure(program: &Program, recipe: &Recipe, errno: Errno) -> Failure {
         Errno::EACCES | Errno::ENOTDIR if not_in_path && !program.like_execvp => Errno::ENOENT,
         errno => errno,
     };
+    let limits_reading = program.confine.as_ref().is_some_and(|confine| confine.read.is_some());
     let hint = match (errno, existing) {
         (Errno::E2BIG, _) => Some(too_big(recipe)),
         (Errno::ENOEXEC, _) => Some("it is not a program for this machine, and has no #! line".into()),
         (Errno::ENOENT, Some(file)) => Some(missing_interpreter(&file)),
         (Errno::ENOENT, None) if not_in_path => Some("it is in no directory of PATH".into()),
         (Errno::EACCES, Some(file)) if file.is_dir() => Some(format!("'{}' is a directory", file.display())),
+        (Errno::EACCES, Some(file)) if limits_reading && unistd::access(&file, AccessFlags::X_OK).is_ok() => {
+            Some(format!("confine.read must cover '{}', and its interpreter or loader", file.display()))
+        }
         (Errno::EACCES, Some(file)) => Some(format!("'{}' is not executable for this user", file.display())),
         _ => None,
     };

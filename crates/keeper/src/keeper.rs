@@ -3,10 +3,12 @@
 mod grace;
 mod hangup;
 mod host_group;
+mod meter;
 mod released;
 mod root;
 mod stop_requests;
 mod tree;
+mod watchdog;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};

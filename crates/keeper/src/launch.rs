@@ -6,7 +6,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use rustix::process::{self, Resource};
 use spawnkeep_protocol::keeper::{Launch, Placement, Slot};
-use spawnkeep_protocol::{Failure, NameCase, Program};
+use spawnkeep_protocol::{ErrorCode, Failure, NameCase, Program};
+use spawnkeep_sys::confine::{self, Confinement};
 use spawnkeep_sys::process::SingleThread;
 use spawnkeep_sys::spawn::{Identity, Preparation, Recipe, Spawning, Step};
 use spawnkeep_sys::{Errno, Pid, fd, os_failure};
@@ -139,6 +140,7 @@ fn recipe(
     if let Some(cwd) = program.cwd.as_deref().or(program.user.as_ref().and(Some("."))) {
         steps.push(Step::Enter(c_string(cwd)?));
     }
+    steps.extend(confinement(order)?.map(Step::Confine));
 
     let names = account.iter().flat_map(|account| {
         [("HOME", &account.home), ("USER", &account.name), ("LOGNAME", &account.name)]
@@ -197,6 +199,17 @@ fn add_limits(program: &Program, steps: &mut Vec<Step>) -> Result<(), Failure> {
         steps.push(Step::Limit(resource, value));
     }
     Ok(())
+}
+
+fn confinement(order: &Launch) -> Result<Option<Confinement>, Failure> {
+    let Some(rules) = order.program.confine.clone() else { return Ok(None) };
+    confine::check().map_err(|why| Failure::new(ErrorCode::Unsupported, format!("confine: {why}")))?;
+    let descriptors = (0..).zip(&order.slots).filter(|&(_, &slot)| slot != Slot::Empty);
+    Ok(Some(Confinement {
+        rules,
+        descriptors: descriptors.map(|(number, _)| number).collect(),
+        shares_terminal: matches!(order.placement, Placement::HostGroup(_)),
+    }))
 }
 
 fn identity(program: &Program, account: Option<&Account>) -> Option<Identity> {

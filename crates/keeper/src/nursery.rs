@@ -151,13 +151,16 @@ impl Nursery {
         }
         if orphans.as_ref().is_ok_and(Vec::is_empty) {
             self.killing = None;
-            self.awaiting_proof.drain(..).for_each(|socket| report(&socket, &[Report::Gone]));
+            self.awaiting_proof.drain(..).for_each(|socket| report(&socket, &[Report::Gone(None)]));
             return;
         }
         // A list that cannot be read proves nothing. The rounds go on, until they are given up.
         let orphans = orphans.unwrap_or_default();
-        let members =
-            || walk::with_descendants(table::all().unwrap_or_default(), |entry| orphans.contains(&entry.pid));
+        let members = || {
+            walk::living(walk::with_descendants(table::all().unwrap_or_default(), |entry| {
+                orphans.contains(&entry.pid)
+            }))
+        };
         if killing.round(self.context.signaller, &orphans, members).is_break() {
             self.awaiting_proof.clear();
         }

@@ -15,12 +15,17 @@ use spawnkeep_sys::table::{self, Entry};
 
 /// Follows one tree. A tracker that the kernel does the work for needs only the first two methods.
 pub trait Tracker {
-    /// The living members, parents before their children. A member that forks or exits meanwhile
-    /// can be missed, so an empty list is no proof.
-    fn members(&mut self) -> io::Result<Vec<Entry>>;
+    /// The members and their zombies, parents before their children. A member that forks or exits
+    /// meanwhile can be missed, so an empty list is no proof.
+    fn processes(&mut self) -> io::Result<Vec<Entry>>;
 
     /// Whether the tree is gone, given that the keeper has no children left.
     fn is_gone(&mut self) -> bool;
+
+    /// The living members.
+    fn members(&mut self) -> io::Result<Vec<Entry>> {
+        self.processes().map(crate::walk::living)
+    }
 
     /// A `NAME=value` entry to add to the command's environment.
     fn marker(&self) -> Option<&str> {

@@ -6,8 +6,14 @@ use std::io;
 use spawnkeep_sys::table::{self, Entry, State};
 use spawnkeep_sys::{Errno, Pid};
 
-/// The living processes in `table` that `is_member` picks, and their living descendants. Parents
-/// come before their children.
+/// Leaves out the zombies.
+pub fn living(mut processes: Vec<Entry>) -> Vec<Entry> {
+    processes.retain(|process| process.state != State::Dead);
+    processes
+}
+
+/// The processes in `table` that `is_member` picks, and their descendants. Parents come before
+/// their children.
 pub fn with_descendants(table: Vec<Entry>, is_member: impl Fn(&Entry) -> bool) -> Vec<Entry> {
     let (mut members, others): (Vec<_>, Vec<_>) = table.into_iter().partition(is_member);
     members.sort_by_key(|member| (member.born, member.pid));
@@ -21,18 +27,16 @@ pub fn with_descendants(table: Vec<Entry>, is_member: impl Fn(&Entry) -> bool) -
         members.extend(children.into_iter().filter(|child| child.born >= parent.born));
         next += 1;
     }
-    members.retain(|member| member.state != State::Dead);
     members
 }
 
-/// This process's living descendants, parents first.
+/// This process's descendants, parents first.
 pub fn own_descendants() -> io::Result<Vec<Entry>> {
     let own = own_entry()?;
-    let Some(mut found) = follow_lists(own)? else {
-        return Ok(with_descendants(table::all()?, |entry| entry.parent == own.pid));
-    };
-    found.retain(|member| member.state != State::Dead);
-    Ok(found)
+    match follow_lists(own)? {
+        Some(found) => Ok(found),
+        None => Ok(with_descendants(table::all()?, |entry| entry.parent == own.pid)),
+    }
 }
 
 /// Follows the kernel's lists of children, if it keeps them. That is far quicker than reading the

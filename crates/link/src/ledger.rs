@@ -129,6 +129,7 @@ impl Ledger {
             Event::TimedOut | Event::WentIdle | Event::LastScreen { .. } | Event::DroppedEnv { .. } => {
                 self.once(event)
             }
+            Event::OverLimit { .. } | Event::Used { .. } => self.once(event),
             Event::Transcribed { .. } => spend(&mut self.flushes),
             Event::Closed => ensure(!self.owes_proof, "the end of a command without its proof"),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use spawnkeep_protocol::session::{Cause, Exit, Process};
-use spawnkeep_protocol::{Failure, SignalName, Size};
+use spawnkeep_protocol::{Failure, SignalName, Size, TreeLimit, TreeUsage};
 use tokio::time::Instant;
 
 use crate::Later;
@@ -31,6 +31,12 @@ pub trait Tree: Send {
 
     /// The TCP addresses on which members listen, each with the member's id.
     fn listeners(&mut self) -> Later<Vec<(i32, SocketAddr)>>;
+
+    /// What the tree has used so far, or nothing if it goes meanwhile.
+    fn usage(&mut self) -> Later<Option<TreeUsage>>;
+
+    /// What the tree has used in all, once it is `Gone`. That is not known if it was `Lost`.
+    fn final_usage(&self) -> Option<TreeUsage>;
 
     /// Says that the engine has closed this output, so that the tree's writes to it should fail.
     fn close_output(&mut self, fd: u8);
@@ -74,6 +80,8 @@ pub enum Report {
     Cancelled,
     /// The grace has run out, and the tree is being killed.
     Escalated,
+    /// The tree has passed one of its limits, and is being killed.
+    OverLimit(TreeLimit),
     /// The root has exited. This comes after `Started`, and before `Gone` unless the tree is `Lost`.
     Exited {
         /// How it ended.

@@ -10,7 +10,7 @@ use std::io;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::session::{Cause, Exit};
-use crate::{Failure, Id, Program};
+use crate::{Failure, Id, Program, TreeLimit, TreeUsage};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.
 pub const VERSION: &str = "2";
@@ -53,6 +53,8 @@ pub enum Action {
     CloseOutput { fd: u8 },
     /// Asks for a `Members` report. None comes if the tree is gone by then.
     List,
+    /// Asks for a `Usage` report, on the same terms.
+    Measure,
 }
 
 /// Which members of a tree get a signal.
@@ -130,8 +132,12 @@ pub enum Report {
     Survivors,
     /// The keeper has died, and the nursery is killing its tree.
     Lost,
-    /// The proof.
-    Gone,
+    /// The answer to `Measure`.
+    Usage(TreeUsage),
+    /// The tree has passed one of its limits, and is being killed.
+    OverLimit(TreeLimit),
+    /// The proof, with what the tree has used. The nursery does not know that.
+    Gone(Option<TreeUsage>),
     /// The host is exiting, and all that is left of the tree has been released and will run on.
     Spared,
 }
@@ -202,7 +208,7 @@ mod tests {
 
     #[test]
     fn messages_survive_any_split() {
-        let reports = [Report::Ready, Report::Failed(Failure::system("EIO", "why")), Report::Gone];
+        let reports = [Report::Ready, Report::Failed(Failure::system("EIO", "why")), Report::Gone(None)];
         let mut bytes = Vec::new();
         reports.iter().for_each(|report| encode(report, &mut bytes));
         for size in 1..=bytes.len() {

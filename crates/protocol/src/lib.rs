@@ -10,6 +10,7 @@ mod environment;
 mod failure;
 pub mod frame;
 pub mod keeper;
+mod limits;
 pub mod link;
 pub mod session;
 mod spec;
@@ -18,6 +19,7 @@ mod typescript;
 
 pub use environment::{Environment, NameCase};
 pub use failure::{ErrorCode, Failure};
+pub use limits::{Confine, SAMPLE_INTERVAL, Sample, TreeLimit, TreeLimits, TreeUsage};
 pub use spec::{Collect, Leftovers, Limits, Program, Size, Spec, Spill, Stdio, Transcript};
 
 /// Names a command or a query within its session. The host chooses it.

@@ -10,7 +10,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use crate::{Failure, SignalName, Size};
+use crate::{Failure, SignalName, Size, TreeLimit, TreeUsage};
 
 /// Extra credit that every output gets at `Exited` and again at `Gone`. It is more than a pipe
 /// holds, so a stalled reader cannot hide the end of the output.
@@ -84,6 +84,8 @@ pub enum Question {
     Screen,
     /// Brings the collectors up to date, with a `Transcribed` event for each transcript that is open.
     Flush,
+    /// Adds up what the tree has used so far.
+    Usage,
 }
 
 /// A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
@@ -131,6 +133,9 @@ pub enum Answer {
         screen: Screen,
     },
     Flushed,
+    Usage {
+        usage: TreeUsage,
+    },
 }
 
 /// What happens to a command.
@@ -180,6 +185,10 @@ pub enum Event {
     LastScreen { screen: Screen },
     /// These names of the base environment were not passed on.
     DroppedEnv { names: Vec<String> },
+    /// The tree has passed one of its limits, and is being killed.
+    OverLimit { limit: TreeLimit },
+    /// What the tree has used in all. It comes just before `Gone`, unless the keeper was lost.
+    Used { usage: TreeUsage },
 }
 
 /// How far a transcript has come.
@@ -239,6 +248,7 @@ pub struct Process {
 pub struct Capabilities {
     pub containment: Containment,
     pub survives_host_kill: bool,
+    pub can_confine: bool,
 }
 
 /// How the members of a tree are known.

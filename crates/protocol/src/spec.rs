@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::Deserialize;
 use ts_rs::TS;
 
-use crate::{Environment, Failure};
+use crate::{Confine, Environment, Failure, TreeLimits};
 
 /// A command, with everything that the engine does around it.
 #[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
@@ -121,6 +121,10 @@ pub struct Program {
     pub limits: Limits,
     /// A cgroup v2 directory to start in.
     pub cgroup: Option<String>,
+    /// Limits for the whole tree.
+    pub tree_limits: Option<TreeLimits>,
+    /// What the tree may touch.
+    pub confine: Option<Confine>,
 }
 
 impl Program {
@@ -130,6 +134,7 @@ impl Program {
     /// Refuses a program that is too large to send.
     pub fn check_size(&self) -> Result<(), Failure> {
         let lists = self.argv.iter().chain(&self.env.overrides).chain(&self.env.drop).chain(&self.env.keep);
+        let lists = lists.chain(self.confine.iter().flat_map(Confine::paths).map(|(_, path)| path));
         let strings = lists.chain([&self.file]).chain(&self.cwd).chain(&self.user).chain(&self.cgroup);
         let total = self.env.base.len() + strings.map(|text| text.len() + 4).sum::<usize>();
         if total <= Self::MAX_BYTES {
@@ -260,6 +265,8 @@ mod tests {
             r#"{"program": {"FIELD": 1}}"#,
             r#"{"program": {"env": {"FIELD": 1}}}"#,
             r#"{"program": {"limits": {"FIELD": 1}}}"#,
+            r#"{"program": {"treeLimits": {"FIELD": 1}}}"#,
+            r#"{"program": {"confine": {"FIELD": 1}}}"#,
             r#"{"terminal": {"rows": 1, "cols": 1, "FIELD": 1}}"#,
             r#"{"stdio": [{"type": "host", "fd": 1, "FIELD": 1}]}"#,
             r#"{"stdio": [{"type": "collect", "FIELD": 1}]}"#,

@@ -9,8 +9,8 @@ use crate::session::{
     Transcribed,
 };
 use crate::{
-    Collect, Environment, ErrorCode, Failure, Leftovers, Limits, Program, Size, Spec, Spill, Stdio,
-    Transcript,
+    Collect, Confine, Environment, ErrorCode, Failure, Leftovers, Limits, Program, Size, Spec, Spill, Stdio,
+    Transcript, TreeLimit, TreeLimits, TreeUsage,
 };
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -28,6 +28,7 @@ fn generate() -> String {
     }
     let specs =
         declare!(Spec, Program, Environment, Limits, Stdio, Collect, Spill, Transcript, Size, Leftovers);
+    let limits = declare!(TreeLimits, TreeLimit, TreeUsage, Confine);
     let requests = declare!(Request, Cause, Question, Query);
     let replies = declare!(
         Event,
@@ -42,7 +43,7 @@ fn generate() -> String {
         Failure,
         ErrorCode
     );
-    [HEADER, &specs, &requests, &replies]
+    [HEADER, &specs, &limits, &requests, &replies]
         .concat()
         .lines()
         .map(|line| format!("{}\n", line.trim_end()))

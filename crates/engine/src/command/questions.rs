@@ -33,6 +33,10 @@ impl Command {
             (Question::Processes, Some(tree)) => {
                 tree.members().map_ok(|processes| Answer::Processes { processes }).boxed()
             }
+            (Question::Usage, Some(tree)) => tree
+                .usage()
+                .map_ok(|usage| usage.map_or(Answer::Nothing, |usage| Answer::Usage { usage }))
+                .boxed(),
             (Question::Ports, Some(tree)) => tree.listeners().map_ok(ports).boxed(),
             (Question::Foreground { signal }, Some(tree)) => {
                 tree.foreground(signal).map_ok(move |job| job.map_or(Answer::Nothing, describe)).boxed()

@@ -22,6 +22,11 @@ impl Command {
                 self.tree = None;
             }
             Report::Escalated => self.events.push(Event::Escalated),
+            Report::OverLimit(limit) => {
+                self.intent = Intent::Terminate;
+                self.timers.cancel_timeouts();
+                self.events.push(Event::OverLimit { limit });
+            }
             Report::Exited { exit, at } => {
                 self.stage = Stage::Draining;
                 if self.has_terminal {
@@ -45,7 +50,8 @@ impl Command {
             }
             Report::Gone => {
                 self.timers.cancel_timeouts();
-                self.tree = None;
+                let usage = self.tree.take().and_then(|tree| tree.final_usage());
+                self.events.extend(usage.map(|usage| Event::Used { usage }));
                 self.announce(Event::Gone);
             }
         }

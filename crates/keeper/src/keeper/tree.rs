@@ -7,9 +7,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use spawnkeep_protocol::Failure;
 use spawnkeep_protocol::keeper::{Action, GroupSignal, Launch, Member, Placement, Report, Target};
 use spawnkeep_protocol::session::Cause;
+use spawnkeep_protocol::{Failure, TreeLimits};
 use spawnkeep_sys::process::{self, Change, Reaped};
 use spawnkeep_sys::signal::{self, Received};
 use spawnkeep_sys::table::Entry;
@@ -17,8 +17,10 @@ use spawnkeep_sys::{Errno, Pid, os_failure};
 
 use super::grace::{Grace, Terms};
 use super::hangup::Hangup;
+use super::meter::Meter;
 use super::root::Root;
 use super::stop_requests::{Reach, STOP_SIGNALS, StopRequest, StopRequests};
+use super::watchdog::Watchdog;
 use super::{Context, released};
 use crate::killing::Killing;
 use crate::launch::{Descriptors, Starting};
@@ -59,6 +61,8 @@ pub struct Tree {
     detached: bool,
     sparing: Sparing,
     stop_requests: StopRequests,
+    meter: Meter,
+    watchdog: Option<Watchdog>,
     witness: Option<OwnedFd>,
     outputs: Vec<(u8, OwnedFd)>,
 }
@@ -68,6 +72,7 @@ impl Tree {
         let (placement, grace) = (order.placement, Duration::from_millis(order.program.grace_ms.into()));
         let sparing = if order.program.spares_released { Sparing::Allowed } else { Sparing::Never };
         let (mut fds, stop_requests) = (Descriptors::claim(&order, fds)?, StopRequests::new());
+        let watchdog = order.program.tree_limits.filter(TreeLimits::are_set).map(Watchdog::new);
         let mut tracker = context.tier.track(context.process);
         fds.fresh(&order)
             .for_each(|(number, file)| tracker.note_own_file(number, file, order.outputs.contains(&number)));
@@ -86,6 +91,8 @@ impl Tree {
             detached: false,
             sparing,
             stop_requests,
+            meter: Meter::default(),
+            watchdog,
             witness: fds.witness,
             outputs: fds.outputs,
         })
@@ -105,7 +112,8 @@ impl Tree {
             Phase::Killing(killing) => killing.deadline(),
         };
         let look = due.filter(|_| self.sparing == Sparing::UnderWay).map(|_| Instant::now() + SPARING_LOOK);
-        [due, look, self.root.deadline(), self.tracker.next_look()].into_iter().flatten().min()
+        let sample = self.watchdog.as_ref().map(|watchdog| watchdog.due);
+        [due, look, sample, self.root.deadline(), self.tracker.next_look()].into_iter().flatten().min()
     }
 
     pub fn obey(&mut self, action: Action, reports: &mut Vec<Report>) {
@@ -129,6 +137,13 @@ impl Tree {
                 Signal::try_from(signal).into_iter().for_each(|signal| self.signal(signal, target))
             }
             Action::List => reports.push(Report::Members(self.list())),
+            Action::Measure => {
+                let processes = self.tracker.processes().unwrap_or_default();
+                if self.watchdog.as_ref().is_some_and(Watchdog::limits_memory) {
+                    self.meter.total_memory(&processes);
+                }
+                reports.push(Report::Usage(self.meter.usage_now(&processes)));
+            }
             Action::Launch(_) | Action::Detach(_) | Action::CloseOutput { .. } => {}
         }
     }
@@ -148,7 +163,8 @@ impl Tree {
         }
         if !has_children && self.tracker.is_gone() {
             self.set_detached(false);
-            reports.push(self.root.failure().cloned().map_or(Report::Gone, Report::Failed));
+            let proof = Report::Gone(Some(self.meter.usage()));
+            reports.push(self.root.failure().cloned().map_or(proof, Report::Failed));
             return ControlFlow::Break(());
         }
         if self.sparing == Sparing::UnderWay && self.only_released_are_left() {
@@ -156,6 +172,7 @@ impl Tree {
             self.set_detached(true);
             reports.push(Report::Spared);
         }
+        self.enforce_limits(reports);
         let now = Instant::now();
         match &mut self.phase {
             Phase::Running | Phase::Lingering(..) | Phase::Grace(_) if self.root.failure().is_some() => {
@@ -180,9 +197,10 @@ impl Tree {
         loop {
             match process::reap(false) {
                 // A child that asked to be traced reports its stops too.
-                Reaped::Child(change)
-                    if change.pid != self.root.pid || change.status.stopped_signal().is_some() => {}
+                Reaped::Child(change) if change.status.stopped_signal().is_some() => {}
+                Reaped::Child(change) if change.pid != self.root.pid => self.meter.note_reaped(&change),
                 Reaped::Child(change) => {
+                    self.meter.note_reaped(&change);
                     self.tracker.note_root_reaped();
                     if let Some(Ok(signal)) = change.status.signal().map(Signal::try_from) {
                         self.stop_requests.note(signal, Reach::Unknown);
@@ -193,6 +211,19 @@ impl Tree {
                 Reaped::NoChildren => return (exit, false),
             }
         }
+    }
+
+    /// A tree that has passed a limit gets no grace, since it would go on using what it may not.
+    fn enforce_limits(&mut self, reports: &mut Vec<Report>) {
+        let due = self.watchdog.as_mut().filter(|watchdog| watchdog.due <= Instant::now());
+        let Some(limit) = due.and_then(|watchdog| watchdog.look(&mut *self.tracker, &mut self.meter)) else {
+            return;
+        };
+        let members = self.members_to_signal(&[Signal::SIGKILL]);
+        self.signaller.send(&members, &[Signal::SIGKILL], &[]);
+        self.set_detached(false);
+        (self.phase, self.sparing, self.watchdog) = (Phase::Killing(Killing::new()), Sparing::Never, None);
+        reports.push(Report::OverLimit(limit));
     }
 
     /// The members are listed twice, because one walk can miss a member that forks and exits.

@@ -153,7 +153,7 @@ impl Tracker for Signs {
         self.forks.watch(root);
     }
 
-    fn members(&mut self) -> io::Result<Vec<Entry>> {
+    fn processes(&mut self) -> io::Result<Vec<Entry>> {
         let table = table::all()?;
         // The kernel reuses the root's id only once its session is empty. From then on, a session
         // with that id is a stranger's.

@@ -13,7 +13,7 @@ use crate::walk;
 pub struct Subreaper;
 
 impl Tracker for Subreaper {
-    fn members(&mut self) -> io::Result<Vec<Entry>> {
+    fn processes(&mut self) -> io::Result<Vec<Entry>> {
         walk::own_descendants()
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use spawnkeep_protocol::session::{Cause, Process};
-use spawnkeep_protocol::{Failure, SignalName, Size};
+use spawnkeep_protocol::{Failure, SignalName, Size, TreeUsage};
 
 use super::FakePipe;
 use crate::{Control, Foreground, Later, Report, Tree};
@@ -148,6 +148,14 @@ impl Tree for Held {
 
     fn listeners(&mut self) -> Later<Vec<(i32, std::net::SocketAddr)>> {
         std::future::ready(Ok(Vec::new())).boxed()
+    }
+
+    fn usage(&mut self) -> Later<Option<TreeUsage>> {
+        std::future::ready(Ok(None)).boxed()
+    }
+
+    fn final_usage(&self) -> Option<TreeUsage> {
+        None
     }
 
     fn close_output(&mut self, fd: u8) {

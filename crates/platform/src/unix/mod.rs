@@ -33,7 +33,7 @@ use spawnkeep_protocol::session::Capabilities;
 pub use spawnkeep_sys::os_failure;
 pub use spawnkeep_sys::process::at_exit;
 pub use spawnkeep_sys::signal::block_write_errors as prepare_thread;
-use spawnkeep_sys::{Errno, fd, inherited, socket};
+use spawnkeep_sys::{Errno, confine, fd, inherited, socket};
 pub use stream::{open_stream, standard_streams};
 
 use self::nursery::NurseryProcess;
@@ -97,8 +97,12 @@ impl Platform for Unix {
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {
-        // On every tier a keeper is a process of its own, which sees its socket close.
-        Ok(Capabilities { containment: self.tier.containment(), survives_host_kill: true })
+        Ok(Capabilities {
+            containment: self.tier.containment(),
+            // On every tier a keeper is a process of its own, which sees its socket close.
+            survives_host_kill: true,
+            can_confine: confine::check().is_ok(),
+        })
     }
 
     fn resolve(&self, command: String, path: Option<String>, inherit: bool) -> Later<String> {

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::tcgetpgrp;
 use spawnkeep_protocol::Size;
-use spawnkeep_sys::{Pid, pty};
+use spawnkeep_sys::{Errno, Pid, pty};
 
 /// It is dropped when the root exits. The command's input and output have their own copies of the master.
 pub struct Terminal {
@@ -37,6 +37,11 @@ impl Terminal {
     /// The foreground group. It may be empty, and its id may then be a stranger's.
     pub fn foreground_group(&self) -> Option<Pid> {
         tcgetpgrp(&self.master).ok().filter(|group| group.as_raw() > 1)
+    }
+
+    /// Whether the kernel names the foreground group only to the terminal's own session, as gVisor does.
+    pub fn hides_foreground(&self) -> bool {
+        cfg!(target_os = "linux") && tcgetpgrp(&self.master) == Err(Errno::ENOTTY)
     }
 
     /// A test of whether a process is blocked until this terminal has input. The test reads files,

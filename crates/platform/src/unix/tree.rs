@@ -10,9 +10,10 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::channel::oneshot;
 use nix::sys::signal::{Signal, killpg};
+use nix::unistd::getsid;
 use spawnkeep_protocol::keeper::{self as wire, Action, Member, Order, Target};
 use spawnkeep_protocol::session::{Cause, Process};
-use spawnkeep_protocol::{ErrorCode, Failure, Id, SignalName, Size};
+use spawnkeep_protocol::{ErrorCode, Failure, Id, SignalName, Size, TreeUsage};
 use spawnkeep_sys::{Errno, Pid, os_failure, process};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -75,6 +76,9 @@ pub struct KeptTree {
     terminal: Option<Terminal>,
     /// Those who wait for a list of members, in the order in which they asked.
     listings: VecDeque<oneshot::Sender<Result<Vec<Member>, Failure>>>,
+    /// Likewise for the usage.
+    measurements: VecDeque<oneshot::Sender<TreeUsage>>,
+    final_usage: Option<TreeUsage>,
     sweep: Option<JoinHandle<()>>,
 }
 
@@ -89,6 +93,8 @@ impl KeptTree {
             root: None,
             terminal,
             listings: VecDeque::new(),
+            measurements: VecDeque::new(),
+            final_usage: None,
             sweep: None,
         }
     }
@@ -143,6 +149,10 @@ impl KeptTree {
                 self.listings.pop_front().map(|listing| listing.send(members));
                 None
             }
+            wire::Report::Usage(usage) => {
+                self.measurements.pop_front().map(|measurement| measurement.send(usage));
+                None
+            }
             wire::Report::Started { pid, born_by } => {
                 self.root = Some((Pid::from_raw(pid), born_by));
                 self.pool.replenish();
@@ -167,7 +177,11 @@ impl KeptTree {
             wire::Report::Escalated => Some(Report::Escalated),
             wire::Report::Survivors => Some(Report::Survivors),
             wire::Report::Failed(failure) => Some(self.finish(Report::Failed(failure))),
-            wire::Report::Gone => Some(self.finish(Report::Gone)),
+            wire::Report::OverLimit(limit) => Some(Report::OverLimit(limit)),
+            wire::Report::Gone(usage) => {
+                self.final_usage = usage;
+                Some(self.finish(Report::Gone))
+            }
         }
     }
 
@@ -191,6 +205,20 @@ impl KeptTree {
         if let Some(lease) = self.lease.take() {
             self.pool.give_back(lease, self.reusable);
         }
+    }
+
+    /// Takes the newest group in the terminal's session, which is right unless that is a background job.
+    fn guess_foreground(&mut self, signal: Option<SignalName>) -> Later<Option<Foreground>> {
+        let (list, orders, session) = (self.list(), self.orders.clone(), self.root.map(|(root, _)| root));
+        async move {
+            let is_on_terminal = |member: &Member| getsid(Some(Pid::from_raw(member.pid))).ok() == session;
+            let group = list.await?.into_iter().filter(is_on_terminal).map(|member| member.group).max();
+            if let Some((group, Ok(signal))) = group.zip(signal.map(|name| name.parse::<Signal>())) {
+                orders.send(Action::Signal { signal: signal as i32, target: Target::Group(group) });
+            }
+            Ok(group.map(|group| Foreground { group, input_waiting: false }))
+        }
+        .boxed()
     }
 
     fn list(&mut self) -> impl Future<Output = Result<Vec<Member>, Failure>> + use<> {
@@ -239,6 +267,17 @@ impl Tree for KeptTree {
         .boxed()
     }
 
+    fn usage(&mut self) -> Later<Option<TreeUsage>> {
+        let (sender, receiver) = oneshot::channel();
+        self.measurements.push_back(sender);
+        self.orders.send(Action::Measure);
+        receiver.map(|answer| Ok(answer.ok())).boxed()
+    }
+
+    fn final_usage(&self) -> Option<TreeUsage> {
+        self.final_usage
+    }
+
     fn close_output(&mut self, fd: u8) {
         self.orders.send(Action::CloseOutput { fd });
     }
@@ -249,6 +288,9 @@ impl Tree for KeptTree {
     }
 
     fn foreground(&mut self, signal: Option<SignalName>) -> Later<Option<Foreground>> {
+        if self.terminal.as_ref().is_some_and(Terminal::hides_foreground) {
+            return self.guess_foreground(signal);
+        }
         let Some((group, terminal)) =
             self.terminal.as_ref().and_then(|terminal| Some((terminal.foreground_group()?, terminal)))
         else {

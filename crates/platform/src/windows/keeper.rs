@@ -17,7 +17,7 @@ use spawnkeep_sys::windows::wait;
 use super::helper::{Helper, Standby};
 use super::program::Start;
 use super::tree::{KILLED, Phase, Shared};
-use super::{members, os_failure};
+use super::{members, os_failure, usage};
 use crate::Report;
 
 /// How long killed members may take to go. One that is stuck in a driver can take for ever.
@@ -41,6 +41,7 @@ pub fn keep(shared: &Shared, start: Start, helper: &Helper) {
                 asked_with: None,
                 watched: Vec::new(),
                 reader: None,
+                next_sample: shared.limits.are_set().then(Instant::now),
             };
             match keeper.run() {
                 Ok(Some(report)) => report,
@@ -98,6 +99,8 @@ struct Keeper<'a> {
     watched: Vec<Process>,
     /// The helper that will read the outputs of a detached tree.
     reader: Option<Standby>,
+    /// When to compare the tree with its limits, if it has any.
+    next_sample: Option<Instant>,
 }
 
 impl Keeper<'_> {
@@ -108,6 +111,7 @@ impl Keeper<'_> {
             if !self.obey()? {
                 return Ok(None);
             }
+            self.enforce_limits()?;
             self.advance()?;
             if let Some(root) = self.root.take_if(|root| root.has_exited()) {
                 self.report_exit(&root)?;
@@ -122,12 +126,12 @@ impl Keeper<'_> {
             }
 
             let member = self.root.as_deref().or(self.watched.first());
-            let mut timeout = match self.ending {
-                Ending::Grace { until } | Ending::Killing { until } => {
-                    Some(until.saturating_duration_since(Instant::now()))
-                }
+            let next_step = match self.ending {
+                Ending::Grace { until } | Ending::Killing { until } => Some(until),
                 Ending::NotAsked | Ending::GivenUp => None,
             };
+            let due = next_step.into_iter().chain(self.next_sample).min();
+            let mut timeout = due.map(|due| due.saturating_duration_since(Instant::now()));
             if member.is_none() {
                 timeout = Some(timeout.map_or(recount, |timeout| timeout.min(recount)));
                 recount = (recount * 2).min(RECOUNT.1);
@@ -176,6 +180,20 @@ impl Keeper<'_> {
             return Ok(());
         }
         self.kill(&signal)
+    }
+
+    fn enforce_limits(&mut self) -> io::Result<()> {
+        if self.next_sample.take_if(|due| *due <= Instant::now()).is_none() {
+            return Ok(());
+        }
+        match usage::look(&self.shared.job, self.shared.limits)? {
+            Ok(due) => self.next_sample = Some(due),
+            Err(limit) => {
+                self.shared.report(Report::OverLimit(limit));
+                self.kill("SIGKILL")?;
+            }
+        }
+        Ok(())
     }
 
     /// Moves a termination on, if its time has come.

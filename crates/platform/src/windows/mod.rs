@@ -13,6 +13,7 @@ mod stream;
 mod syntax;
 mod terminal;
 mod tree;
+mod usage;
 mod wiring;
 
 use std::io;
@@ -70,7 +71,7 @@ impl Platform for Windows {
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {
-        Ok(Capabilities { containment: Containment::JobObject, survives_host_kill: true })
+        Ok(Capabilities { containment: Containment::JobObject, survives_host_kill: true, can_confine: false })
     }
 
     fn resolve(&self, command: String, path: Option<String>, inherit: bool) -> Later<String> {

@@ -25,6 +25,7 @@ pub fn refuse_unsupported(program: &Program) -> Result<(), Failure> {
         ("gid", program.gid.is_some()),
         ("oomScoreAdj", program.oom_score_adj.is_some()),
         ("cgroup", program.cgroup.is_some()),
+        ("confine", program.confine.is_some()),
         ("limits.cpuSeconds", cpu_seconds.is_some()),
         ("limits.openFiles", open_files.is_some()),
         ("limits.fileBytes", file_bytes.is_some()),

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use parking_lot::{Condvar, Mutex};
 use spawnkeep_protocol::session::{self, Cause};
-use spawnkeep_protocol::{ErrorCode, Failure, SignalName, Size};
+use spawnkeep_protocol::{ErrorCode, Failure, SignalName, Size, TreeLimits, TreeUsage};
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::process::Process;
 use spawnkeep_sys::windows::wait::Event;
@@ -19,7 +19,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::helper::Helper;
 use super::program::Start;
 use super::terminal::Terminal;
-use super::{in_background, in_thread, keeper, members, os_failure};
+use super::{in_background, in_thread, keeper, members, os_failure, usage};
 use crate::{Control, Foreground, Later, Report, Tree};
 
 /// The exit code of a process that we kill. Node's `kill` uses the same.
@@ -52,6 +52,7 @@ pub struct JobTree {
 /// What the engine, the host's thread and the keeper thread all see of a tree.
 pub struct Shared {
     pub job: Job,
+    pub limits: TreeLimits,
     pub terminal: Option<Arc<Terminal>>,
     pub state: Mutex<State>,
     /// Set after each change to `state` that the keeper must act on.
@@ -101,6 +102,7 @@ impl JobTree {
         let (sender, reports) = unbounded_channel();
         let shared = Arc::new(Shared {
             job: Job::new()?,
+            limits: start.program.tree_limits.unwrap_or_default(),
             terminal,
             state: Mutex::new(State { outputs, ..State::default() }),
             orders: Event::new()?,
@@ -146,6 +148,16 @@ impl Tree for JobTree {
         in_background(move || {
             members::listeners(&shared.job).map_err(|error| os_failure(error, "cannot list the tree's ports"))
         })
+    }
+
+    fn usage(&mut self) -> Later<Option<TreeUsage>> {
+        let usage = usage::so_far(&self.shared.job, self.shared.limits);
+        std::future::ready(usage.map(Some).map_err(|error| os_failure(error, "cannot measure the tree")))
+            .boxed()
+    }
+
+    fn final_usage(&self) -> Option<TreeUsage> {
+        usage::so_far(&self.shared.job, self.shared.limits).ok()
     }
 
     fn close_output(&mut self, fd: u8) {

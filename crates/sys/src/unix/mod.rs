@@ -1,5 +1,6 @@
 //! Linux and macOS.
 
+pub mod confine;
 mod error;
 pub mod fd;
 pub mod forks;
@@ -11,6 +12,7 @@ pub mod signal;
 pub mod socket;
 pub mod spawn;
 pub mod table;
+pub mod usage;
 
 pub use error::{errno_of, os_failure};
 pub use nix::errno::Errno;

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::ptr::{null, null_mut};
+use std::time::Duration;
 
 use windows_sys::Win32::Foundation::ERROR_MORE_DATA;
 use windows_sys::Win32::System::JobObjects::{
@@ -17,6 +18,16 @@ use super::{check, is, own};
 
 /// A handle to a job.
 pub struct Job(OwnedHandle);
+
+/// What a job's members have used, those that have exited included. Memory is what they have committed.
+pub struct Accounts {
+    /// Their processor time.
+    pub cpu: Duration,
+    /// The most memory that any one of them has had.
+    pub peak_member_bytes: u64,
+    /// The most that they have had together.
+    pub peak_total_bytes: u64,
+}
 
 impl Job {
     /// An empty job, whose members are killed when its last handle closes.
@@ -53,6 +64,19 @@ impl Job {
         let mut accounts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
         self.query(JobObjectBasicAccountingInformation, &mut accounts)?;
         Ok(accounts.ActiveProcesses)
+    }
+
+    /// What the members have used so far.
+    pub fn accounts(&self) -> io::Result<Accounts> {
+        let mut times = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
+        let mut memory = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        self.query(JobObjectBasicAccountingInformation, &mut times)?;
+        self.query(JobObjectExtendedLimitInformation, &mut memory)?;
+        Ok(Accounts {
+            cpu: Duration::from_nanos((times.TotalUserTime + times.TotalKernelTime) as u64 * 100),
+            peak_member_bytes: memory.PeakProcessMemoryUsed as u64,
+            peak_total_bytes: memory.PeakJobMemoryUsed as u64,
+        })
     }
 
     /// The ids that the members had a moment ago.

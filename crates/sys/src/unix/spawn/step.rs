@@ -9,6 +9,8 @@ use nix::unistd;
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::process::{self, Resource, Rlimit, Uid};
 
+use crate::confine::Confinement;
+
 /// One thing that the child does before it executes its program.
 #[derive(Debug)]
 pub enum Step {
@@ -41,6 +43,8 @@ pub enum Step {
     Enter(CString),
     /// Sets the file mode mask.
     Umask(u32),
+    /// Confines the child, and all that it starts.
+    Confine(Confinement),
 }
 
 /// Who a command runs as. What is `None` stays as it is.
@@ -56,9 +60,10 @@ pub struct Identity {
 
 impl Step {
     /// The kernel ties dumpability, the OOM score and memory accounting to a process's memory, so a
-    /// child that changes them needs memory of its own. Only such steps may use the C library.
+    /// child that changes them needs memory of its own. So does one that allocates, as confining does.
+    /// Only such steps may use the C library.
     pub(super) fn can_share_memory(&self) -> bool {
-        !matches!(self, Self::Become(_) | Self::OomScore(_) | Self::JoinCgroup(_))
+        !matches!(self, Self::Become(_) | Self::OomScore(_) | Self::JoinCgroup(_) | Self::Confine(_))
     }
 
     pub(super) fn take(&self) -> Result<(), Errno> {
@@ -67,6 +72,7 @@ impl Step {
         let borrow = |fd: RawFd| unsafe { BorrowedFd::borrow_raw(fd) };
         let result = match self {
             Self::Become(identity) => return identity.assume(),
+            Self::Confine(confinement) => return confinement.enter(),
             Self::NewSession => process::setsid().map(drop),
             Self::Redirect { from, to, owner } => redirect(borrow(*from), *to, *owner),
             Self::TakeTerminal => process::ioctl_tiocsctty(borrow(0)),
