@@ -6,7 +6,7 @@
 #![allow(missing_docs, reason = "napi generates public items without comments")]
 
 mod buffer;
-mod exit;
+pub mod exit;
 mod frames;
 #[cfg(unix)]
 pub mod ipc;

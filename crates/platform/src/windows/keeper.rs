@@ -118,11 +118,14 @@ impl Keeper<'_> {
             }
             self.watched.retain(|member| !member.has_exited());
             if self.root.is_none() && self.watched.is_empty() {
-                if self.shared.job.count()? == 0 {
+                // The count comes first. If a kill has brought it to zero, that kill's members are then on record.
+                let is_empty = self.shared.job.count()? == 0;
+                self.watched = std::mem::take(&mut self.shared.state.lock().killed);
+                if is_empty && self.watched.is_empty() {
                     self.reader.take().into_iter().for_each(Standby::dismiss);
                     return Ok(Some(Report::Gone));
                 }
-                self.watch_members()?;
+                self.watched.extend(members::all(&self.shared.job)?.into_iter().filter_map(|it| it.process));
             }
 
             let member = self.root.as_deref().or(self.watched.first());
@@ -179,7 +182,8 @@ impl Keeper<'_> {
             self.asked_with = Some(signal);
             return Ok(());
         }
-        self.kill(&signal)
+        self.kill(&signal);
+        Ok(())
     }
 
     fn enforce_limits(&mut self) -> io::Result<()> {
@@ -203,7 +207,7 @@ impl Keeper<'_> {
                 if !members::programs(&self.shared.job)?.is_empty() {
                     self.shared.report(Report::Escalated);
                 }
-                return self.kill("SIGKILL");
+                self.kill("SIGKILL");
             }
             Ending::Killing { until } if Instant::now() >= until => {
                 self.ending = Ending::GivenUp;
@@ -216,19 +220,9 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    fn kill(&mut self, signal: &str) -> io::Result<()> {
-        // A killed member can leave the count before its files and ports are closed, so the proof also
-        // waits for each one. They have to be opened first, while they are still listed.
-        self.watch_members()?;
+    fn kill(&mut self, signal: &str) {
         self.shared.kill(signal, true);
         self.ending = Ending::Killing { until: Instant::now() + KILL_PATIENCE };
-        Ok(())
-    }
-
-    fn watch_members(&mut self) -> io::Result<()> {
-        self.watched =
-            members::all(&self.shared.job)?.into_iter().filter_map(|member| member.process).collect();
-        Ok(())
     }
 
     fn report_exit(&self, root: &Process) -> io::Result<()> {

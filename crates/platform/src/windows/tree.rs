@@ -1,5 +1,6 @@
 //! A job as the engine's `Tree`, and the orders that it shares with its keeper thread.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 use std::os::windows::io::OwnedHandle;
@@ -72,6 +73,9 @@ pub struct State {
     pub interrupt: bool,
     /// The signal in whose name we have killed the root. Before the start, it means that the root must never run.
     pub killed_with: Option<SignalName>,
+    /// Members that were killed with the job. Windows takes them off its count and its list at once,
+    /// before their files and ports are closed, so the proof also waits for each of these.
+    pub killed: Vec<Process>,
     pub is_detached: bool,
     /// Whether the tree has been detached, and its outputs still depend on the host.
     pub is_detaching: bool,
@@ -216,6 +220,12 @@ impl Shared {
         let Phase::Started(root) = &state.phase else { return };
         if !root.has_exited() {
             state.killed_with.get_or_insert_with(|| signal.into());
+        }
+        if whole_tree {
+            let members = members::all(&self.job).unwrap_or_default();
+            let known: BTreeSet<u32> = state.killed.iter().map(Process::pid).collect();
+            let new = members.into_iter().filter(|member| !known.contains(&member.pid));
+            state.killed.extend(new.filter_map(|member| member.process));
         }
         // This fails for a process that is exiting already. Any other failure shows as survivors.
         let _ = if whole_tree { self.job.kill(KILLED) } else { root.kill(KILLED) };
