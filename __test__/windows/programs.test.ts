@@ -2,7 +2,7 @@
 
 import { copyFileSync, existsSync, mkdirSync } from 'node:fs'
 import { constants } from 'node:os'
-import { join } from 'node:path'
+import { join, toNamespacedPath } from 'node:path'
 import { resolveExecutable, run, spawn } from 'spawnkeep'
 import { describe, expect, test } from 'vitest'
 import { actor, isWine, node } from '../support/actors.ts'
@@ -97,6 +97,16 @@ describe('batch files', () => {
       },
     )
     expect(existsSync(`${cwd}/pwned`)).toBe(false)
+  })
+
+  test('a directory that cmd cannot work in is refused, and a verbatim one is made plain', async () => {
+    const [cwd, argv] = [scratch(), [write(scratch(), 'where.cmd', '@cd\r\n')]]
+    expect((await run({ argv, cwd: toNamespacedPath(cwd) })).stdout).toBe(`${cwd}\r\n`)
+    // Like a path on a share, this starts with two backslashes.
+    expect(await failureOf(run({ argv, cwd: `\\\\.\\${cwd}` }))).toMatchObject({
+      code: 'EINVAL',
+      message: expect.stringMatching(/^cwd: cmd.exe cannot work in/),
+    })
   })
 
   test("cmd's shorter limit applies", async () => {

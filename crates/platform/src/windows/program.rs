@@ -59,6 +59,7 @@ impl Start {
     pub fn new(mut program: Program, ends: Ends) -> Result<Self, Failure> {
         let directory = path::absolute(program.cwd.as_deref().unwrap_or("."))
             .map_err(|error| os_failure(error, "cwd: cannot make it absolute"))?;
+        let directory = if program.like_execvp { directory } else { without_verbatim_prefix(directory) };
         let environment = Block::new(std::mem::take(&mut program.env), |name| env::var(name).ok());
         Ok(Self { program, environment, directory, ends })
     }
@@ -135,6 +136,14 @@ impl Start {
         if *like_execvp {
             return Err(Failure::system("EINVAL", format!("'{name}' is a batch file, which needs a shell")));
         }
+        let directory = self.directory.display().to_string();
+        if directory.starts_with(r"\\") {
+            let message = format!(
+                "cwd: cmd.exe cannot work in '{directory}', and would run the batch file '{name}' in \
+                 Windows' own folder instead; use a path with a drive letter"
+            );
+            return Err(Failure::system("EINVAL", message).at(directory));
+        }
         if let Some((index, _)) =
             argv.iter().enumerate().skip(1).find(|(_, argument)| !batch::can_take(argument))
         {
@@ -176,7 +185,8 @@ fn find(name: &str, search: Search<'_>, directory: &Path) -> Result<PathBuf, Fai
     let locate = |candidate: &str| path::absolute(directory.join(candidate)).ok();
     if let Some(file) = search.candidates(name).iter().filter_map(|candidate| locate(candidate)).find(is_file)
     {
-        return Ok(without_verbatim_prefix(file));
+        let is_batch_file = batch::is_batch_file(&file.display().to_string());
+        return Ok(if is_batch_file { without_verbatim_prefix(file) } else { file });
     }
     let exact = locate(name).filter(|_| has_directory(name) && matches!(search.rules, Rules::Own { .. }));
     let (code, cause) = match exact {
@@ -189,14 +199,12 @@ fn find(name: &str, search: Search<'_>, directory: &Path) -> Result<PathBuf, Fai
     Err(Failure::system(code, format!("cannot start '{name}': {cause}")).at(name))
 }
 
-/// `cmd.exe` cannot open a batch file by a path that starts with `\\?\`.
-fn without_verbatim_prefix(file: PathBuf) -> PathBuf {
-    match file.to_str().filter(|name| batch::is_batch_file(name)).and_then(|name| name.strip_prefix(r"\\?\"))
-    {
-        Some(rest) => {
-            rest.strip_prefix(r"UNC\").map_or_else(|| rest.into(), |share| format!(r"\\{share}").into())
-        }
-        None => file,
+/// `cmd.exe` can neither open a batch file nor work in a directory whose path starts with `\\?\`.
+fn without_verbatim_prefix(path: PathBuf) -> PathBuf {
+    match path.to_str().and_then(|name| name.strip_prefix(r"\\?\")) {
+        Some(rest) if rest.get(1..3) == Some(r":\") => rest.into(),
+        Some(rest) if rest.starts_with(r"UNC\") => format!(r"\\{}", &rest[4..]).into(),
+        _ => path,
     }
 }
 
