@@ -26,6 +26,7 @@ fi
 # Under Wine, Node cannot use a Unix pipe as its stdio, so the output goes through a file.
 log=$(mktemp "$WINE_BENCH/output.XXXXXX")
 trap 'rm -f "$log"' EXIT
-inside /usr/lib/wine/wine64 "$@" >>"$log" 2>&1 &
+# If wineserver dies, its programs hang, so they have a time limit.
+inside timeout --signal=KILL 15m /usr/lib/wine/wine64 "$@" >>"$log" 2>&1 &
 tail --sleep-interval=0.05 --lines=+1 --follow --pid=$! "$log"
 wait $!

@@ -102,3 +102,52 @@ impl Drop for Local {
         unsafe { LocalFree(self.0) };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use windows_sys::Win32::Security::Authorization::ConvertSecurityDescriptorToStringSecurityDescriptorW;
+    use windows_sys::Win32::Security::{DACL_SECURITY_INFORMATION, GetFileSecurityW};
+
+    use super::*;
+
+    /// Those whom the access list of `path` names, apart from the system itself.
+    fn admitted(path: &Path) -> Vec<String> {
+        let (path, mut descriptor, mut size) = (wide(path).unwrap(), [0u64; 512], 0);
+        let (list, room, mut text) =
+            (DACL_SECURITY_INFORMATION, descriptor.as_mut_ptr().cast(), Local(null_mut()));
+        // SAFETY: the path ends with NUL, the buffer has the stated size, and the text has `size` units.
+        let text = unsafe {
+            check(GetFileSecurityW(path.as_ptr(), list, room, 4096, &raw mut size)).unwrap();
+            let into = (&raw mut text.0).cast();
+            check(ConvertSecurityDescriptorToStringSecurityDescriptorW(
+                room,
+                SDDL_REVISION_1,
+                list,
+                into,
+                &raw mut size,
+            ))
+            .unwrap();
+            String::from_utf16_lossy(std::slice::from_raw_parts(text.0.cast(), size as usize))
+        };
+        let names = text.split('(').filter_map(|entry| entry.split_once(')')?.0.rsplit(';').next());
+        // The built-in administrator's account has a short name.
+        let in_full = |name: &str| if name == "LA" { user_id().unwrap() } else { name.to_owned() };
+        let mut names: Vec<_> = names.filter(|&name| name != "SY").map(in_full).collect();
+        names.dedup();
+        names
+    }
+
+    #[test]
+    fn only_this_user_is_admitted() {
+        let parent = tempfile::tempdir().unwrap();
+        let [directory, file, ordinary] =
+            ["directory", "file", "ordinary"].map(|name| parent.path().join(name));
+        create_directory(&directory).unwrap();
+        create_file(&file).unwrap();
+        File::create(&ordinary).unwrap();
+        let user = [user_id().unwrap()];
+        assert_eq!(admitted(&directory), user);
+        assert_eq!(admitted(&file), user);
+        assert_ne!(admitted(&ordinary), user);
+    }
+}
