@@ -4,7 +4,7 @@ import type { EndedBy, Outcome } from '../types/seam.js'
 import { plainText } from './text.ts'
 
 const MAX_COMMAND_CHARS = 200
-const MAX_QUOTE_CHARS = 1000
+const MAX_QUOTE_CHARS = 2000
 
 const ENDINGS: Record<Exclude<EndedBy, 'exit'>, string> = {
   terminate: 'was terminated',
@@ -30,7 +30,7 @@ export function describeOutcome({ exitCode, signal }: Outcome, endedBy: EndedBy 
 
 /** A paragraph that quotes the end of a stream, or nothing if the stream is blank. */
 export function lastLines(stream: string, output: string | Buffer): string {
-  const start = -8 * MAX_QUOTE_CHARS
+  const start = -4 * MAX_QUOTE_CHARS
   const text = plainText(typeof output === 'string' ? output.slice(start) : output.subarray(start)).trimEnd()
   return text === '' ? '' : `\n\nThe end of its ${stream}:\n${text.slice(-MAX_QUOTE_CHARS)}`
 }

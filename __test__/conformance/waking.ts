@@ -118,6 +118,11 @@ export function waking(place) {
     expect(turns).toBeGreaterThan(1)
   })
 
+  test('a line on which a pattern is hopeless does not hide the next one', async () => {
+    const { poll } = start("print('x'.repeat(60_000) + '\\nxxready'); await idle()")
+    expect((await poll({ until: /(x+)+ready/ })).match).toEqual(['xxready', 'xx'])
+  })
+
   test('a slow pattern still finds its match, and is not fooled by the parts that it searches in', async () => {
     const { poll } = start("print('x'.repeat(60_000) + '!\\nserver ready on 81\\n'); await idle()")
     expect((await poll({ until: /^x{1,2000}!$|.*ready on (\d+)\n/m })).match).toEqual([

@@ -18,8 +18,20 @@ const LAST_ATTEMPTS = 3
 /** The matched text and its groups. */
 export type Match = string[]
 
+/** The caller's expression, once to search from an index and once to match at it. */
+interface Expressions {
+  anywhere: RegExp
+  inPlace: RegExp
+}
+
+interface SlowSearch extends Expressions {
+  text: string
+  /** The text before this index has been given up on. */
+  skipTo: number
+}
+
 export class Pattern {
-  readonly #source: string | { anywhere: RegExp; inPlace: RegExp }
+  readonly #source: string | Expressions
   #isAbandoned = false
 
   constructor(pattern: string | RegExp) {
@@ -41,7 +53,9 @@ export class Pattern {
     const source = this.#source
     if (typeof source === 'string') return text.includes(source) ? [source] : undefined
     const found = attempt(source.anywhere, text, 0)
-    return found === 'late' ? this.#findInParts(source, text, 0, text.length) : toMatch(found)
+    return found === 'late'
+      ? this.#findInParts({ ...source, text, skipTo: 0 }, 0, text.length)
+      : toMatch(found)
   }
 
   /** Makes slow searches give up. */
@@ -49,31 +63,37 @@ export class Pattern {
     this.#isAbandoned = true
   }
 
-  async #findInParts(
-    source: { anywhere: RegExp; inPlace: RegExp },
-    text: string,
-    from: number,
-    to: number,
-  ): Promise<Match | undefined> {
+  async #findInParts(search: SlowSearch, from: number, to: number): Promise<Match | undefined> {
     const isShortest = to - from <= SHORTEST_PART_CHARS
-    for (const [start, end] of isShortest ? repeat(from, to) : divide(from, to)) {
+    for (const [first, end] of isShortest ? repeat(from, to) : divide(from, to)) {
+      const start = Math.max(first, search.skipTo)
+      if (start >= end) continue
       await nextTurn()
-      if (this.#isAbandoned) break
-      // The part begins one character early, so that `^` and `\b` are not fooled by the cut.
-      const offset = Math.max(0, start - 1)
-      const found = attempt(source.anywhere, text.slice(offset, end), start - offset)
-      let match: Match | undefined
-      if (found === 'late') {
-        if (!isShortest) match = await this.#findInParts(source, text, start, end)
-      } else if (found !== null) {
-        // The match may go on past the part's end, or may only have held because of that end.
-        const whole = attempt(source.inPlace, text, offset + found.index)
-        match = toMatch(whole === 'late' ? found : whole)
-      }
-      if (match || (isShortest && found !== 'late')) return match
+      if (this.#isAbandoned) return undefined
+      let match = tryPart(search, start, end)
+      if (match === 'late' && isShortest) continue
+      if (match === 'late') match = await this.#findInParts(search, start, end)
+      if (match || isShortest) return match
     }
-    return undefined
+    if (!isShortest) return undefined
+    // The pattern takes exponential time on this line. It still gets its chance on the later ones.
+    search.skipTo = search.text.indexOf('\n', from) + 1 || search.text.length
+    return search.skipTo < to ? this.#findInParts(search, search.skipTo, to) : undefined
   }
+}
+
+function tryPart(
+  { anywhere, inPlace, text }: SlowSearch,
+  start: number,
+  end: number,
+): Match | undefined | 'late' {
+  // The part begins one character early, so that `^` and `\b` are not fooled by the cut.
+  const offset = Math.max(0, start - 1)
+  const found = attempt(anywhere, text.slice(offset, end), start - offset)
+  if (found === 'late' || found === null) return found ?? undefined
+  // The match may go on past the part's end, or may only have held because of that end.
+  const whole = attempt(inPlace, text, offset + found.index)
+  return toMatch(whole === 'late' ? found : whole)
 }
 
 function repeat(from: number, to: number): [number, number][] {

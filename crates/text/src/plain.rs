@@ -24,26 +24,69 @@ pub fn plain(text: &str) -> String {
 /// Renders a stream as it comes.
 pub struct Plain {
     parser: Parser,
+    /// Whether the parser has had a part of the current line, and so may be inside a sequence.
+    is_parsing: bool,
     window: Window,
 }
 
 impl Plain {
     /// `rows` is the height of the terminal that the text was written to, if that is known.
     pub fn new(max_line_chars: usize, rows: Option<u16>) -> Self {
-        Self { parser: Parser::new(), window: Window::new(max_line_chars, rows) }
+        Self { parser: Parser::new(), is_parsing: false, window: Window::new(max_line_chars, rows) }
     }
 
     /// Takes the stream's next text.
-    pub fn push(&mut self, text: &str) {
-        for piece in text.split_inclusive('\n') {
-            let line = piece.strip_suffix('\n');
-            self.parser.advance(&mut self.window, line.unwrap_or(piece).as_bytes());
-            if line.is_some() {
-                // CAN abandons a sequence that was cut short, which would otherwise swallow later lines.
-                self.parser.advance(&mut self.window, b"\x18");
-                self.window.new_line();
+    pub fn push(&mut self, mut text: &str) {
+        while !text.is_empty() {
+            if !self.is_parsing {
+                text = self.push_ordinary(text);
             }
+            text = self.parse_line(text);
         }
+    }
+
+    /// Takes text, line ends and colours, which are nearly all of most output, at several times the
+    /// parser's speed. Returns the rest, from the first thing that is none of those.
+    fn push_ordinary<'a>(&mut self, mut text: &'a str) -> &'a str {
+        loop {
+            // 0xC2 begins the C1 controls.
+            let length = text.bytes().position(|byte| matches!(byte, ..0x20 | 0x7f | 0xc2));
+            let (printable, rest) = text.split_at(length.unwrap_or(text.len()));
+            self.window.put_all(printable);
+            let length = match rest.as_bytes() {
+                [b'\n', ..] => {
+                    self.window.new_line();
+                    1
+                }
+                [control @ (b'\r' | b'\t'), ..] => {
+                    self.window.execute(*control);
+                    1
+                }
+                [0x1b, b'[', sequence @ ..] => {
+                    match sequence.iter().position(|byte| !matches!(byte, b'0'..=b';')) {
+                        Some(end) if sequence[end] == b'm' => end + 3,
+                        _ => return rest,
+                    }
+                }
+                _ => return rest,
+            };
+            text = &rest[length..];
+        }
+    }
+
+    /// Gives the parser the rest of a line, and returns what follows it.
+    fn parse_line<'a>(&mut self, text: &'a str) -> &'a str {
+        let Some((line, rest)) = text.split_once('\n') else {
+            self.parser.advance(&mut self.window, text.as_bytes());
+            self.is_parsing |= !text.is_empty();
+            return "";
+        };
+        self.parser.advance(&mut self.window, line.as_bytes());
+        // CAN abandons a sequence that was cut short, which would otherwise swallow later lines.
+        self.parser.advance(&mut self.window, b"\x18");
+        self.window.new_line();
+        self.is_parsing = false;
+        rest
     }
 
     /// Renders the window as it stands. Text that is redrawn after this is rendered again.

@@ -34,6 +34,21 @@ impl Line {
         self.put_elsewhere(column, character, limit)
     }
 
+    /// Writes all of `text` at once, if `column` is the line's end and the limit does not fall inside it.
+    pub fn try_append(&mut self, column: usize, text: &str, limit: usize) -> bool {
+        if column != self.length || self.rendered_end || !self.cells.is_empty() {
+            return false;
+        }
+        let count = if text.is_ascii() { text.len() } else { text.chars().count() };
+        if self.length + count <= limit {
+            self.appended.push_str(text);
+        } else if self.length < limit {
+            return false;
+        }
+        self.length += count;
+        true
+    }
+
     #[inline]
     fn append(&mut self, character: char, limit: usize) {
         if self.length < limit {

@@ -7,6 +7,8 @@ use super::*;
 const PIECES: &[&str] = &[
     "a",
     "é€",
+    "°\u{85}\x7f",
+    "\x1b[38:5;1m",
     "\n",
     "\r",
     "\x08",
@@ -46,6 +48,7 @@ fn redraws_leave_the_last_frame() {
         ("\x1b7one\ntwo\n\x1b8ONE\n\n", "ONE\ntwo\n"),
         ("before\n\x1b[2J\x1b[Hframe 1\n\x1b[2J\x1b[Hframe 2\n", "before\nframe 2\n"),
         ("before\n\x1b[?1049h\x1b[2;3Hx\x1b[?1049lafter", "before\n\n  x\nafter"),
+        ("before\n\n\n\n\x1b[1;1H\x1b[0Jready\n", "before\nready\n"),
         ("a.txt\0b.txt\0\0", "a.txt\nb.txt\n"),
     ] {
         assert_eq!(plain(input), expected, "{input:?}");
@@ -97,6 +100,16 @@ proptest! {
         prop_assert_eq!(&rendered(Plain::new(limit, rows), whole.split_inclusive(|_| true)), &text);
         prop_assert!(text.chars().all(|character| character == '\n' || !character.is_control()));
         prop_assert_eq!(plain(&text), text);
+    }
+
+    #[test]
+    fn the_shortcut_agrees_with_the_parser(pieces in vec(prop::sample::select(PIECES), 0..60), limit in 1..9usize) {
+        let whole = pieces.concat();
+        let (mut parsed, mut rest) = (Plain::new(limit, None), &*whole);
+        while !rest.is_empty() {
+            rest = parsed.parse_line(rest);
+        }
+        prop_assert_eq!(rendered(parsed, []), rendered(Plain::new(limit, None), [&*whole]));
     }
 
     #[test]

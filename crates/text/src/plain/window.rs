@@ -59,6 +59,14 @@ impl Window {
         self.column = self.line.put(self.column, character, self.max_line_chars);
     }
 
+    pub fn put_all(&mut self, text: &str) {
+        if self.line.try_append(self.column, text, self.max_line_chars) {
+            self.column = self.line.len();
+        } else {
+            text.chars().for_each(|character| self.put(character));
+        }
+    }
+
     pub fn new_line(&mut self) {
         self.step_down();
         self.column = 0;
@@ -147,6 +155,10 @@ impl Window {
         (blank..self.below.len()).for_each(|_| self.step_down());
         if self.line.len() > 0 {
             self.step_down();
+        }
+        // Before they clear the screen, some programs push its text away with blank lines.
+        while self.above.back().is_some_and(|line| line.len() == 0) {
+            self.above.pop_back();
         }
         while !self.above.is_empty() {
             self.scroll();
