@@ -1,5 +1,8 @@
+import { execFileSync } from 'node:child_process'
+import { mkdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { livingIn, nodes, repository, scratch, startHost } from './support/index.ts'
+import { livingIn, nodes, repository, scratch, startHost, write } from './support/index.ts'
+import { project } from './support/runners.ts'
 
 // The harness needs Node 22.
 const { path } = nodes.find(({ name }) => name === 'node22') ?? nodes[0]
@@ -37,4 +40,49 @@ test.for(['local', 'remote'])("the harness's bash and terminal consumers work: %
     'HISTFILE',
   ])
   if (where === 'local') expect(seen.names.filter(Boolean).toSorted()).toEqual(seen.expectedNames.toSorted())
+})
+
+/** The installed seam, with the two additions that the plugin takes from a newer one. */
+const NEWER_SEAM = `
+  import { scrubbedParentEnv as older } from '${repository}node_modules/@deepseek-ai/dsh-subprocess/lib/index.js'
+  export { SubprocessRuntime } from '${repository}node_modules/@deepseek-ai/dsh-subprocess/lib/index.js'
+  export class SubprocessExecutableNotFoundError extends Error {}
+  export function scrubbedParentEnv() {
+    const { http_proxy, ...rest } = older()
+    return { ...rest, NODE_USE_ENV_PROXY: '1' }
+  }`
+
+test.for(['local', 'remote'])("the newer seam's calls work: %s", (where) => {
+  const cwd = project({
+    'main.mjs': readFileSync(`${repository}__test__/fixtures/dsh-newer-host.mjs`, 'utf8'),
+  })
+  const seam = `${cwd}/node_modules/@deepseek-ai/dsh-subprocess`
+  mkdirSync(seam, { recursive: true })
+  write(seam, 'package.json', JSON.stringify({ version: '0.1.6', type: 'module', main: 'index.js' }))
+  write(seam, 'index.js', NEWER_SEAM)
+  symlinkSync(`${repository}node_modules/@deepseek-ai/cordis`, `${seam}/../cordis`)
+  const proxy = 'http://127.0.0.1:9'
+  const env = {
+    PATH: process.env.PATH,
+    HOME: scratch(),
+    SHELL: '/usr/bin/fish',
+    http_proxy: proxy,
+    HTTP_PROXY: proxy,
+  }
+
+  const seen = JSON.parse(execFileSync(path, ['main.mjs', where, cwd], { cwd, env, timeout: 25_000 }))
+  expect(seen).toMatchObject({
+    control: 'ping pipe\n',
+    ordinary: [where === 'local' ? `no 1 no ${proxy}\n` : `no no ${proxy} ${proxy}\n`, true],
+    refusals: [/graceMs must be a positive/, /aborted before spawn: why/, /reserved/].map((words) =>
+      expect.stringMatching(words),
+    ),
+    misses: [true, true, false],
+    canonical: '/usr/bin/env',
+    environment: { platform: 'posix', defaultShell: '/usr/bin/fish' },
+    abortedEnvironment: 'why',
+    terminal: expect.stringContaining('vt100 30 100'),
+    unreadIsClosed: true,
+  })
+  expect(seen.revisions).toEqual([...new Set(seen.revisions)].toSorted((a, b) => a - b))
 })

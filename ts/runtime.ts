@@ -34,6 +34,7 @@ const droppedRuntimes = new FinalizationRegistry<Session>((session) => {
 })
 
 export class Runtime implements api.Runtime {
+  readonly isRemote: boolean
   readonly #connect: () => Session
   readonly #defaults: api.CommandDefaults | undefined
   readonly #handles = new Set<CommandHandle>()
@@ -52,6 +53,7 @@ export class Runtime implements api.Runtime {
     if (transport !== undefined && transport.build !== BUILD) {
       throw check.invalid('transport comes from another version of spawnkeep than createRuntime does')
     }
+    this.isRemote = transport !== undefined
     this.#connect = () => (transport ? transport.connect(maxSpillBytes) : openLocal(maxSpillBytes))
   }
 

@@ -2,12 +2,13 @@
 
 import { userInfo } from 'node:os'
 import { win32 } from 'node:path'
-import type { Runtime, Shell, ShellOptions } from '../types/seam.js'
+import type { RunResult, RunSpec, Runtime, Shell, ShellOptions } from '../types/seam.js'
 import { codedError, CommandError } from './errors.ts'
 import * as check from './spec/check.ts'
 
 /** The machine on which commands run. */
-interface Machine extends Pick<Runtime, 'resolveExecutable' | 'run'> {
+interface Machine extends Pick<Runtime, 'resolveExecutable'> {
+  run: (spec: RunSpec) => Promise<RunResult>
   isRemote: boolean
   isWindows: boolean
 }
@@ -73,7 +74,7 @@ async function* onWindows(machine: Machine, usersOwn: boolean): AsyncGenerator<s
 }
 
 /** `SHELL`, or else the account's shell. It is empty if neither is known. */
-async function loginShell({ isRemote, run }: Machine): Promise<string> {
+export async function loginShell({ isRemote, run }: Pick<Machine, 'isRemote' | 'run'>): Promise<string> {
   if (isRemote) {
     const script = 'printf %s "${SHELL:-$(getent passwd "$(id -u)" | cut -d: -f7)}"'
     return (await run({ argv: ['/bin/sh', '-c', script], cwd: '/', inheritEnv: 'minimal' })).stdout
