@@ -10,6 +10,7 @@ import { footprint, jobs, leaks, output, scale, spawning, startup, terminals } f
 import { here } from './measure.mjs'
 import { delayed, overSsh, throughE2b } from './remote.mjs'
 import { Report } from './report.mjs'
+import { plain, screen } from './text.mjs'
 
 const PARTS = {
   spawning,
@@ -18,6 +19,8 @@ const PARTS = {
   scale,
   footprint,
   terminals,
+  plain,
+  screen,
   jobs,
   limits,
   delayed,

@@ -51,6 +51,25 @@ export class Report {
     )
   }
 
+  /**
+   * A row of speeds. Without `least`, the target is to keep up with the peer.
+   *
+   * @type {(work: string, bytes: number, times: Record<string, number>, peer: string, least?: number) => void}
+   */
+  throughput(work, bytes, times, peer, least) {
+    const [ours, theirs] = [times.spawnkeep, times[peer]].map((ms) => bytes / 1000 / ms)
+    this.#add(
+      [
+        work,
+        `${figure(ours)} MB/s`,
+        `${peer}: ${figure(theirs)} MB/s`,
+        `${(ours / theirs).toFixed(2)}× as fast`,
+        least ? `≥ ${least} MB/s` : '≥ 1×',
+      ],
+      ours >= (least ?? theirs),
+    )
+  }
+
   /** @type {(work: string, value: number, unit: string, limit: number) => void} */
   amount(work, value, unit, limit) {
     this.#add([work, `${figure(value)} ${unit}`.trim(), '', '', `≤ ${limit}`], value <= limit)
