@@ -2,11 +2,12 @@
 
 import { execFile } from 'node:child_process'
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { basename, dirname, join } from 'node:path'
 import { promisify } from 'node:util'
+import { resolveExecutable, run } from 'spawnkeep'
 import { expect, onTestFinished, test } from 'vitest'
 import { startE2b } from './support/e2b-server.mjs'
-import { emptied, isRoot, nodes, repository, scratch, write } from './support/index.ts'
+import { bash, emptied, isRoot, nodes, repository, scratch, write } from './support/index.ts'
 
 const PAGES = ['README.md', ...readdirSync(`${repository}docs`).map((name) => `docs/${name}`)].filter(
   (page) => page.endsWith('.md'),
@@ -21,7 +22,7 @@ async function inProject(node, files, args) {
   const e2b = await startE2b(scratch())
   onTestFinished(() => e2b.stop())
   for (const folder of ['node_modules', 'bin']) mkdirSync(join(cwd, folder))
-  for (const peer of ['vitest', 'e2b', '@deepseek-ai'])
+  for (const peer of ['vitest', 'e2b', '@deepseek-ai', '@types'])
     symlinkSync(`${repository}node_modules/${peer}`, `${cwd}/node_modules/${peer}`)
   for (const client of ['ssh', 'podman', 'kubectl']) write(`${cwd}/bin`, client, '#!/bin/sh\nexec sh', 0o755)
   // By a link, the package finds the same peers as the project does.
@@ -50,6 +51,48 @@ test.for(snippets)('%s, block %i', async ([, , code], { skip }) => {
   const printed = await inProject(node22 || process.execPath, { 'main.mjs': code }, ['main.mjs'])
   const promised = [...code.matchAll(/\/\/ => (.*\n)/g)].map(([, line]) => line)
   expect(printed).toEqual({ stdout: promised.join(''), stderr: '' })
+})
+
+test('every block also compiles, as strict TypeScript', async () => {
+  const files = snippets.map(([page, index, code]) => [`${basename(page, '.md')}-${index}.mts`, code])
+  const compilerOptions = {
+    strict: true,
+    noEmit: true,
+    module: 'nodenext',
+    types: ['node'],
+    skipLibCheck: true,
+  }
+  files.push(['tsconfig.json', JSON.stringify({ compilerOptions })])
+  const compiled = inProject(`${repository}node_modules/.bin/tsc`, Object.fromEntries(files), [])
+  expect(await compiled.catch(({ stdout, message }) => stdout || message)).toEqual({ stdout: '', stderr: '' })
+})
+
+test("the recipe for daemons lets git's garbage collection finish", async () => {
+  // A second pack makes a commit start the collection. It is held up until `run` has returned.
+  const [repo, bin] = [scratch(), scratch()]
+  const git = await resolveExecutable('git')
+  write(
+    bin,
+    'git',
+    `#!/bin/sh\n[ "$1" = repack ] && timeout 20 sh -c 'until [ -e go ]; do sleep 0.05; done'\nexec ${git} "$@"`,
+    0o755,
+  )
+  const setUp = `git init -q . && git config user.name a && git config user.email a@example.com
+    for n in 1 2; do git commit -qm $n --allow-empty && git repack -q; done && git config gc.autoPackLimit 1`
+  await run({ argv: bash(setUp), cwd: repo, check: true })
+  const spec = { argv: [git, 'commit', '-qm', '3', '--allow-empty'], cwd: repo, env: { GIT_EXEC_PATH: bin } }
+  const recipe = blocks('docs/recipes.md', 'js').find((code) => code.includes('leftovers('))
+  await inProject(
+    process.execPath,
+    { 'main.mjs': recipe.replace(/argv: \[.*\]/, `...${JSON.stringify(spec)}`) },
+    ['main.mjs'],
+  )
+
+  const packs = () => readdirSync(`${repo}/.git/objects/pack`).filter((name) => name.endsWith('.pack'))
+  expect(packs()).toHaveLength(2)
+  write(repo, 'go', '')
+  await emptied(repo)
+  expect(packs()).toHaveLength(1)
 })
 
 test('the files on the vitest page give the report that it shows', async () => {

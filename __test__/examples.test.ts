@@ -33,6 +33,10 @@ test('shell-tool', async () => {
   )
   expect(await tool.bash({ command: 'true', cwd: '/no/such' })).toMatch(/^\[failed: cwd: /)
 
+  expect(
+    await tool.bash({ command: 'sleep 20 >/dev/null 2>&1 & echo boom >&2; exit 1', waitMs: 600_000 }),
+  ).toMatch(/^\[stderr\]\nboom\n\[exit code 1; what it started is still running as job \w+\]$/)
+
   const [, spill] = /bytes omitted[^]*\[full output: (.*)\]/.exec(await tool.bash({ command: 'seq 99999' }))
   expect(readFileSync(spill)).toHaveLength(588_888)
 

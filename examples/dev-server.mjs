@@ -1,21 +1,30 @@
-// Starts a dev server, waits for its ready line, calls it, and stops it with all that it started.
+// Starts a dev server, waits until it listens, calls it, and stops it with all that it started.
+//
+//   node dev-server.mjs [command...]      such as: node dev-server.mjs npx vite
 
-import { createJobs } from 'spawnkeep'
+import { spawn } from 'spawnkeep'
 
-const server = `
-  const server = require('node:http').createServer((request, response) => response.end('hello'))
-  server.listen(0, '127.0.0.1', () => console.log('ready on http://127.0.0.1:' + server.address().port))
-`
-const jobs = createJobs()
-const id = jobs.start('dev', { argv: [process.execPath, '-e', server], timeoutMs: 60_000 })
+const STAND_IN = `require('node:http').createServer((_, response) => response.end('hello')).listen(0, '127.0.0.1')`
+const given = process.argv.slice(2)
+
+const server = spawn({
+  argv: given.length > 0 ? given : [process.execPath, '-e', STAND_IN],
+  stdio: { stdout: { maxBytes: 65_536 }, stderr: 'stdout' },
+})
 try {
-  const ready = /ready on (\S+)\n/
-  const { matched, stdout, stderr } = await jobs.poll('dev', id, { until: ready, waitMs: 30_000 })
-  if (!matched) throw new Error(`the server did not come up: ${stderr}`)
+  // Only this tree's ports count, so an older server on the usual port cannot be taken for this one.
+  // If the server fails, the error quotes what it printed.
+  await server.waitFor({ port: true, timeoutMs: 30_000 })
 
-  const response = await fetch(ready.exec(stdout)[1])
+  // `localhost` can be either of two addresses, and a server often listens on only one.
+  const [{ address, port }] = await server.ports()
+  const host = address.includes(':')
+    ? `[${address === '::' ? '::1' : address}]`
+    : address.replace('0.0.0.0', '127.0.0.1')
+  const response = await fetch(`http://${host}:${port}/`)
   console.log(await response.text())
 } finally {
-  await jobs.shutdown()
+  server.terminate()
+  await server.waitForExit()
   console.log('stopped')
 }
