@@ -27,6 +27,6 @@ pub fn own_cpu_time() -> Duration {
 
 /// How many processors the machine has. A command can widen its affinity to all of them.
 pub fn cores() -> u64 {
-    let online = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN);
-    online.ok().flatten().unwrap_or(1).max(1) as u64
+    // SAFETY: the call takes an integer only.
+    unsafe { nix::libc::sysconf(nix::libc::_SC_NPROCESSORS_ONLN) }.max(1) as u64
 }

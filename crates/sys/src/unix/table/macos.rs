@@ -142,7 +142,7 @@ pub fn file_identity(pid: Pid, fd: i32) -> io::Result<Option<Vec<u8>>> {
             libc::proc_pidfdinfo(pid.as_raw(), fd, flavour.into(), info.as_mut_ptr().cast(), info.len() as _)
         };
         let fields = fields.iter().flat_map(|field| &info[field.clone()]);
-        (size > 0).then(|| [flavour].iter().chain(fields).copied().collect())
+        (size > 0).then(|| std::iter::once(flavour).chain(fields.copied()).collect())
     }))
 }
 
