@@ -21,12 +21,23 @@ use spawnkeep_protocol::session::Event;
 
 use crate::{buffer, watermark};
 
+/// The largest `Buffer` of a flood. From 128 KiB up, glibc starts by mapping fresh pages for each block,
+/// and faulting those in took as long as all the rest of a process's first flood.
+const MAX_BUFFER_BYTES: usize = 120 << 10;
+
 /// Calls a JavaScript function on its own thread, which then takes what waits.
 pub type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
 
 pub enum Letter {
     Command(Id, Event),
-    Parcel { id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel> },
+    /// Several events of one command. Only [`Mailbox::pop`] makes these.
+    Batch(Id, Vec<Event>),
+    Parcel {
+        id: Id,
+        fd: u8,
+        offset: u64,
+        parcel: Box<dyn Parcel>,
+    },
     Link(LinkEvent),
 }
 
@@ -97,8 +108,18 @@ impl Mailbox {
         state.letters.len()
     }
 
+    /// Takes the next letter. A short command's events usually wait here together, and come as one.
     pub fn pop(&self) -> Option<Letter> {
-        self.state.lock().letters.pop_front()
+        let letters = &mut self.state.lock().letters;
+        let Some(&Letter::Command(id, _)) = letters.front() else { return letters.pop_front() };
+        let belongs =
+            |letter: &&Letter| matches!(letter, Letter::Command(of, event) if *of == id && is_routine(event));
+        let count = letters.iter().take_while(belongs).count();
+        if count < 2 {
+            return letters.pop_front();
+        }
+        let event = |letter| if let Letter::Command(_, event) = letter { Some(event) } else { None };
+        Some(Letter::Batch(id, letters.drain(..count).filter_map(event).collect()))
     }
 
     /// Takes the next event of one command, waiting up to `timeout` for it.
@@ -141,6 +162,16 @@ impl Mailbox {
     }
 }
 
+/// A listener may block until its command has started, and must then find that event still in the
+/// mailbox. So a batch holds no event that can come before the start.
+fn is_routine(event: &Event) -> bool {
+    use Event::{Closed, Done, Exited, Gone, OutputEnded, Started, Used};
+    matches!(
+        event,
+        Started { .. } | OutputEnded { .. } | Exited { .. } | Done { .. } | Used { .. } | Gone | Closed
+    )
+}
+
 impl Sink for Mailbox {
     fn emit(&self, id: Id, events: Vec<Event>) {
         self.post(events.into_iter().map(|event| Letter::Command(id, event)));
@@ -152,8 +183,14 @@ impl Sink for Mailbox {
 }
 
 impl ParcelSink for Mailbox {
-    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel>) {
-        self.post([Letter::Parcel { id, fd, offset, parcel }]);
+    fn emit_parcel(&self, id: Id, fd: u8, mut offset: u64, mut parcel: Box<dyn Parcel>) {
+        let mut letters = Vec::new();
+        while parcel.length() > MAX_BUFFER_BYTES {
+            letters.push(Letter::Parcel { id, fd, offset, parcel: parcel.split(MAX_BUFFER_BYTES) });
+            offset += MAX_BUFFER_BYTES as u64;
+        }
+        letters.push(Letter::Parcel { id, fd, offset, parcel });
+        self.post(letters);
     }
 }
 
@@ -162,6 +199,12 @@ struct Addressed<'a> {
     id: Id,
     #[serde(flatten)]
     event: &'a Event,
+}
+
+#[derive(Serialize)]
+struct Batch {
+    id: Id,
+    events: Vec<Event>,
 }
 
 /// An object with a `type`, and for a command its `id`. Unless it holds bytes it comes as JSON,
@@ -209,6 +252,7 @@ impl Letter {
             Self::Command(id, event) => {
                 serde_json::to_string(&Addressed { id, event: &event }).map_err(crate::bug)?
             }
+            Self::Batch(id, events) => serde_json::to_string(&Batch { id, events }).map_err(crate::bug)?,
             Self::Link(LinkEvent::Open) => json!({ "type": "open" }).to_string(),
             Self::Link(LinkEvent::Paused) => json!({ "type": "paused" }).to_string(),
             Self::Link(LinkEvent::Line(text)) => json!({ "type": "line", "text": text }).to_string(),

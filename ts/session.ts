@@ -170,14 +170,20 @@ export class Session {
     for (let count = this.native.answer(); count > 0; count--) {
       const event = this.#fromJson(this.native.pop())
       if (event === null) return
-      try {
-        if ('id' in event) this.#dispatch(event.id, event)
-        else if (this.link) this.link.receive(event)
-        else this.end()
-      } catch (error) {
-        // A caller's listener has thrown. It is theirs to see, and the other events must still go out.
-        throwLater(error)
-      }
+      if ('events' in event) for (const each of event.events) this.#deliverOne(event.id, each)
+      else this.#deliverOne('id' in event ? event.id : undefined, event)
+    }
+  }
+
+  /** An event without an id is about the session itself. */
+  #deliverOne(id: number | undefined, event: CommandEvent | LinkEvent): void {
+    try {
+      if (id !== undefined) this.#dispatch(id, event as CommandEvent)
+      else if (this.link) this.link.receive(event as LinkEvent)
+      else this.end()
+    } catch (error) {
+      // A caller's listener has thrown. It is theirs to see, and the other events must still go out.
+      throwLater(error)
     }
   }
 

@@ -11,8 +11,10 @@ const channels = {
 }
 const debug = debuglog('spawnkeep')
 
+export type Topic = keyof typeof channels
+
 /** All that a trace may know of a command. Its environment and input are not here. */
-export interface Subject {
+interface Subject {
   id: number
   pid: number
   argv: readonly string[]
@@ -21,12 +23,11 @@ export interface Subject {
   transport: string | undefined
 }
 
-export function isTraced(name: keyof typeof channels): boolean {
+export function isTraced(name: Topic): boolean {
   return channels[name].hasSubscribers || debug.enabled !== false
 }
 
-export function trace(name: keyof typeof channels, subject: Subject, details?: object): void {
-  if (!isTraced(name)) return
+export function trace(name: Topic, subject: Subject, details?: object): void {
   const message = { ...subject, argv: [...subject.argv], ...details }
   channels[name].publish(message)
   debug('%s %j', name, message)

@@ -10,7 +10,7 @@ import type { Listener, Session } from '../session.ts'
 import * as check from '../spec/check.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import { nextTick } from '../timers.ts'
-import { isTraced, trace, type Subject } from '../trace.ts'
+import { isTraced, trace, type Topic } from '../trace.ts'
 import { finishReleaseAtExit, signalFor } from '../windows.ts'
 import { hostEnvironment } from './environment.ts'
 import { observers } from './observers.ts'
@@ -272,7 +272,7 @@ export class Command implements Listener {
       case 'started':
         this.#enter(afterStart(state, event.pid))
         this.#started.resolve(event.pid)
-        return trace('start', this.#subject(), this.#droppedEnv && { droppedEnv: this.#droppedEnv })
+        return this.#trace('start')
       case 'droppedEnv':
         if (event.names.length > 0) this.#droppedEnv = event.names
         return
@@ -298,10 +298,10 @@ export class Command implements Listener {
         this.#finalUsage = event.usage
         return
       case 'escalated':
-        return trace('escalation', this.#subject())
+        return this.#trace('escalation')
       case 'exited':
         this.#enter(afterExit(state, event.exit))
-        return trace('exit', this.#subject(), { ...this.outcome, timedOut: this.timedOut })
+        return this.#trace('exit')
       case 'done': {
         if (state.phase !== 'draining') return
         const { pid, exit } = state
@@ -330,7 +330,7 @@ export class Command implements Listener {
         this.#stopWatchingSignal()
         this.proof.give()
         this.#tellWatchers()
-        return trace('proof', this.#subject())
+        return this.#trace('proof')
       case 'answer':
         return this.#answers.shift()?.resolve(event.answer)
       case 'closed':
@@ -433,9 +433,13 @@ export class Command implements Listener {
     this.#done.reject(error)
   }
 
-  #subject(): Subject {
+  #trace(topic: Topic): void {
+    if (!isTraced(topic)) return
     const pid = rootOf(this.#state).pid ?? -1
-    return { id: this.id, pid, argv: this.argv, tag: this.tag, transport: this.session.link?.name }
+    const subject = { id: this.id, pid, argv: this.argv, tag: this.tag, transport: this.session.link?.name }
+    if (topic === 'exit') trace(topic, subject, { ...this.outcome, timedOut: this.timedOut })
+    else if (topic === 'start' && this.#droppedEnv) trace(topic, subject, { droppedEnv: this.#droppedEnv })
+    else trace(topic, subject)
   }
 }
 

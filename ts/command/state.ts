@@ -62,7 +62,8 @@ export function afterStart(state: State, pid: number): State {
 
 /** A root that outlasted KILL can still exit after `done` has been rejected. */
 export function afterExit(state: State, exit: Exit): State {
-  if (state.phase === 'running') return { ...state, phase: 'draining', exit }
+  const { intent, referenced } = state
+  if (state.phase === 'running') return { phase: 'draining', pid: state.pid, exit, intent, referenced }
   if (state.phase !== 'settled' || state.result.type !== 'failed') return state
   return { ...state, result: { ...state.result, exit } }
 }
@@ -74,7 +75,8 @@ export function afterResult(state: State, result: Result): State {
 }
 
 export function afterClose(state: State): State {
-  return state.phase === 'settled' ? { ...state, phase: 'closed' } : state
+  const { intent, referenced } = state
+  return state.phase === 'settled' ? { phase: 'closed', result: state.result, intent, referenced } : state
 }
 
 export function afterTermination(state: State, cause: Cause): State {

@@ -115,4 +115,7 @@ export type LinkEvent =
   | { type: 'send'; bytes: Buffer }
   | { type: 'ended'; reason: string | null }
 
-export type SessionEvent = (CommandEvent & { id: number }) | LinkEvent
+export type SessionEvent =
+  | (CommandEvent & { id: number })
+  | { id: number; events: CommandEvent[] }
+  | LinkEvent

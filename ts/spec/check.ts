@@ -64,7 +64,10 @@ export function word(value: unknown, name: string): string {
 
 export function texts(value: unknown, name: string): string[] {
   if (!Array.isArray(value)) throw wrongType(value, name, 'an array of strings')
-  return Array.from(value, (item, index) => text(item, `${name}[${index}]`))
+  const copy: unknown[] = [...value]
+  const bad = copy.findIndex((item) => typeof item !== 'string' || item.includes('\0'))
+  if (bad !== -1) text(copy[bad], `${name}[${bad}]`)
+  return copy as string[]
 }
 
 export function flag(value: unknown, name: string): boolean {
