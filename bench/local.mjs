@@ -1,7 +1,7 @@
 // The local measurements. Each function records its rows in a report.
 
 import { execFile, execFileSync } from 'node:child_process'
-import { mkdtempSync, readFileSync } from 'node:fs'
+import { mkdirSync, mkdtempSync, readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { childrenOf, livingIn, stat } from '../__test__/support/proc.mjs'
@@ -12,15 +12,20 @@ import { converse, here, interleave } from './measure.mjs'
 /** @typedef {import('./report.mjs').Report} Report */
 /** @typedef {Record<string, ReturnType<typeof converse>>} Workers */
 
-const { bun } = hosts()
+const { bun, nodes } = hosts()
+/** The main rows are measured on the oldest and the newest Node, which differ in how they spawn and allocate. */
+const NODES = [...new Set([nodes[0], nodes.at(-1)])].map(({ name, path }) => ({
+  path,
+  label: name.replace('node', 'Node ').trim(),
+}))
 const NODE_PEERS = ['spawnkeep', 'spawnkeep drop-in', 'child_process', 'execa', 'tinyexec']
 
-/** @type {(names: string[], work: (workers: Workers) => Promise<void>) => Promise<void>} */
-async function withWorkers(names, work) {
+/** @type {(names: string[], work: (workers: Workers) => Promise<void>, node?: string) => Promise<void>} */
+async function withWorkers(names, work, node = process.execPath) {
   const argv = (name) =>
     name === 'posix_spawn'
       ? [here('../target/posix_spawn')]
-      : [name === 'Bun.spawn' ? bun : process.execPath, here('worker.mjs'), name]
+      : [name === 'Bun.spawn' ? bun : node, here('worker.mjs'), name]
   const workers = Object.fromEntries(
     names.filter((name) => argv(name)[0]).map((name) => [name, converse(argv(name))]),
   )
@@ -33,51 +38,85 @@ const compare = (workers, request, rounds, names = Object.keys(workers)) =>
 
 /** @param {Report} report */
 export async function spawning(report) {
+  mkdirSync(here('../target'), { recursive: true })
   execFileSync('cc', ['-O2', here('posix_spawn.c'), '-o', here('../target/posix_spawn')])
-  await withWorkers([...NODE_PEERS, 'Bun.spawn', 'posix_spawn'], async (workers) => {
-    const small = await compare(workers, 'true 50', 40)
-    report.chart('/bin/true, start to done', small)
-    for (const [peer, limit] of [
-      ['child_process', 0.5],
-      ['Bun.spawn', 1.25],
-      ['posix_spawn', 1.3],
-    ])
-      report.ratio('`/bin/true`, piped, start to `done`', small, peer, limit)
-    report.ratio('The same, drop-in `spawn`', small, 'child_process', 0.7, 'spawnkeep drop-in')
-    report.ratio(
-      'Event loop blocked by `spawn(spec)`',
-      await compare(workers, 'blocked 50', 20, ['spawnkeep', 'child_process']),
-      'child_process',
-      0.15,
+  for (const { label, path } of NODES) {
+    await withWorkers(
+      [...NODE_PEERS, 'Bun.spawn', 'posix_spawn'],
+      (workers) => spawningOn(label, workers, report),
+      path,
     )
-    const ending = await interleave(20, {
-      spawnkeep: () => workers.spawnkeep.ask('terminate 20'),
-      'a child_process spawn': () => workers.child_process.ask('true 20'),
-    })
-    report.ratio('`terminate()` to proof, one `sleep`', ending, 'a child_process spawn', 0.4)
-
-    await Promise.all(NODE_PEERS.map((name) => workers[name].ask('ballast 1')))
-    const large = await compare(workers, 'true 20', 5, NODE_PEERS)
-    report.chart('The same, from a host holding 1 GiB', large)
-    report.speedup('`/bin/true` from a host holding 1 GiB', large, 'child_process', 25)
-    report.speedup('The same, drop-in `spawn`', large, 'child_process', 15, 'spawnkeep drop-in')
-  })
+  }
 }
+
+/** @type {(label: string, workers: Workers, report: Report) => Promise<void>} */
+async function spawningOn(label, workers, report) {
+  const small = await compare(workers, 'true 50', 30)
+  report.chart(`/bin/true, start to done, on ${label}`, small)
+  for (const [peer, limit] of Object.entries({ child_process: 0.45, 'Bun.spawn': 1.15, posix_spawn: 1.3 }))
+    report.ratio(`${label}: \`/bin/true\`, piped, start to \`done\``, small, peer, limit)
+  report.ratio(`${label}: the same, drop-in \`spawn\``, small, 'child_process', 0.65, 'spawnkeep drop-in')
+
+  const blocked = await compare(workers, 'blocked 50', 20, ['spawnkeep', 'child_process'])
+  report.ratio(`${label}: event loop blocked by \`spawn(spec)\``, blocked, 'child_process', 0.12)
+  const ending = await interleave(20, {
+    spawnkeep: () => workers.spawnkeep.ask('terminate 20'),
+    'a child_process spawn': () => workers.child_process.ask('true 20'),
+  })
+  report.ratio(`${label}: \`terminate()\` to proof, one \`sleep\``, ending, 'a child_process spawn', 0.4)
+
+  await Promise.all(NODE_PEERS.map((name) => workers[name].ask('ballast 1')))
+  const large = await compare(workers, 'true 20', 5, NODE_PEERS)
+  report.speedup(`${label}: \`/bin/true\` from a host holding 1 GiB`, large, 'child_process', 30)
+  report.speedup(`${label}: the same, drop-in \`spawn\``, large, 'child_process', 15, 'spawnkeep drop-in')
+}
+
+/** The ways to take a flood, as a peer and its task. */
+const FLOODS = {
+  spawnkeep: ['spawnkeep', 'piped 1'],
+  'spawnkeep, collected': ['spawnkeep', 'collected 1'],
+  child_process: ['child_process', 'piped 1'],
+}
+
+/** @type {(ask: (peer: string, task: string) => Promise<number[]>) => Promise<Record<string, number>>} */
+const compareFloods = (ask) =>
+  interleave(
+    9,
+    Object.fromEntries(Object.entries(FLOODS).map(([name, [peer, task]]) => [name, () => ask(peer, task)])),
+  )
 
 /** @param {Report} report */
 export async function output(report) {
-  await withWorkers(['spawnkeep', 'child_process'], async ({ spawnkeep, child_process: node }) => {
-    await spawnkeep.ask('true 1')
-    const [growth] = await spawnkeep.ask('collectedGrowth 1')
-    const times = await interleave(11, {
-      spawnkeep: () => spawnkeep.ask('piped 1'),
-      'spawnkeep, collected': () => spawnkeep.ask('collected 1'),
-      child_process: () => node.ask('piped 1'),
+  for (const { label, path } of NODES) {
+    // Most programs have only one flood, and the first pays for all the memory that it touches.
+    const cold = await compareFloods(async (peer, task) => {
+      const worker = converse([path, here('worker.mjs'), peer])
+      return worker.ask(task).finally(worker.close)
     })
-    report.chart('512 MiB of output', times)
-    report.ratio('512 MiB from `dd`, piped', times, 'child_process', 0.9)
-    report.ratio('The same, collected', times, 'child_process', 0.7, 'spawnkeep, collected')
-    report.amount('Host growth while collecting it', growth, 'MiB', 16)
+    report.chart(`The first 512 MiB of output, on ${label}`, cold)
+    report.ratio(
+      `${label}: 512 MiB from \`dd\`, piped, the first in a fresh process`,
+      cold,
+      'child_process',
+      1,
+    )
+    report.ratio(`${label}: the same, collected`, cold, 'child_process', 0.8, 'spawnkeep, collected')
+
+    const later = async (/** @type {Workers} */ workers) => {
+      const warm = await compareFloods((peer, task) => workers[peer].ask(task))
+      report.ratio(`${label}: 512 MiB piped, later in the same process`, warm, 'child_process', 0.9)
+      report.ratio(`${label}: the same, collected`, warm, 'child_process', 0.8, 'spawnkeep, collected')
+    }
+    await withWorkers(['spawnkeep', 'child_process'], later, path)
+  }
+  await withWorkers(['spawnkeep'], async ({ spawnkeep }) => {
+    await spawnkeep.ask('true 1')
+    report.amount(
+      'Host growth while collecting 512 MiB',
+      (await spawnkeep.ask('collectedGrowth 1'))[0],
+      'MiB',
+      16,
+    )
   })
 }
 
