@@ -2,10 +2,11 @@
 
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
+import { readFileSync, rmSync } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Worker } from 'node:worker_threads'
-import { spawn } from 'spawnkeep'
+import { capabilities, createJobs, spawn } from 'spawnkeep'
 import { stat } from '../__test__/support/proc.mjs'
 
 /** @typedef {{ runtime: import('spawnkeep').Runtime, cwd: string, random: (below: number) => number }} Context */
@@ -13,6 +14,9 @@ import { stat } from '../__test__/support/proc.mjs'
 /** @type {(script: string) => string[]} */
 const sh = (script) => ['sh', '-c', script]
 const zeros = (/** @type {number} */ count) => ['head', '-c', String(count), '/dev/zero']
+
+const { canConfine } = await capabilities()
+let files = 0
 
 /** @type {Record<string, (context: Context) => Promise<void>>} */
 export const FATES = {
@@ -75,6 +79,71 @@ export const FATES = {
     await once(child, 'close')
     assert.equal(await child.waitForExit(), true)
   },
+  async 'over a limit'({ runtime, cwd, random }) {
+    const [limit, treeLimits] = random(2) ? ['processes', { processes: 1 }] : ['memory', { memoryBytes: 1 }]
+    const { endedBy, treeUsage } = await runtime.run({ argv: sh('sleep 30 & wait'), cwd, treeLimits })
+    assert.deepEqual([endedBy, treeUsage.cpuMs > 0], [limit, true])
+  },
+  async confined({ runtime, cwd }) {
+    const running = runtime.run({
+      argv: sh(': >file'),
+      cwd,
+      confine: { write: [], network: 'deny' },
+      check: true,
+    })
+    await assert.rejects(running, { code: canConfine ? 'COMMAND_FAILED' : 'UNSUPPORTED' })
+  },
+  async 'rendered as plain text'({ runtime, cwd, random }) {
+    const input = (async function* () {
+      for (let left = random(4); left > 0; left--) yield '\u001B[32mworking\u001B[0m\r'.repeat(random(500))
+      yield '\u001B[Kdone\n'
+    })()
+    assert.equal((await runtime.run({ argv: ['cat'], cwd, input, plain: true })).stdout, 'done\n')
+  },
+  async overflowed({ runtime, cwd, random }) {
+    const spec = { argv: zeros(50_000_000), cwd, encoding: 'buffer', maxBytes: 1 + random(10_000) }
+    await assert.rejects(runtime.run(spec), { code: 'OUTPUT_LIMIT' })
+  },
+  async 'on a screen'({ runtime, cwd }) {
+    const terminal = await runtime.spawnTerminal({
+      argv: ['cat'],
+      cwd,
+      screen: true,
+      collect: { maxBytes: 99 },
+    })
+    await terminal.press('a', 'Enter')
+    await terminal.waitFor({ output: /a\s+a/ })
+    assert.deepEqual((await terminal.screen()).lines.slice(0, 2), ['a', 'a'])
+    await terminal.terminate()
+  },
+  async 'questioned as it exits'({ runtime, cwd }) {
+    const handle = runtime.spawn({ argv: ['true'], cwd })
+    const ready = assert.rejects(handle.waitFor({ port: true }), { code: 'NOT_READY' })
+    const [ports, { cpuMs }] = await Promise.all([handle.ports(), handle.treeUsage(), ready, handle.done])
+    assert.deepEqual([ports, cpuMs >= 0], [[], true])
+  },
+  async 'with a file and a channel'({ runtime, cwd }) {
+    const file = `${cwd}/log-${files++}`
+    const stdio = { stdout: { file }, extra: { 7: 'pipe' } }
+    const handle = runtime.spawn({ argv: sh('read word <&7; echo $word; echo pong >&7'), cwd, stdio })
+    handle.extra[7].end('ping\n')
+    assert.equal(String(await buffer(handle.extra[7])), 'pong\n')
+    await handle.waitForExit()
+    assert.equal(readFileSync(file, 'utf8'), 'ping\n')
+    rmSync(file)
+  },
+  async 'as a job'({ runtime, cwd }) {
+    const jobs = createJobs({ runtime })
+    const id = jobs.start('soak', { argv: sh('echo at 42; exec sleep 30'), cwd, plain: true })
+    assert.equal((await jobs.poll('soak', id, { until: /at (\d+)\n/, waitMs: 30_000 })).match[1], '42')
+    await jobs.shutdown()
+  },
+}
+
+/** @param {Context} context */
+export async function ordinary({ runtime, cwd, random }) {
+  const word = String(random(1_000_000))
+  assert.equal((await runtime.run({ argv: ['/bin/echo', word], cwd })).stdout, `${word}\n`)
 }
 
 /**

@@ -1,6 +1,8 @@
 // Runs many commands with seeded, random fates, and checks that nothing is left and memory is flat.
 //
-//   npm run soak -- [--commands 100000] [--seed 1]
+//   npm run soak -- [--commands 100000] [--seed 1] [--ordinary 0]
+//
+// `--ordinary` is the percentage of commands that only print a word. They are quick, which suits a long run.
 
 import assert from 'node:assert/strict'
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs'
@@ -10,13 +12,19 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { parseArgs } from 'node:util'
 import { createRuntime, execFile } from 'spawnkeep'
 import { descendants, livingIn } from '../__test__/support/proc.mjs'
-import { FATES, killNursery, terminateWorker } from './fates.mjs'
+import { FATES, killNursery, ordinary, terminateWorker } from './fates.mjs'
 
 const { values } = parseArgs({
-  options: { commands: { type: 'string', default: '100000' }, seed: { type: 'string', default: '1' } },
+  options: {
+    commands: { type: 'string', default: '100000' },
+    seed: { type: 'string', default: '1' },
+    ordinary: { type: 'string', default: '0' },
+  },
 })
 const ROUNDS = 10
 const LANES = 8
+/** A nursery and a keeper for each of two runtimes, and the witness. */
+const IDLE_HELPERS = 5
 const MAX_SPILL_BYTES = 8 << 20
 /** What the second half of the run may add to the host's memory. */
 const MAX_GROWTH_MIB = 24
@@ -37,7 +45,7 @@ function generator(index) {
 
 /** Waits for the pools to shrink, and returns what is then held. */
 async function settle() {
-  for (let tries = 0; tries < 100 && descendants().length > 4; tries++) await sleep(50)
+  for (let tries = 0; tries < 100 && descendants().length > IDLE_HELPERS; tries++) await sleep(50)
   for (let pass = 0; pass < 3; pass++) await sleep(10, globalThis.gc())
   return {
     processes: descendants(),
@@ -58,7 +66,10 @@ async function lane(until) {
   while (next < until) {
     const index = next++
     const random = generator(index)
-    const [name, fate] = Object.entries(FATES)[random(Object.keys(FATES).length)]
+    const isOrdinary = random(100) < Number(values.ordinary)
+    const [name, fate] = isOrdinary
+      ? ['ordinary', ordinary]
+      : Object.entries(FATES)[random(Object.keys(FATES).length)]
     const watchdog = setTimeout(() => assert.fail(`command ${index} (${name}) hangs`), 60_000)
     await fate({ runtime, cwd, random }).catch((cause) =>
       Promise.reject(new Error(`command ${index} (${name}) failed`, { cause })),
@@ -84,7 +95,7 @@ for (let round = 1; round <= ROUNDS; round++) {
     [],
     'a zombie is left',
   )
-  assert.ok(held.processes.length <= 4, 'the pools have not shrunk')
+  assert.ok(held.processes.length <= IDLE_HELPERS, 'the pools have not shrunk')
   assert.equal(held.descriptors, history[0].descriptors, 'a descriptor is left')
 }
 
