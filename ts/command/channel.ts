@@ -14,6 +14,7 @@ export class Channel extends Duplex {
   /** Bytes that have arrived since the reader last had room. */
   #held = 0
   #isOpen = true
+  #hasReader = false
 
   constructor(command: Command, fd: number) {
     const input = new Input(command, fd)
@@ -35,20 +36,33 @@ export class Channel extends Duplex {
   /** Ends the reading side: cleanly, or with the error that cut it short. */
   finish(failure?: Error): void {
     if (!this.#isOpen) return
-    this.#isOpen = false
+    this.#close()
     if (failure) this.destroy(failure)
     else this.push(null)
   }
 
   override _read(): void {
+    if (!this.#hasReader) this.#command.watch(() => this.#updateHold())
+    this.#hasReader = true
     this.#repay()
   }
 
   override _destroy(error: Error | null, callback: (error: Error | null) => void): void {
     if (this.#isOpen) this.#command.request({ type: 'closeOutput', fd: this.#fd })
-    this.#isOpen = false
+    this.#close()
     this.input.end()
     callback(error)
+  }
+
+  #close(): void {
+    this.#isOpen = false
+    this.#updateHold()
+  }
+
+  /** Leftovers can still write after `done`, so a stream that is being read keeps the event loop alive. */
+  #updateHold(): void {
+    const { session, referenced, proof } = this.#command
+    session.hold(this, this.#isOpen && referenced && proof.failure === undefined)
   }
 
   #repay(): void {

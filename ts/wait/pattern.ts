@@ -4,6 +4,7 @@
 // has a time limit. A text on which it runs out is searched again in overlapping parts, and the event
 // loop gets a turn before each.
 
+import { performance } from 'node:perf_hooks'
 import { createContext, Script, type Context } from 'node:vm'
 import { nextTurn } from '../timers.ts'
 
@@ -14,6 +15,11 @@ const OVERLAP_CHARS = 512
 /** A part this short is not divided. It gets a few attempts, as a busy machine can make any of them late. */
 const SHORTEST_PART_CHARS = 256
 const LAST_ATTEMPTS = 3
+
+/** Bun cannot interrupt a regular expression, so there a line longer than this is never tried whole. */
+const LONGEST_LINE_CHARS = process.versions.bun === undefined ? Infinity : 2048
+/** Bun gives up on an exponential search by itself, after more than this, and reports no match. */
+const HOPELESS_MS = process.versions.bun === undefined ? Infinity : 500
 
 /** The matched text and its groups. */
 export type Match = string[]
@@ -52,7 +58,7 @@ export class Pattern {
   find(text: string): Match | undefined | Promise<Match | undefined> {
     const source = this.#source
     if (typeof source === 'string') return text.includes(source) ? [source] : undefined
-    const found = attempt(source.anywhere, text, 0)
+    const found = hasLongLine(text) ? 'late' : attempt(source.anywhere, text, 0)
     return found === 'late'
       ? this.#findInParts({ ...source, text, skipTo: 0 }, 0, text.length)
       : toMatch(found)
@@ -70,13 +76,19 @@ export class Pattern {
       if (start >= end) continue
       await nextTurn()
       if (this.#isAbandoned) return undefined
+      const began = performance.now()
       let match = tryPart(search, start, end)
+      if (match === undefined && performance.now() - began > HOPELESS_MS)
+        match = await this.#skipLine(search, start, end)
       if (match === 'late' && isShortest) continue
       if (match === 'late') match = await this.#findInParts(search, start, end)
       if (match || isShortest) return match
     }
-    if (!isShortest) return undefined
-    // The pattern takes exponential time on this line. It still gets its chance on the later ones.
+    return isShortest ? this.#skipLine(search, from, to) : undefined
+  }
+
+  /** The pattern takes exponential time on the line at `from`. It still gets its chance on the later ones. */
+  async #skipLine(search: SlowSearch, from: number, to: number): Promise<Match | undefined> {
     search.skipTo = search.text.indexOf('\n', from) + 1 || search.text.length
     return search.skipTo < to ? this.#findInParts(search, search.skipTo, to) : undefined
   }
@@ -89,11 +101,21 @@ function tryPart(
 ): Match | undefined | 'late' {
   // The part begins one character early, so that `^` and `\b` are not fooled by the cut.
   const offset = Math.max(0, start - 1)
-  const found = attempt(anywhere, text.slice(offset, end), start - offset)
+  const part = text.slice(offset, end)
+  const found = hasLongLine(part) ? 'late' : attempt(anywhere, part, start - offset)
   if (found === 'late' || found === null) return found ?? undefined
   // The match may go on past the part's end, or may only have held because of that end.
   const whole = attempt(inPlace, text, offset + found.index)
   return toMatch(whole === 'late' ? found : whole)
+}
+
+function hasLongLine(text: string): boolean {
+  for (let start = 0; text.length - start > LONGEST_LINE_CHARS;) {
+    const lineEnd = text.lastIndexOf('\n', start + LONGEST_LINE_CHARS)
+    if (lineEnd < start) return true
+    start = lineEnd + 1
+  }
+  return false
 }
 
 function repeat(from: number, to: number): [number, number][] {
