@@ -4,10 +4,10 @@ import { execFile } from 'node:child_process'
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { promisify } from 'node:util'
-import { resolveExecutable, run } from 'spawnkeep'
+import { createJobs, createRuntime, resolveExecutable, run, spawn, spawnTerminal } from 'spawnkeep'
 import { expect, onTestFinished, test } from 'vitest'
 import { startE2b } from './support/e2b-server.mjs'
-import { bash, emptied, isRoot, nodes, repository, scratch, write } from './support/index.ts'
+import { bash, emptied, failureOf, isRoot, nodes, repository, scratch, write } from './support/index.ts'
 
 const PAGES = ['README.md', ...readdirSync(`${repository}docs`).map((name) => `docs/${name}`)].filter(
   (page) => page.endsWith('.md'),
@@ -103,6 +103,27 @@ test('the files on the vitest page give the report that it shows', async () => {
   )
   expect(stderr.replace(/pid \d+/, 'pid 4242')).toContain(blocks('docs/vitest.md', 'text')[0])
   expect(code).toBe(1)
+})
+
+test('the page of options lists all that the specs take, and every variable that the source reads', async () => {
+  const starts = [
+    run,
+    spawn,
+    spawnTerminal,
+    createJobs,
+    createRuntime,
+    (spec) => createJobs().start('me', spec),
+  ]
+  const errors = await Promise.all(
+    starts.map((start) => failureOf(Promise.resolve({ nonsense: 1 }).then(start))),
+  )
+  const options = errors.flatMap(({ message }) => message.split('it takes ')[1].split(', '))
+  const sources = readdirSync(`${repository}ts`, { recursive: true }).filter((name) => name.endsWith('.ts'))
+  const variables = sources.flatMap((name) => read(`ts/${name}`).match(/(?<=env\.)SPAWNKEEP_\w+/g) ?? [])
+  expect(variables).toContain('SPAWNKEEP_GRACE_MS')
+  expect(
+    [...options, ...variables].filter((name) => !new RegExp(`\`${name}[\`.]`).test(read('docs/options.md'))),
+  ).toEqual([])
 })
 
 test.for(PAGES)('the links in %s lead somewhere', (page) => {
