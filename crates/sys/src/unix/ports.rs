@@ -4,4 +4,4 @@
 #[cfg_attr(target_os = "macos", path = "ports/macos.rs")]
 mod native;
 
-pub use native::listeners;
+pub use native::*;

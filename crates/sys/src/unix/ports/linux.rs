@@ -56,7 +56,8 @@ fn listening(pid: i32, table: &str) -> io::Result<HashMap<u64, SocketAddr>> {
     rows.filter_map(|row| row.map(|row| parse_listener(&row)).transpose()).collect()
 }
 
-fn parse_listener(row: &str) -> Option<(u64, SocketAddr)> {
+/// The inode and address in a row of `/proc/net/tcp` or `tcp6`, if the row is a listener's.
+pub fn parse_listener(row: &str) -> Option<(u64, SocketAddr)> {
     const LISTEN: &str = "0A";
     let fields: Vec<&str> = row.split_ascii_whitespace().take(10).collect();
     let [_, local, _, LISTEN, _, _, _, _, _, inode] = fields[..] else { return None };

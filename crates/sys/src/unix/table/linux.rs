@@ -44,7 +44,8 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Entry> {
+/// The entry that the text of a process's `stat` file describes.
+pub fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Entry> {
     // The name, in parentheses, may hold any bytes, parentheses included.
     let name = stat.splitn(2, |&byte| byte == b'(').nth(1)?;
     let after_name = stat.iter().rposition(|&byte| byte == b')')? + 1;
