@@ -250,9 +250,11 @@ test('an install from a git URL builds, and works', { timeout: 1_200_000 }, () =
     '-c',
     'git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm source',
   ])
-  // A folder of its own, which keeps the dependencies' build from one run to the next.
+  // A folder of its own, which keeps the dependencies' build from one run to the next. Optimising
+  // would take most of the time, and show nothing about the install.
+  const quick = { CARGO_PROFILE_RELEASE_OPT_LEVEL: '0', CARGO_PROFILE_RELEASE_LTO: 'off' }
   sh(dir, ['nice', 'npm', 'install', '--no-audit', '--no-fund', `git+file://${source}`], {
-    env: { CARGO_TARGET_DIR: `${repository}target/git-install` },
+    env: { CARGO_TARGET_DIR: `${repository}target/git-install`, ...quick },
   })
   expect(sh(dir, [process.execPath, 'smoke.mjs'])).toBe(OK)
 })
