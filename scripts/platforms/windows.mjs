@@ -7,7 +7,6 @@ import { cpSync, existsSync, rmSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { buildJavaScript } from '../build-js.mjs'
 import { buildNative } from '../build-native.mjs'
-import { succeeds } from './shared/bench.mjs'
 import { environment, nodes, project, TARGET, WINE } from './windows/set-up.mjs'
 
 const WORKSPACE = ['--workspace', '--target', TARGET]
@@ -41,17 +40,8 @@ export async function test(bench) {
     )
   if (bench.wants('build') && !build(bench, env, copy)) return
 
-  // With a server that stays up, a program starts in a tenth of the time.
-  if (!succeeds([WINE, '--server', '--persistent=300'], { env }))
-    throw new Error(
-      `the Wine in ${bench.folder} is in use by another run, or by one that was interrupted a moment ago`,
-    )
-  try {
-    if (bench.wants('rust')) tally.cargoTest(WORKSPACE, { env })
-    if (bench.wants('vitest')) await runVitest(bench, env, copy, executables)
-  } finally {
-    succeeds([WINE, '--server', '--kill'], { env })
-  }
+  if (bench.wants('rust')) tally.cargoTest(WORKSPACE, { env })
+  if (bench.wants('vitest')) await runVitest(bench, env, copy, executables)
 }
 
 /**
@@ -102,8 +92,25 @@ async function runVitest(bench, env, copy, executables) {
       SPAWNKEEP_TEST_NODES: JSON.stringify(paths),
       SPAWNKEEP_TEST_FAR_SIDE: String(address),
     }
-    bench.tally.vitest([WINE, executables.node22], bench.filter, { cwd: copy, env: { ...env, ...settings } })
+    const place = { cwd: copy, env: { ...env, ...settings } }
+    repeatAfterCrash(bench, () => bench.tally.vitest([WINE, executables.node22], bench.filter, place))
   } finally {
     farSide.stdin.end()
   }
+}
+
+/**
+ * Wine 10's server can crash when one thread closes a pipe that another is flushing, which Node does
+ * now and then. That says nothing about the tests, so they get one more run. A failed test does not.
+ *
+ * @param {import('./shared/bench.mjs').Bench} bench
+ * @param {() => void} work
+ */
+function repeatAfterCrash({ folder, tally }, work) {
+  const [mark, { failed }] = [join(folder, 'crashed'), tally]
+  rmSync(mark, { force: true })
+  work()
+  if (!existsSync(mark)) return
+  tally.failed = failed
+  work()
 }

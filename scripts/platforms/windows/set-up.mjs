@@ -42,10 +42,7 @@ export function environment(bench) {
       debian.bootstrap(root, 'trixie', ['wine', 'wine64']),
     ),
   }
-  bench.cached('prefix', 'trixie', () => {
-    run([WINE, 'wineboot', '--init'], { env })
-    run([WINE, '--server', '--wait'], { env })
-  })
+  bench.cached('prefix', 'trixie', () => run([WINE, 'wineboot', '--init'], { env }))
   return env
 }
 

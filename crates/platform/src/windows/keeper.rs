@@ -194,7 +194,7 @@ impl Keeper<'_> {
             Ok(due) => self.next_sample = Some(due),
             Err(limit) => {
                 self.shared.report(Report::OverLimit(limit));
-                self.kill("SIGKILL")?;
+                self.kill("SIGKILL");
             }
         }
         Ok(())
