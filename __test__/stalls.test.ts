@@ -80,8 +80,8 @@ test("the drop-in's timeout holds during an exec that blocks", async () => {
   const { file } = await blockedProgram()
   const result = await inHost(`
     const { error, signal } = sk.spawnSync('${file}', { timeout: 50 })
-    sk.execFile('${file}', { timeout: 50 }, (later) => console.log(JSON.stringify([error.code, signal, later.signal])))`)
-  expect(result).toEqual(['ETIMEDOUT', 'SIGTERM', 'SIGTERM'])
+    sk.execFile('${file}', { timeout: 50 }, (later) => console.log(JSON.stringify([error.code, signal, later.signal, later.killed])))`)
+  expect(result).toEqual(['ETIMEDOUT', 'SIGTERM', 'SIGTERM', true])
 })
 
 test('an exec that blocks is ended when the host is killed', async () => {

@@ -6,7 +6,8 @@ import { inHost, nodes, repository } from '../support/index.ts'
 
 const scenarios = readFileSync(`${repository}__test__/fixtures/scenarios.mjs`, 'utf8')
 
-test.for(nodes)('on $name', async ({ path }) => {
+// It runs every scenario three times, which is slow on Windows.
+test.for(nodes)('on $name', { timeout: 180_000 }, async ({ path }) => {
   const under = (module, flags) => inHost(scenarios, { path, flags, args: [module], prelude: '' })
   const expected = await under('node:child_process')
   expect(Object.keys(expected).length).toBeGreaterThan(30)

@@ -2,7 +2,7 @@
 
 import { createJobs } from 'spawnkeep'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { actor } from '../support/actors.ts'
+import { actor, isWine } from '../support/actors.ts'
 import { scratch } from '../support/index.ts'
 
 const SHOW = actor('print(JSON.stringify({ cwd: process.cwd(), ...process.env }))')
@@ -65,7 +65,11 @@ export function settings(place) {
     expect(starts.map(({ tag }) => tag)).toEqual(['default', 'default', 'default'])
   })
 
-  test.for(['posix', 'user'])('the %s shell runs a script, and reports its exit code', async (prefer) => {
+  test.for(['posix', 'user'])('the %s shell runs a script, and reports its exit code', async (prefer, t) => {
+    // Wine has no Git Bash, and its PowerShell does nothing.
+    t.skip(isWine && prefer === 'posix')
+    if (isWine) vi.stubEnv('SHELL', process.env.ComSpec)
+    onTestFinished(() => void vi.unstubAllEnvs())
     const shell = await place.runtime.resolveShell({ prefer })
     const scripts = { cmd: 'echo "a  b"&& exit 3', powershell: `Write-Output '"a  b"'; exit 3` }
     const { stdout, exitCode } = await place.runtime.run(

@@ -73,9 +73,9 @@ async function runVitest(bench, env, copy, executables) {
     rmSync(join(copy, name), { recursive: true, force: true })
     cpSync(name, join(copy, name), { recursive: true, filter: (path) => !path.endsWith('node_modules') })
   }
-  // The host uploads this to its far side.
+  // The host uploads this to its far side, so it must speak today's protocol.
   const linuxKeeper = 'native/spawnkeep-keeper.linux-x64'
-  if (!existsSync(linuxKeeper)) buildNative()
+  buildNative()
   cpSync(linuxKeeper, join(copy, linuxKeeper))
 
   const farSide = spawn(process.execPath, ['scripts/platforms/windows/far-side.mjs'], {

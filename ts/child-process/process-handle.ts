@@ -60,6 +60,7 @@ export class ContainedHandle implements ProcessHandle {
     if (options === undefined || obstacle !== undefined) {
       warnUncontained(obstacle ?? 'this version of Node spawns in a way that spawnkeep does not know')
       this.#fallback = this.#original
+      this.#fallback.onexit = this.onexit
       const errno = this.#fallback.spawn(...args)
       this.pid = this.#fallback.pid
       return errno
@@ -72,6 +73,8 @@ export class ContainedHandle implements ProcessHandle {
     }
     if (this.command.errno !== 0) return this.command.errno
     this.pid = this.command.pid
+    // The timeout has passed during the start, so Node's own timer may never get to call `kill`.
+    if (this.command.timedOut) Reflect.set(this.#child, 'killed', true)
     introduceIpcPeer(options, this.pid)
     this.#detached = options.detached === true
     this.#watchTimeout()

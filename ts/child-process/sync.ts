@@ -111,7 +111,9 @@ class SyncRun {
       if (event.failure) this.#pipeError ??= toErrno(event.failure)
     } else if (event.type === 'written') {
       this.#writes--
-      if (event.failure) this.#pipeError ??= toErrno(event.failure)
+      // On Windows, libuv says EOF when a pipe is closed during a write.
+      const isEnd = isWindows && event.failure?.code === 'EPIPE'
+      if (event.failure) this.#pipeError ??= isEnd ? errnoOf('EOF') : toErrno(event.failure)
     } else if (event.type === 'output') {
       this.#child.request({ type: 'credit', fd: event.fd, bytes: event.bytes.length })
       if (this.#limitError !== undefined) return
