@@ -35,7 +35,9 @@ pub fn parse_stat(stat: &[u8]) -> Option<Usage> {
     let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(22).collect();
     // Numbered as in proc_pid_stat(5). Times are in hundredths of a second.
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-    let time = |user, system| Some(Duration::from_millis(field(user)?.checked_add(field(system)?)?.checked_mul(10)?));
+    let time = |user, system| {
+        Some(Duration::from_millis(field(user)?.checked_add(field(system)?)?.checked_mul(10)?))
+    };
     let resident_bytes = field(24)?.checked_mul(rustix::param::page_size() as u64)?;
     Some(Usage { cpu: time(14, 15)?, children_cpu: time(16, 17)?, resident_bytes })
 }
