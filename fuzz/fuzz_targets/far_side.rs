@@ -24,7 +24,7 @@ enum Step {
     Raw(Vec<u8>),
     Resume,
     Read { offset: u8 },
-    Poll { bytes: u8, lines: Option<u8> },
+    Poll { bytes: u8, lines: Option<u8>, whole_lines: bool, from_start: bool },
     Free,
 }
 
@@ -86,10 +86,10 @@ fuzz_target!(|input: &[u8]| {
                 assert!(collector.read_from(offset.into()).next_offset <= collector.total());
                 assert!(collector.pieces().iter().all(|(_, bytes)| bytes.len() <= 8));
             }
-            Step::Poll { bytes, lines } => {
+            Step::Poll { bytes, lines, whole_lines, from_start } => {
                 let mut collector = collector.lock();
-                let end =
-                    collector.excerpt(Budget { bytes: Some(bytes.into()), lines: lines.map(Into::into) }).end;
+                let (bytes, lines) = (Some(bytes.into()), lines.map(Into::into));
+                let end = collector.excerpt(Budget { bytes, lines, whole_lines, from_start }).end;
                 collector.move_mark(end);
             }
             Step::Free => collector.lock().free(),
