@@ -37,7 +37,8 @@ export function converse([file, ...args]) {
     pid: child.pid,
     read,
     ask: (line) => (child.stdin.write(`${line}\n`), read()),
-    close: () => (child.stdin.end(), exit),
+    // It is not left to call `process.exit()`, where Node 24 can deadlock with its own compiler thread.
+    close: () => (child.kill(), exit),
   }
 }
 

@@ -66,4 +66,3 @@ for await (const line of createInterface({ input: process.stdin })) {
     samples.push(...(await Promise.all(details.split(';').map(TASKS[name]))))
   console.log(JSON.stringify(samples))
 }
-process.exit()
