@@ -21,10 +21,6 @@ use spawnkeep_protocol::session::Event;
 
 use crate::{buffer, watermark};
 
-/// The largest `Buffer` of a flood. From 128 KiB up, glibc starts by mapping fresh pages for each block,
-/// and faulting those in took as long as all the rest of a process's first flood.
-const MAX_BUFFER_BYTES: usize = 120 << 10;
-
 /// Calls a JavaScript function on its own thread, which then takes what waits.
 pub type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
 
@@ -183,14 +179,8 @@ impl Sink for Mailbox {
 }
 
 impl ParcelSink for Mailbox {
-    fn emit_parcel(&self, id: Id, fd: u8, mut offset: u64, mut parcel: Box<dyn Parcel>) {
-        let mut letters = Vec::new();
-        while parcel.length() > MAX_BUFFER_BYTES {
-            letters.push(Letter::Parcel { id, fd, offset, parcel: parcel.split(MAX_BUFFER_BYTES) });
-            offset += MAX_BUFFER_BYTES as u64;
-        }
-        letters.push(Letter::Parcel { id, fd, offset, parcel });
-        self.post(letters);
+    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel>) {
+        self.post([Letter::Parcel { id, fd, offset, parcel }]);
     }
 }
 

@@ -17,6 +17,9 @@ thread_local! {
 pub fn note(bytes: usize) {
     let highest = HIGHEST.take();
     if bytes >= FLOOD_BYTES {
+        // glibc maps a large block outside its heap, where it would hold nothing in place, until one of
+        // that size has been freed. In a process's first flood, none has been yet.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
         // It is never written, so it costs no pages of its own.
         HIGHEST.set(std::cmp::max_by_key(highest, Vec::with_capacity(bytes), Vec::as_ptr));
     }

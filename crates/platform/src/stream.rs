@@ -58,9 +58,6 @@ pub trait Parcel: Send {
     /// How many bytes it holds, which is at least one.
     fn length(&self) -> usize;
 
-    /// Makes a parcel of its first `length` bytes, which must be fewer than it holds, and keeps the rest.
-    fn split(&mut self, length: usize) -> Box<dyn Parcel>;
-
     /// Fills the whole of `buffer`, which has that length, or fails.
     fn unpack(self: Box<Self>, buffer: &mut [MaybeUninit<u8>]) -> Result<(), Failure>;
 }

@@ -81,11 +81,6 @@ impl Parcel for Waiting {
         self.length
     }
 
-    fn split(&mut self, length: usize) -> Box<dyn Parcel> {
-        self.length -= length;
-        Box::new(Self { boost: self.boost.clone(), length })
-    }
-
     fn unpack(self: Box<Self>, buffer: &mut [MaybeUninit<u8>]) -> Result<(), Failure> {
         let result = fd::read_uninit(&self.boost.reader, buffer).and_then(|count| self.expect_all(count));
         result.map_err(|error| os_failure(error, "cannot read the command's output"))
