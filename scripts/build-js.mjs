@@ -60,7 +60,9 @@ export async function buildJavaScript() {
   )
   write('addon-bun.cjs', `module.exports = (triple) => {\n${requires.join('')}}\n`)
   write('addon-none.cjs', 'module.exports = undefined\n')
-  write('index.cjs', "module.exports = require('./core.cjs').api\n")
+  // Node would take `module.exports = require(...)` for a re-export, and scan all of the core for its
+  // names whenever this file is imported. That takes as long as loading the core does.
+  write('index.cjs', "const { api } = require('./core.cjs')\n\nmodule.exports = api\n")
   for (const entry of ['index', 'remote']) {
     const names = Object.keys(createRequire(import.meta.url)(resolve(`dist/${entry}.cjs`)))
     write(
