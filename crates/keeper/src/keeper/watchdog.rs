@@ -17,6 +17,7 @@ use crate::tracker::Tracker;
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
 
 /// Work that no limit calls for is done only after this many times its cost, so that it stays cheap.
+const IDLE_LOOK_REST: u32 = 250;
 const IDLE_WALK_REST: u32 = 500;
 const PEAK_REST: u32 = 50;
 
@@ -47,9 +48,14 @@ impl Watchdog {
     }
 
     pub fn look(&mut self, tracker: &mut dyn Tracker, meter: &mut Meter) -> Option<TreeLimit> {
+        let began = usage::own_cpu_time();
         let is_idle = self.idle_until.is_some_and(|until| Instant::now() < until)
             && self.clocks.iter().all(|&(pid, time)| time.is_some() && usage::cpu_time(pid) == time);
-        let shortest = if is_idle { IDLE_PAUSE } else { self.walk(tracker, meter) };
+        let shortest = if is_idle {
+            IDLE_PAUSE.max(usage::own_cpu_time().saturating_sub(began) * IDLE_LOOK_REST)
+        } else {
+            self.walk(tracker, meter)
+        };
         let pause = self.limits.pause_after(self.last, self.cores).max(shortest);
         self.due = Instant::now() + pause.min(SAMPLE_INTERVAL.1);
         self.limits.passed_by(self.last)
