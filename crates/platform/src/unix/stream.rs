@@ -122,16 +122,10 @@ impl Reading {
         if let Some(chunk) = self.read_boosted(&source, buffer, limits)? {
             return Ok(chunk);
         }
-        let mut count = match self.read_plain(&source, buffer, limits.bytes)? {
+        let count = match self.read_plain(&source, buffer, limits.bytes)? {
             0 => return Ok(Chunk::End),
             count => count,
         };
-        // A terminal gives 4 KiB at a time. In a flood, the host is spared an event for each.
-        while self.kind == Kind::Terminal && self.total > BUSY_BYTES && count < limits.bytes {
-            // An error here comes again at the next read.
-            let Ok(more @ 1..) = self.read_plain(&source, buffer, limits.bytes - count) else { break };
-            count += more;
-        }
         let before = self.total;
         self.total = before.saturating_add(count);
         if self.kind == Kind::Pipe && (before..self.total).contains(&BUSY_BYTES) {
