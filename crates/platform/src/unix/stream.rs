@@ -150,14 +150,9 @@ impl Reading {
             Ok(Some(waiting)) if wants_parcel => Ok(Some(Chunk::Parcel(Box::new(waiting)))),
             Ok(Some(waiting)) => waiting.append_to(buffer).map(|()| Some(Chunk::Bytes)),
             Ok(None) => Ok(Some(Chunk::End)),
-            // With parcels waiting, the second pipe may be full while the first has bytes.
-            Err(error) if would_block(&error) => {
-                if boost.has_waiting() {
-                    Ok(None)
-                } else {
-                    Err(error)
-                }
-            }
+            // Either the first pipe is empty or the second is full, and the host may empty that one at
+            // any moment. Only a plain read can tell whether the first has bytes.
+            Err(error) if would_block(&error) => Ok(None),
             // A sandbox may refuse `splice`. No byte has moved, so nothing is lost.
             Err(_) => {
                 self.boost = None;
@@ -214,5 +209,28 @@ impl Drop for FdWriter {
         if self.kind == Kind::Socket {
             let _ = shutdown(self.sink.as_raw_fd(), Shutdown::Write);
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    /// The host can claim every parcel just after `splice` has found the second pipe full. Dropping
+    /// the parcels unread makes that moment last.
+    #[test]
+    fn a_full_second_pipe_is_not_taken_for_an_empty_first() {
+        let (source, sink) = fd::pipe().unwrap();
+        let mut reading = Reading { kind: Kind::Pipe, total: 0, boost: Boost::apply(&source) };
+        let limits = ReadLimits { bytes: 1, parcel_bytes: 1 };
+        let mut buffer = Vec::new();
+        let mut parcels = 0;
+        while buffer.is_empty() {
+            nix::unistd::write(&sink, b"x").unwrap();
+            let chunk = reading.read(&source, &mut buffer, limits).expect("a byte is waiting");
+            parcels += usize::from(matches!(chunk, Chunk::Parcel(_)));
+        }
+        assert!(parcels > 0);
+        assert_eq!(buffer, b"x");
     }
 }
