@@ -21,7 +21,8 @@ export function ending(place) {
   }
   const LEAVES_ONE = "daemon('await idle()'); await company(1); print('hi\\n')"
 
-  test.for(ACTOR_TREES)('terminate leaves nothing: $name', async ({ script, actors }) => {
+  test.for(ACTOR_TREES)('terminate leaves nothing: $name', async ({ script, actors, skip = false }, t) => {
+    t.skip(skip)
     const { cwd, handle } = start(script, { graceMs: 100 })
     await actorsIn(cwd, actors)
     handle.terminate()

@@ -69,6 +69,8 @@ export const ACTOR_TREES = [
     script:
       "onStop(() => {}); for (let count = 1; count < 40; count++) daemon('await idle()'), await company(count)",
     actors: 2,
+    // If the kill comes before a new process has its first thread, Wine counts that one in the job for ever.
+    skip: isWine,
   },
 ]
 

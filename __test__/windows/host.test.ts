@@ -1,7 +1,8 @@
 // However a host on Windows ends, its trees end, and nothing else is harmed.
 
 import { execFile } from 'node:child_process'
-import { cpSync, existsSync, readdirSync, rmSync } from 'node:fs'
+import { once } from 'node:events'
+import { cpSync, existsSync, readdirSync, rmdirSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { spawn, spawnTerminal } from 'spawnkeep'
@@ -70,6 +71,20 @@ test.for([
   expect((await startHost(`const spec = ${json({ argv, cwd })}; ${script}`).ended).code).toBe(0)
   write(cwd, 'go', '')
   await eventually(() => expect(existsSync(`${cwd}/alive`)).toBe(true))
+})
+
+test('a tree that is killed while a member is still starting is gone at the proof', async () => {
+  for (let round = 0; round < 10; round++) {
+    const cwd = scratch()
+    const handle = spawn({ argv: actor("print('up'); daemon('await idle()'); await idle()"), cwd, graceMs: 0 })
+    await once(handle.stdout, 'data')
+    // Windows refuses to remove the working directory of any process.
+    expect(() => rmdirSync(cwd)).toThrow('EBUSY')
+    while ((await handle.processes()).length < 2);
+    handle.terminate()
+    expect(await handle.waitForExit()).toBe(true)
+    rmSync(cwd, { recursive: true })
+  }
 })
 
 test('Ctrl-C reaches one tree, and neither its neighbour nor the host', async () => {

@@ -3,7 +3,7 @@
 
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { cpSync, existsSync, rmSync } from 'node:fs'
+import { cpSync, rmSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { buildJavaScript } from '../build-js.mjs'
 import { buildNative } from '../build-native.mjs'
@@ -92,25 +92,8 @@ async function runVitest(bench, env, copy, executables) {
       SPAWNKEEP_TEST_NODES: JSON.stringify(paths),
       SPAWNKEEP_TEST_FAR_SIDE: String(address),
     }
-    const place = { cwd: copy, env: { ...env, ...settings } }
-    repeatAfterCrash(bench, () => bench.tally.vitest([WINE, executables.node22], bench.filter, place))
+    bench.tally.vitest([WINE, executables.node22], bench.filter, { cwd: copy, env: { ...env, ...settings } })
   } finally {
     farSide.stdin.end()
   }
-}
-
-/**
- * Wine 10's server can crash when one thread closes a pipe that another is flushing, which Node does
- * now and then. That says nothing about the tests, so they get one more run. A failed test does not.
- *
- * @param {import('./shared/bench.mjs').Bench} bench
- * @param {() => void} work
- */
-function repeatAfterCrash({ folder, tally }, work) {
-  const [mark, { failed }] = [join(folder, 'crashed'), tally]
-  rmSync(mark, { force: true })
-  work()
-  if (!existsSync(mark)) return
-  tally.failed = failed
-  work()
 }

@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url'
 import { run } from '../shared/bench.mjs'
 import * as debian from '../shared/debian.mjs'
 import { standardLibrary } from '../shared/rust.mjs'
+import { REPAIRED, repairServer } from './repair.mjs'
 
 /** @typedef {import('../shared/bench.mjs').Bench} Bench */
 
@@ -38,9 +39,10 @@ export function environment(bench) {
     WINE_BENCH: bench.folder,
     WINE_CHECKOUT: process.cwd(),
     // Debian 13 has Wine 10. The Wine 8 of Debian 12 crashes Node 24.
-    WINE_ROOT: bench.cached('debian', 'trixie', (root) =>
-      debian.bootstrap(root, 'trixie', ['wine', 'wine64']),
-    ),
+    WINE_ROOT: bench.cached('debian', digest('trixie', REPAIRED), (root) => {
+      debian.bootstrap(root, 'trixie', ['wine', 'wine64'])
+      repairServer(root)
+    }),
   }
   bench.cached('prefix', 'trixie', () => run([WINE, 'wineboot', '--init'], { env }))
   return env

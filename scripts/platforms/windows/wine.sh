@@ -32,7 +32,6 @@ session() {
   status=$?
   if [ "$first" != "$program" ]; then
     echo 'wineserver has crashed.'
-    : >"$WINE_BENCH/crashed"
     return 1
   fi
   # This lets it save the registry.
