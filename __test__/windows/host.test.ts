@@ -76,7 +76,11 @@ test.for([
 test('a tree that is killed while a member is still starting is gone at the proof', async () => {
   for (let round = 0; round < 10; round++) {
     const cwd = scratch()
-    const handle = spawn({ argv: actor("print('up'); daemon('await idle()'); await idle()"), cwd, graceMs: 0 })
+    const handle = spawn({
+      argv: actor("print('up'); daemon('await idle()'); await idle()"),
+      cwd,
+      graceMs: 0,
+    })
     await once(handle.stdout, 'data')
     // Windows refuses to remove the working directory of any process.
     expect(() => rmdirSync(cwd)).toThrow('EBUSY')
