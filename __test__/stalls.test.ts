@@ -66,6 +66,27 @@ describe.for(Object.entries(STALLS))('during %s', ([, stall]) => {
   })
 })
 
+test('a command whose exec is blocked has used nothing', async () => {
+  const { file } = await blockedProgram()
+  const handle = ownRuntime().spawn({ argv: [file, 'ran'], cwd: scratch() })
+  expect(await handle.treeUsage()).toEqual({ cpuMs: 0, peakMemoryBytes: 0 })
+})
+
+test('a start that fails shows no usage and no process, whenever it is asked', async () => {
+  const runtime = ownRuntime()
+  // Only a few of these questions arrive between the failure and the child's exit.
+  for (let round = 0; round < 1000; round++) {
+    const began = performance.now()
+    const handle = runtime.spawn({ argv: ['no-such-program'] })
+    const ask = () => Promise.all([handle.treeUsage(), handle.processes()])
+    const answers = await Promise.all(Array.from({ length: 50 }, ask))
+    // A start that takes 5 ms may count as stalled, and its child is then rightly listed.
+    const mayHaveStalled = performance.now() - began >= 5
+    expect(answers.filter(([usage]) => usage.cpuMs > 0 || usage.peakMemoryBytes > 0)).toEqual([])
+    if (!mayHaveStalled) expect(answers.flatMap(([, processes]) => processes)).toEqual([])
+  }
+})
+
 test('a command that never reached its far side says so', async () => {
   const { runtime } = gatedRuntime()
   const [ended, late] = [{}, { timeoutMs: 1 }].map((spec) => runtime.spawn({ argv: ['true'], ...spec }))

@@ -56,6 +56,11 @@ impl Root {
         matches!(self.stage, Stage::Starting(_) | Stage::Running)
     }
 
+    /// Whether its start has been reported.
+    pub fn has_started(&self) -> bool {
+        matches!(self.stage, Stage::Running | Stage::Reaped)
+    }
+
     /// Why the launch failed, if it did.
     pub fn failure(&self) -> Option<&Failure> {
         if let Stage::Failed(failure) = &self.stage { Some(failure) } else { None }

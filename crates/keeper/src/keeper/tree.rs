@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use spawnkeep_protocol::keeper::{Action, GroupSignal, Launch, Member, Placement, Report, Target};
 use spawnkeep_protocol::session::Cause;
-use spawnkeep_protocol::{Failure, TreeLimits};
+use spawnkeep_protocol::{Failure, TreeLimits, TreeUsage};
 use spawnkeep_sys::process::{self, Change, Reaped};
 use spawnkeep_sys::signal::{self, Received};
 use spawnkeep_sys::table::Entry;
@@ -137,6 +137,8 @@ impl Tree {
                 Signal::try_from(signal).into_iter().for_each(|signal| self.signal(signal, target))
             }
             Action::List => reports.push(Report::Members(self.list())),
+            // Until its exec, the root runs the keeper's code in the keeper's memory.
+            Action::Measure if !self.root.has_started() => reports.push(Report::Usage(TreeUsage::default())),
             Action::Measure => {
                 let processes = self.tracker.processes().unwrap_or_default();
                 if self.watchdog.as_ref().is_some_and(Watchdog::limits_memory) {
@@ -257,11 +259,12 @@ impl Tree {
     }
 
     /// The helper processes of a spawnkeep host inside the tree are left out. Until its exec, the
-    /// root has the keeper's name too.
+    /// root has the keeper's name too, and is listed unless its launch has failed.
     fn list(&mut self) -> Result<Vec<Member>, Failure> {
         let members =
             self.tracker.members().map_err(|error| os_failure(error, "cannot read the process table"))?;
-        let listed = members.iter().filter(|entry| !entry.is_helper || entry.pid == self.root.pid);
+        let root = self.root.failure().is_none().then_some(self.root.pid);
+        let listed = members.iter().filter(|entry| !entry.is_helper || Some(entry.pid) == root);
         let member = |entry: &Entry| Member {
             pid: entry.pid.as_raw(),
             parent: entry.parent.as_raw(),
