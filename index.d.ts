@@ -2,11 +2,21 @@
 /// <reference lib="esnext.disposable" />
 
 import type { spawn as spawnChild } from './types/child-process.js'
-import type { Runtime, RuntimeOptions } from './types/seam.js'
+import type { Runtime, RuntimeOptions } from './types/runtime.js'
 
 export * from './types/child-process.js'
+export * from './types/confine.js'
+export * from './types/errors.js'
+export * from './types/handle.js'
 export * from './types/jobs.js'
-export * from './types/seam.js'
+export * from './types/limits.js'
+export * from './types/output.js'
+export * from './types/readiness.js'
+export * from './types/run.js'
+export * from './types/runtime.js'
+export * from './types/shell.js'
+export * from './types/spec.js'
+export * from './types/terminal.js'
 
 /** Given a spec, starts a command and returns its handle. Given a string first, it is Node's `spawn`. */
 export declare const spawn: typeof spawnChild & Runtime['spawn']

@@ -1,6 +1,6 @@
 // The parts of an error's message that tell what a command did.
 
-import type { EndedBy, Outcome } from '../types/seam.js'
+import type { EndedBy, Outcome } from '../index.js'
 import { plainText } from './text.ts'
 
 const MAX_COMMAND_CHARS = 200

@@ -1,6 +1,6 @@
 import { constants } from 'node:os'
 import { getSystemErrorMap, types } from 'node:util'
-import type * as api from '../types/seam.js'
+import type * as api from '../index.js'
 import type { ErrorCode, Failure } from './native/types.ts'
 
 export class CommandError extends Error implements api.CommandError {

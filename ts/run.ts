@@ -1,7 +1,7 @@
 // `run`: a command from start to proof, with capped output.
 
 import { performance } from 'node:perf_hooks'
-import type { RunResult, RunSpec, TreeUsage } from '../types/seam.js'
+import type { RunResult, RunSpec, TreeUsage } from '../index.js'
 import type { CommandHandle } from './command/handle.ts'
 import { describeCommand, describeOutcome, lastLines } from './describe.ts'
 import { codedError } from './errors.ts'

@@ -1,6 +1,6 @@
 // A runtime: the commands that end together, and the session that they run in.
 
-import type * as api from '../types/seam.js'
+import type * as api from '../index.js'
 import { allFinished, noop, outsideCaller, unlessAborted } from './async.ts'
 import { CommandHandle } from './command/handle.ts'
 import { codedError, fromFailure } from './errors.ts'

@@ -2,7 +2,7 @@
 
 import { userInfo } from 'node:os'
 import { win32 } from 'node:path'
-import type { RunResult, RunSpec, Runtime, Shell, ShellOptions } from '../types/seam.js'
+import type { RunResult, RunSpec, Runtime, Shell, ShellOptions } from '../index.js'
 import { codedError, CommandError } from './errors.ts'
 import * as check from './spec/check.ts'
 

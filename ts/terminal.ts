@@ -15,7 +15,7 @@ import type {
   TerminalSpec,
   TreeUsage,
   Usage,
-} from '../types/seam.js'
+} from '../index.js'
 import { noop, unlessAborted } from './async.ts'
 import type { CommandHandle } from './command/handle.ts'
 import { codedError } from './errors.ts'

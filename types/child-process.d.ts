@@ -1,5 +1,5 @@
 import 'node:child_process'
-import type { Handle } from './seam.js'
+import type { Handle } from './handle.js'
 
 export * from 'node:child_process'
 

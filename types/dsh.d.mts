@@ -7,7 +7,7 @@ import {
   type SubprocessTerminalHandle,
   type SubprocessTerminalSpawnSpec,
 } from '@deepseek-ai/dsh-subprocess'
-import type { Runtime } from './seam.js'
+import type { Runtime } from './runtime.js'
 
 export interface Config {
   /** Where commands run. It stays yours to dispose of. Default: a local runtime of the plugin's own. */

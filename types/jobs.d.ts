@@ -1,15 +1,8 @@
-import type {
-  Collect,
-  CommandSpec,
-  EndedBy,
-  Handle,
-  Leftovers,
-  Outcome,
-  Plain,
-  Port,
-  Runtime,
-  Terminal,
-} from './seam.js'
+import type { EndedBy, Handle, Outcome, Port } from './handle.js'
+import type { Collect, Plain } from './output.js'
+import type { Runtime } from './runtime.js'
+import type { CommandSpec, Leftovers } from './spec.js'
+import type { Terminal } from './terminal.js'
 
 /** Makes a table of background jobs. */
 export declare function createJobs(options?: JobsOptions): Jobs

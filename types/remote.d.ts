@@ -1,4 +1,5 @@
-import type { Env, Transport } from './seam.js'
+import type { Transport } from './runtime.js'
+import type { Env } from './spec.js'
 
 export type { Transport }
 

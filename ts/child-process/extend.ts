@@ -3,7 +3,7 @@
 import { ChildProcess } from 'node:child_process'
 import { once } from 'node:events'
 import type { Contained } from '../../types/child-process.js'
-import type { Outcome } from '../../types/seam.js'
+import type { Outcome } from '../../index.js'
 import { deferred, noop } from '../async.ts'
 import { codedError, isSurvivors } from '../errors.ts'
 import { nameOfSignal } from '../spec/check.ts'

@@ -1,7 +1,7 @@
 // A command as the host sees it: the engine's events change its state and settle its promises.
 
 import { AsyncResource } from 'node:async_hooks'
-import type { EndedBy, Outcome, Port, ProcessInfo, TreeUsage, Usage } from '../../types/seam.js'
+import type { EndedBy, Outcome, Port, ProcessInfo, TreeUsage, Usage } from '../../index.js'
 import { deferred, noop, onAbort, type Deferred } from '../async.ts'
 import { codedError, fromFailure } from '../errors.ts'
 import type { Answer, CommandEvent, NativeReader, Question, Request } from '../native/types.ts'

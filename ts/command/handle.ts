@@ -2,7 +2,7 @@
 
 import { resolve } from 'node:path'
 import type { Writable } from 'node:stream'
-import type { Handle, Readiness, Ready } from '../../types/seam.js'
+import type { Handle, Readiness, Ready } from '../../index.js'
 import { noop } from '../async.ts'
 import type { CommandEvent, Screen, Spec } from '../native/types.ts'
 import type { Session } from '../session.ts'

@@ -1,6 +1,6 @@
 // Lets the leak check see the commands that any copy of this package starts.
 
-import type { Handle } from '../../types/seam.js'
+import type { Handle } from '../../index.js'
 import { sharedByAllVersions } from '../thread.ts'
 
 /** What an observer may use of a command, which can come from another version of the package. */

@@ -1,6 +1,6 @@
 // A command's collected output.
 
-import type { OutputRead, OutputReader, OutputSummary } from '../../types/seam.js'
+import type { OutputRead, OutputReader, OutputSummary } from '../../index.js'
 import { deferred, noop, type Deferred } from '../async.ts'
 import type { NativeReader } from '../native/types.ts'
 import * as check from '../spec/check.ts'

@@ -1,6 +1,6 @@
 // What the host knows about a command, as one value. `Command` replaces it as events arrive.
 
-import type { EndedBy, ProcessInfo } from '../../types/seam.js'
+import type { EndedBy, ProcessInfo } from '../../index.js'
 import type { Deferred } from '../async.ts'
 import type { Exit } from '../native/types.ts'
 

@@ -1,7 +1,7 @@
 // The environment that deepseek-harness expects its commands to get.
 
 import * as seam from '@deepseek-ai/dsh-subprocess'
-import type { CommandSpec, Env } from '../../types/seam.js'
+import type { CommandSpec, Env } from '../../index.js'
 
 /** The harness's own scrub, as patterns, so that it also applies to a far side's environment. */
 const SCRUB = ['*KEY*', '*PASSWORD*', '*SECRET*', '*TOKEN*', 'DSH_*']

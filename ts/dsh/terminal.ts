@@ -1,7 +1,7 @@
 // A terminal, with the methods that newer versions of deepseek-harness call.
 
 import type { HarnessTerminal, TerminalActivity } from '../../types/dsh.mjs'
-import type { Terminal } from '../../types/seam.js'
+import type { Terminal } from '../../index.js'
 
 export function forHarness(terminal: Terminal): Terminal & HarnessTerminal {
   const write = terminal.write.bind(terminal)

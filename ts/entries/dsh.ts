@@ -14,7 +14,7 @@ import type {
   HarnessTerminalSpec,
   TerminalEnvironment,
 } from '../../types/dsh.mjs'
-import type { Handle, Runtime, Terminal } from '../../types/seam.js'
+import type { Handle, Runtime, Terminal } from '../../index.js'
 import {
   api,
   async,

@@ -2,7 +2,7 @@
 
 import { TextEncoder } from 'node:util'
 import type { JobPoll } from '../../types/jobs.js'
-import type { Handle, Terminal } from '../../types/seam.js'
+import type { Handle, Terminal } from '../../index.js'
 import { noop } from '../async.ts'
 import type { CommandHandle } from '../command/handle.ts'
 import { isSurvivors, messageOf } from '../errors.ts'

@@ -1,7 +1,7 @@
 // The table of background jobs: ids, owners and limits.
 
 import type * as api from '../../types/jobs.js'
-import type { Handle, Terminal } from '../../types/seam.js'
+import type { Handle, Terminal } from '../../index.js'
 import { allFinished } from '../async.ts'
 import { codedError } from '../errors.ts'
 import { defaultRuntime, Runtime } from '../runtime.ts'

@@ -1,6 +1,6 @@
 // What the addon exports (`src/`). The messages that it takes and gives are generated, in `wire.ts`.
 
-import type { OutputRead, OutputSummary } from '../../types/seam.js'
+import type { OutputRead, OutputSummary } from '../../index.js'
 import type { Event, Stdio } from './wire.ts'
 
 export type * from './wire.ts'

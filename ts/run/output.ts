@@ -1,7 +1,7 @@
 // What `run` does with a command's output: as it comes, and at the end.
 
 import { StringDecoder } from 'node:string_decoder'
-import type { OutputSummary } from '../../types/seam.js'
+import type { OutputSummary } from '../../index.js'
 import type { CommandHandle } from '../command/handle.ts'
 import type { Reader } from '../command/reader.ts'
 import { addon } from '../native/load.ts'

@@ -1,7 +1,7 @@
 // Turns the fields that all specs share into the engine's terms.
 
 import { fileURLToPath } from 'node:url'
-import type { ProcessInfo } from '../../types/seam.js'
+import type { ProcessInfo } from '../../index.js'
 import type { Program, Spec } from '../native/types.ts'
 import * as check from './check.ts'
 import { checkEnvironment } from './environment.ts'

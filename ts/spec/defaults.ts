@@ -1,6 +1,6 @@
 // A runtime's defaults for the specs that it is given.
 
-import type { CommandDefaults } from '../../types/seam.js'
+import type { CommandDefaults } from '../../index.js'
 import * as check from './check.ts'
 import { COMMAND_KEYS, checkCommand } from './command.ts'
 

@@ -1,6 +1,6 @@
 // Turns `run`'s spec into the engine's terms.
 
-import type { RunSpec } from '../../types/seam.js'
+import type { RunSpec } from '../../index.js'
 import type { Collect } from '../native/types.ts'
 import * as check from './check.ts'
 import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './command.ts'

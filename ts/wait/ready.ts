@@ -1,7 +1,7 @@
 // `waitFor`: waits until a tree has printed something, or listens on a port.
 
 import { inspect } from 'node:util'
-import type { Readiness, Ready } from '../../types/seam.js'
+import type { Readiness, Ready } from '../../index.js'
 import type { CommandHandle } from '../command/handle.ts'
 import type { Reader } from '../command/reader.ts'
 import { describeCommand, describeOutcome, lastLines } from '../describe.ts'

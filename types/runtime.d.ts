@@ -1,0 +1,57 @@
+import type { Handle, HandleWith } from './handle.js'
+import type { Collect, OutputReader } from './output.js'
+import type { RunResult, RunSpec } from './run.js'
+import type { Shell, ShellOptions } from './shell.js'
+import type { CommandSpec, Env, OutputMode, SpawnSpec, StdinMode } from './spec.js'
+import type { Terminal, TerminalSpec } from './terminal.js'
+
+export interface Capabilities {
+  containment: 'subreaper' | 'process-group' | 'job-object'
+  /** The system on which the runtime's commands run. */
+  platform: NodeJS.Platform
+  survivesHostKill: boolean
+  /** Whether a spec's `confine` can be enforced there. */
+  canConfine: boolean
+}
+
+/** A way to another machine, made by a function of `spawnkeep/remote`. */
+export interface Transport {
+  /** How errors and traces refer to it. */
+  readonly name: string
+  /** Each side's patience with the other's silence. */
+  readonly leaseMs: number
+}
+
+export type CommandDefaults = Omit<CommandSpec, 'argv' | 'signal'>
+
+export interface RuntimeOptions {
+  /** For every command and job of this runtime. A spec's own field wins, and the two `env` objects are merged. */
+  defaults?: CommandDefaults | undefined
+  transport?: Transport | undefined
+  /** Past this, the oldest finished spill files are removed. Default: 4 GiB. */
+  maxSpillBytes?: number | undefined
+}
+
+export interface Runtime extends AsyncDisposable {
+  spawn<
+    In extends StdinMode | undefined = 'ignore',
+    Out extends OutputMode | undefined = 'pipe',
+    Err extends OutputMode | 'stdout' | undefined = 'pipe',
+    Extra extends number = number,
+  >(
+    spec: SpawnSpec<In, Out, Err, Extra>,
+  ): HandleWith<In, Out, Err, Extra>
+  run(spec: RunSpec & { encoding: 'buffer' }): Promise<RunResult<Buffer>>
+  run(spec: RunSpec): Promise<RunResult>
+  spawnTerminal(
+    spec: TerminalSpec & { collect: Collect },
+  ): Promise<Terminal & { readonly collected: OutputReader }>
+  spawnTerminal(spec: TerminalSpec): Promise<Terminal>
+  resolveExecutable(command: string, env?: Env, signal?: AbortSignal): Promise<string>
+  resolveShell(options?: ShellOptions): Promise<Shell>
+  capabilities(): Promise<Capabilities>
+  /** The trees that are still alive, and have not been released. */
+  list(): Handle[]
+  /** Ends them, waits for the proof, and removes the runtime's spill files. */
+  dispose(): Promise<void>
+}
