@@ -12,10 +12,16 @@ const shared = {
 }
 
 /** What must also hold without privileges. */
-const core = ['local', 'host', 'identity', 'keeper', 'confine'].map((name) => `__test__/${name}.test.ts`)
+const core = [
+  'conformance/local',
+  'host/host',
+  'starting/identity',
+  'termination/keeper',
+  'confinement/confine',
+].map((name) => `__test__/${name}.test.ts`)
 
 /** The files that need nothing of Linux. They are all that runs on macOS and Windows. */
-const portable = ['local', 'child-process/differential', 'frames', 'windows/*'].map(
+const portable = ['conformance/local', 'child-process/differential', 'remote/frames', 'windows/*'].map(
   (name) => `__test__/${name}.test.ts`,
 )
 

@@ -12,7 +12,7 @@ tally.vitest([process.execPath], [])
 // The core once more on each other version of Node.
 for (const { name, path } of hosts().nodes) {
   if (path === process.execPath || name === `node${Number.parseInt(process.versions.node)}`) continue
-  tally.vitest([path], ['--project=main', '__test__/local.test.ts', 'containment.test.ts'])
+  tally.vitest([path], ['--project=main', '__test__/conformance/local.test.ts', 'containment.test.ts'])
 }
 
 if (process.platform === 'linux' && !hasSshd && !process.env.CI)

@@ -51,7 +51,7 @@ jobs:
         if: runner.os != 'Linux'
         run: node scripts/build.mjs --target "$TARGETS"
       - name: Test the binaries that will be published
-        run: npx vitest run --project=main __test__/local.test.ts __test__/child-process/differential.test.ts
+        run: npx vitest run --project=main __test__/conformance/local.test.ts __test__/child-process/differential.test.ts
       - uses: actions/upload-artifact@v7
         with:
           name: native-${{ matrix.runner }}

@@ -1,0 +1,4 @@
+import { createRuntime } from 'spawnkeep'
+import { conformance } from './index.ts'
+
+conformance(createRuntime)

@@ -1,4 +1,0 @@
-import { createRuntime } from 'spawnkeep'
-import { conformance } from './conformance/index.ts'
-
-conformance(createRuntime)

@@ -1,0 +1,48 @@
+import { execFile } from 'node:child_process'
+import { readFileSync } from 'node:fs'
+import { promisify } from 'node:util'
+import { expect, onTestFinished, test } from 'vitest'
+import { shellTool } from '../../examples/shell-tool.mjs'
+import { livingIn, repository, scratch } from '../support/index.ts'
+
+test.for([
+  [
+    'hidden-daemon',
+    /^1\n2\n[^]*bytes omitted[^]*20000000\n\nexit code 0, 168888897 bytes.*\nit left "sleep 60" .* proven gone\n$/,
+  ],
+  ['repl', /\n42\n>>> [^]*KeyboardInterrupt\n>>> \n$/],
+  ['dev-server', /^hello\nstopped\n$/],
+  ['stdio-server', /^pong 1\nstill there: sleep 60\ngone, with exit code 0\n$/],
+])('%s', async ([name, output]) => {
+  const cwd = scratch()
+  const { stdout } = await promisify(execFile)(process.execPath, [`${repository}examples/${name}.mjs`], {
+    cwd,
+    timeout: 25_000,
+    env: { ...process.env, HOME: cwd },
+  })
+  expect(stdout).toMatch(output)
+  expect(livingIn(cwd)).toEqual([])
+})
+
+test('shell-tool', async () => {
+  expect(readFileSync(`${repository}examples/shell-tool.mjs`, 'utf8').split('\n').length).toBeLessThan(80)
+  const [tool, cwd] = [shellTool('chat'), scratch()]
+  onTestFinished(() => tool.close())
+  expect(await tool.bash({ command: "printf '10%%\\r\\e[32mdone\\e[0m\\n'; echo oops >&2; exit 2" })).toBe(
+    'done\n[stderr]\noops\n[exit code 2]',
+  )
+  expect(await tool.bash({ command: 'true', cwd: '/no/such' })).toMatch(/^\[failed: cwd: /)
+
+  expect(
+    await tool.bash({ command: 'sleep 20 >/dev/null 2>&1 & echo boom >&2; exit 1', waitMs: 600_000 }),
+  ).toMatch(/^\[stderr\]\nboom\n\[exit code 1; what it started is still running as job \w+\]$/)
+
+  const [, spill] = /bytes omitted[^]*\[full output: (.*)\]/.exec(await tool.bash({ command: 'seq 99999' }))
+  expect(readFileSync(spill)).toHaveLength(588_888)
+
+  const [, id] = /^up\n\[still running as job (\w+)\]$/.exec(
+    await tool.bash({ command: 'echo up; setsid sleep 40 & sleep 1; echo more; wait', cwd, until: 'up' }),
+  )
+  expect(await tool.poll({ id, until: 'more', waitMs: 20_000 })).toMatch(/^more\n/)
+  expect([await tool.stop({ id }), livingIn(cwd)]).toEqual(['[stopped]', []])
+})
