@@ -28,6 +28,6 @@ pub fn set_ipc_peer(env: &Env, fd: i32, pid: u32) -> Result<bool> {
 
 /// Blocks until the trees that were released during their start can outlive the host.
 #[napi(catch_unwind)]
-pub fn finish_detaching() {
-    spawnkeep_platform::finish_detaching();
+pub fn finish_releases() {
+    spawnkeep_platform::finish_releases();
 }

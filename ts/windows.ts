@@ -55,5 +55,5 @@ let waitsAtExit = false
 export function finishReleaseAtExit(session: Session): void {
   if (waitsAtExit || !runsOnWindows(session)) return
   waitsAtExit = true
-  process.once('exit', () => (addon() as WindowsAddon).finishDetaching())
+  process.once('exit', () => (addon() as WindowsAddon).finishReleases())
 }

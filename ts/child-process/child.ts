@@ -80,7 +80,7 @@ function toSpec(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry
     env: { inherit: envPairs === undefined },
     graceMs,
     likeExecvp: true,
-    sparesReleased: true,
+    honoursInnerReleases: true,
     ...windowsOptions(options),
     uid: options.uid == null ? undefined : options.uid >>> 0,
     gid: options.gid == null ? undefined : options.gid >>> 0,

@@ -167,14 +167,14 @@ export class ContainedHandle implements ProcessHandle {
     this.#fallback?.ref()
     this.command?.ref()
     this.#updateHold()
-    if (this.#detached && !this.command?.released) this.command?.request({ type: 'detach', detached: false })
+    if (this.#detached && !this.command?.released) this.command?.request({ type: 'setReleased', released: false })
   }
 
   unref(): void {
     this.#fallback?.unref()
     this.command?.unref()
     this.#updateHold()
-    if (this.#detached) this.command?.request({ type: 'detach', detached: true })
+    if (this.#detached) this.command?.request({ type: 'setReleased', released: true })
   }
 
   close(): void {

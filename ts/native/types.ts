@@ -26,7 +26,7 @@ export interface WindowsAddon extends Addon {
   overlappedPair(): [number, number]
   canSetIpcPeer(): boolean
   setIpcPeer(fd: number, pid: number): boolean
-  finishDetaching(): void
+  finishReleases(): void
 }
 
 export interface LocalOptions {

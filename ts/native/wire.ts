@@ -100,9 +100,9 @@ windowsVerbatimArguments?: boolean,
  */
 windowsHide?: boolean,
 /**
- * When the host exits normally, spares any tree that a spawnkeep host within this one has released.
+ * When the host exits normally, leaves running any tree that a spawnkeep host within this one has released.
  */
-sparesReleased?: boolean,
+honoursInnerReleases?: boolean,
 /**
  * An account's name or decimal id.
  */
@@ -347,7 +347,7 @@ denyNetwork: boolean, };
 /**
  * What the host asks of a running command.
  */
-export type Request = { "type": "terminate", signal: string, cause?: Cause, } | { "type": "signal", signal: string, tree: boolean, } | { "type": "detach", detached: boolean, } | { "type": "release" } | { "type": "endInput", fd: number, } | { "type": "credit", fd: number, bytes: number, } | { "type": "closeOutput", fd: number, } | { "type": "tee", fd: number, from?: number, } | { "type": "ask", question: Question, };
+export type Request = { "type": "terminate", signal: string, cause?: Cause, } | { "type": "signal", signal: string, tree: boolean, } | { "type": "setReleased", released: boolean, } | { "type": "release" } | { "type": "endInput", fd: number, } | { "type": "credit", fd: number, bytes: number, } | { "type": "closeOutput", fd: number, } | { "type": "tee", fd: number, from?: number, } | { "type": "ask", question: Question, };
 
 /**
  * Why a tree is being terminated.

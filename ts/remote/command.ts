@@ -101,7 +101,7 @@ class CommandConnection extends Connection {
   /** If the far side is this machine, a released tree is inside the carrier's, which must then outlive the host. */
   onRelease(): void {
     this.#holdsReleasedTree = true
-    this.#carrier.request({ type: 'detach', detached: true })
+    this.#carrier.request({ type: 'setReleased', released: true })
   }
 
   protected async cleanUp(): Promise<EndReport> {

@@ -58,8 +58,6 @@ enum Stage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Intent {
     Keep,
-    /// It outlives the host.
-    Detach,
     Terminate,
     /// It was to be terminated, but KILL has failed.
     GivenUp,
@@ -70,8 +68,6 @@ enum Reply {
     Answer(Answer),
     Leftovers(Vec<Process>),
     Survivors(Vec<Process>),
-    /// The tree has had every order so far.
-    CaughtUp,
 }
 
 /// Why the task has woken.
@@ -170,9 +166,9 @@ impl Command {
             let busy = matches!(wake, Wake::Io(bytes) if bytes >= 4096);
             match wake {
                 Wake::Request(Some(request)) => self.obey(request),
-                Wake::Request(None) | Wake::Reply(Reply::CaughtUp) => return Vec::new(),
+                Wake::Request(None) => return Vec::new(),
                 Wake::Reply(reply) => self.take_reply(reply),
-                Wake::Alarm(alarm) => self.ring(alarm),
+                Wake::Alarm(alarm) => self.act_on_alarm(alarm),
                 Wake::Reports | Wake::Io(0) => {}
                 Wake::Io(_) => self.timers.note_activity(),
             }
@@ -195,9 +191,9 @@ impl Command {
         if let Poll::Ready(request) = self.requests.poll_recv(cx) {
             return Poll::Ready(Wake::Request(request));
         }
-        if self
-            .hear_all(|tree| if let Poll::Ready(report) = tree.poll_report(cx) { Some(report) } else { None })
-        {
+        if self.take_reports(
+            |tree| if let Poll::Ready(report) = tree.poll_report(cx) { Some(report) } else { None },
+        ) {
             return Poll::Ready(Wake::Reports);
         }
         if let Poll::Ready(Some(reply)) = self.replies.poll_next_unpin(cx) {
@@ -232,22 +228,22 @@ impl Command {
     }
 
     /// Takes reports for as long as `next` gives them, and says whether there were any.
-    fn hear_all(&mut self, mut next: impl FnMut(&mut (dyn Tree + 'static)) -> Option<Report>) -> bool {
-        let mut heard = false;
+    fn take_reports(&mut self, mut next: impl FnMut(&mut (dyn Tree + 'static)) -> Option<Report>) -> bool {
+        let mut took_any = false;
         while let Some(report) = self.tree.as_deref_mut().and_then(&mut next) {
-            self.hear(report);
-            heard = true;
+            self.take_report(report);
+            took_any = true;
         }
-        heard
+        took_any
     }
 
-    fn ring(&mut self, alarm: Alarm) {
+    fn act_on_alarm(&mut self, alarm: Alarm) {
         match alarm {
             Alarm::Flush => {}
             Alarm::Disk => self.outputs.iter_mut().for_each(Output::give_up_stalled_spill),
             // When the host is continued after a stop, its timers fire before it notices anything
             // else. So what is waiting is looked at first. An alarm that still applies rings again.
-            _ if self.hear_all(|tree| tree.try_report()) => {}
+            _ if self.take_reports(|tree| tree.try_report()) => {}
             Alarm::Drain => self.end_drain(),
             Alarm::Idle if self.is_active() => self.timers.note_activity(),
             Alarm::Idle if self.timers.excuse_late_idle_alarm() => {}
@@ -305,7 +301,7 @@ impl Command {
         match (self.leftovers, self.tree.as_ref().filter(|_| !self.is_terminating())) {
             (Leftovers::Terminate, Some(_)) => self.terminate(),
             (Leftovers::Release, Some(tree)) => {
-                tree.control().detach(true);
+                tree.control().set_released(true);
                 self.release();
             }
             _ => {}
@@ -325,7 +321,7 @@ impl Command {
                 self.events.push(Event::Survivors { processes })
             }
             // The tree was lost, or went after all, while it was being listed.
-            Reply::Leftovers(_) | Reply::Survivors(_) | Reply::CaughtUp => {}
+            Reply::Leftovers(_) | Reply::Survivors(_) => {}
         }
     }
 

@@ -43,7 +43,7 @@ impl Engine {
         Self { runtime, platform, store: Store::new(config, sink.clone()), sink, routes: Arc::default() }
     }
 
-    /// For a host that is exiting: terminates every tree that is not detached. The future waits for
+    /// For a host that is exiting: terminates every tree that is not released. The future waits for
     /// the proofs, for at most each tree's grace and [`KILL_LIMIT`](crate::KILL_LIMIT).
     pub fn end_trees(&self) -> impl Future<Output = ()> + Send + use<> {
         futures::future::join_all(
@@ -57,7 +57,7 @@ impl Engine {
         self.store.close()
     }
 
-    /// Lets go of everything: the trees that are not detached are terminated, and the spill
+    /// Lets go of everything: the trees that are not released are terminated, and the spill
     /// directory is removed. This goes on if the future is dropped. The future waits a bounded time
     /// for the files and the platform's helpers to go, but not for any tree.
     pub fn close(&self) -> impl Future<Output = ()> + Send + use<> {

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use spawnkeep_protocol::keeper::{Inbox, Report, encode};
-use spawnkeep_sys::socket;
+use spawnkeep_sys::{process, socket};
 
 /// The receiving side of a socket to the engine.
 pub struct Control {
@@ -46,6 +46,12 @@ pub fn report(mut socket: &UnixStream, reports: &[Report]) {
     reports.iter().for_each(|report| encode(report, &mut bytes));
     // A failure means that the engine has gone, which the next read shows.
     let _ = io::Write::write_all(&mut socket, &bytes);
+}
+
+/// A reading of the monotonic clock, as a deadline for [`wait`].
+pub fn instant_of(time: Duration) -> Instant {
+    let remaining = time.saturating_sub(process::monotonic_time());
+    Instant::now() + remaining
 }
 
 /// Sleeps until one of `sources` is readable or `deadline` passes, and says which are readable.

@@ -1,12 +1,13 @@
 //! The keeper: takes orders, and holds one tree at a time.
 
-mod grace;
+mod ending;
 mod hangup;
 mod host_group;
+mod members;
 mod meter;
+mod outputs;
 mod released;
 mod root;
-mod stop_requests;
 mod tree;
 mod watchdog;
 
@@ -22,10 +23,9 @@ use spawnkeep_sys::process::{self, SingleThread};
 use spawnkeep_sys::signal::SignalEvents;
 
 use self::host_group::GroupMembership;
-pub use self::stop_requests::STOP_SIGNALS;
 use self::tree::Tree;
 use crate::control::{Control, report, wait};
-use crate::signaller::Signaller;
+use crate::signaller::{STOP_SIGNALS, Signaller};
 use crate::tracker::Tier;
 
 /// What a keeper has from its nursery.
@@ -69,7 +69,9 @@ impl Keeper {
             let ready = wait(&sources, deadlines.into_iter().flatten().min());
             let received = if ready[1] { self.signals.take() } else { Vec::new() };
             if let Some((_, tree)) = &mut self.tree {
-                received.into_iter().for_each(|received| tree.note_signal_to_keeper(received));
+                for signal in received {
+                    tree.note_signal_to_keeper(signal);
+                }
                 tree.discard(&ready[3..]);
             }
             if ready[0] {
@@ -118,7 +120,7 @@ impl Keeper {
             }
         }
         if let Some((_, tree)) = self.tree.as_mut().filter(|_| !self.control.open) {
-            tree.host_has_gone();
+            tree.host_has_gone(&mut self.reports);
         }
         Ok(())
     }

@@ -17,7 +17,6 @@ mod account;
 mod control;
 mod explain;
 mod keeper;
-mod killing;
 mod launch;
 mod nursery;
 mod signaller;

@@ -15,10 +15,10 @@ use spawnkeep_protocol::keeper::{NurseryOrder, Report, VERSION};
 use spawnkeep_sys::process::{self, Reaped, SingleThread};
 use spawnkeep_sys::signal::SignalEvents;
 use spawnkeep_sys::{Pid, fd, os_failure, signal, table};
+use spawnkeep_termination::Killing;
 
-use crate::control::{Control, report, wait};
+use crate::control::{Control, instant_of, report, wait};
 use crate::keeper::{Context, Keeper};
-use crate::killing::Killing;
 use crate::signaller::Signaller;
 use crate::tracker::Tier;
 use crate::walk;
@@ -47,6 +47,8 @@ struct Nursery {
     keepers: HashMap<Pid, UnixStream>,
     /// The sockets of dead keepers whose engines wait for the proof.
     awaiting_proof: Vec<UnixStream>,
+    /// Set from a keeper's death until its tree has gone. Once nobody waits for the proof, only the
+    /// orphans that turn up are killed.
     killing: Option<Killing>,
     spill_directory: Option<OsString>,
 }
@@ -79,7 +81,8 @@ impl Nursery {
     /// Returns a socket in each forked keeper, having closed all that is the nursery's.
     fn serve(mut self) -> io::Result<Option<OwnedFd>> {
         while self.control.open || !self.keepers.is_empty() || !self.awaiting_proof.is_empty() {
-            let deadline = self.killing.as_ref().and_then(Killing::deadline);
+            let killing = self.killing.filter(|_| !self.awaiting_proof.is_empty());
+            let deadline = killing.map(|killing| instant_of(killing.next_round()));
             let ready = wait(&[self.control.source(), Some(self.children.as_fd())], deadline);
             if ready[0] {
                 self.control.fill();
@@ -134,7 +137,7 @@ impl Nursery {
                 if self.adopts_orphans {
                     report(&socket, &[Report::Lost]);
                     self.awaiting_proof.push(socket);
-                    self.killing = Some(Killing::new());
+                    self.killing = Some(Killing::new(process::monotonic_time()));
                 }
             }
         }
@@ -156,12 +159,15 @@ impl Nursery {
         }
         // A list that cannot be read proves nothing. The rounds go on, until they are given up.
         let orphans = orphans.unwrap_or_default();
-        let members = || {
-            walk::living(walk::with_descendants(table::all().unwrap_or_default(), |entry| {
-                orphans.contains(&entry.pid)
-            }))
-        };
-        if killing.round(self.context.signaller, &orphans, members).is_break() {
+        let signaller = self.context.signaller;
+        let mut accepted = signaller.kill_children(&orphans);
+        if self.awaiting_proof.is_empty() || process::monotonic_time() < killing.next_round() {
+            return;
+        }
+        let is_orphan = |entry: &table::Entry| orphans.contains(&entry.pid);
+        let members = walk::living(walk::with_descendants(table::all().unwrap_or_default(), is_orphan));
+        accepted |= signaller.kill_each(&members);
+        if killing.note_round(process::monotonic_time(), accepted).is_break() {
             self.awaiting_proof.clear();
         }
     }

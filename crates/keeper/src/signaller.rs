@@ -7,6 +7,10 @@ use nix::unistd::getpgid;
 use spawnkeep_sys::table::{Entry, State};
 use spawnkeep_sys::{Pid, signal};
 
+/// The signals with which programs are asked to stop. nodemon uses USR2.
+pub const STOP_SIGNALS: [Signal; 5] =
+    [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR2];
+
 /// Signals members by process group where it can, since a signal to a group also reaches a child
 /// that is being forked at that moment.
 #[derive(Debug, Clone, Copy)]
@@ -53,8 +57,8 @@ impl Signaller {
     }
 
     /// Kills children of this process that it has not reaped, and their groups.
-    /// Returns how many of the children it was allowed to signal.
-    pub fn kill_children(self, children: &[Pid]) -> usize {
+    /// Says whether it was allowed to signal any of the children.
+    pub fn kill_children(self, children: &[Pid]) -> bool {
         let mut reached = HashSet::new();
         let mut kill = |child: Pid| {
             if let Some(group) = self.group_of(child).filter(|&group| reached.insert(group)) {
@@ -62,7 +66,12 @@ impl Signaller {
             }
             signal::to_child(child, Signal::SIGKILL).is_ok()
         };
-        children.iter().filter(|&&child| kill(child)).count()
+        children.iter().filter(|&&child| kill(child)).count() > 0
+    }
+
+    /// Kills each of `members`, and says whether it was allowed to signal any.
+    pub fn kill_each(self, members: &[Entry]) -> bool {
+        members.iter().filter(|member| signal::to_entry(member, Signal::SIGKILL).is_ok()).count() > 0
     }
 
     fn group_of(self, child: Pid) -> Option<Pid> {

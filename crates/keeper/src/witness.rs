@@ -15,7 +15,7 @@ use spawnkeep_sys::signal::SignalEvents;
 use spawnkeep_sys::{fd, socket, table};
 
 use crate::control::{Control, wait};
-use crate::keeper::STOP_SIGNALS;
+use crate::signaller::STOP_SIGNALS;
 
 /// How long a keeper waits for an answer. The witness may have been stopped together with the host.
 const ANSWER_LIMIT: Duration = Duration::from_millis(250);

@@ -36,7 +36,7 @@ pub use native::{
     standard_streams,
 };
 #[cfg(windows)]
-pub use native::{finish_detaching, overlapped_pair, run_helper};
+pub use native::{finish_releases, overlapped_pair, run_helper};
 use spawnkeep_protocol::session::Capabilities;
 use spawnkeep_protocol::{Failure, Id, Program, Size, Stdio};
 pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};

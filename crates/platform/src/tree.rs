@@ -13,7 +13,7 @@ use crate::Later;
 /// A root process and all its descendants.
 ///
 /// The engine drops a tree after its last report. Dropping it earlier means that the host has gone:
-/// the tree is then terminated, unless it is detached.
+/// the tree is then terminated, unless it is released.
 pub trait Tree: Send {
     /// A handle for signalling this tree from any thread.
     fn control(&self) -> Arc<dyn Control>;
@@ -56,17 +56,18 @@ pub trait Tree: Send {
 pub trait Control: Send + Sync {
     /// Asks the tree to stop with `signal`, waits out the grace, and then kills what is left. A start
     /// that has stalled is ended too, and its program never runs. While one termination is under
-    /// way, another does nothing; after [`Report::Survivors`] it tries again.
+    /// way, another does nothing; after [`Report::Survivors`] it tries again. If the cause is the
+    /// host's exit, a released tree is left running.
     fn terminate(&self, signal: &str, cause: Cause);
 
     /// Sends one signal to the root, or to every member.
     fn signal(&self, signal: &str, whole_tree: bool);
 
-    /// Sets whether the tree outlives the host.
-    fn detach(&self, detached: bool);
+    /// Sets whether the tree outlives the host. It does nothing once a termination has begun.
+    fn set_released(&self, released: bool);
 }
 
-/// What happens to a tree. `Failed`, `Cancelled`, `Gone`, `Unproven` and `Spared` are last reports.
+/// What happens to a tree. `Failed`, `Cancelled`, `Gone`, `Unproven` and `LeftRunning` are last reports.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Report {
     /// The root is running its program, or has been killed on the way to it.
@@ -98,8 +99,8 @@ pub enum Report {
     Gone,
     /// Whatever held the tree has failed, and nothing can prove that the tree is gone.
     Unproven(Failure),
-    /// The host is exiting, and all that is left of the tree was released by a host inside it.
-    Spared,
+    /// The host is exiting, and all that is left of the tree is released, by this host or by one inside it.
+    LeftRunning,
 }
 
 /// The job that a terminal's input goes to.

@@ -13,7 +13,7 @@ use crate::session::{Cause, Exit};
 use crate::{Failure, Id, Program, TreeLimit, TreeUsage};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.
-pub const VERSION: &str = "2";
+pub const VERSION: &str = "3";
 
 /// The most descriptors that one message carries; Linux allows 253.
 pub const MAX_DESCRIPTORS: usize = 250;
@@ -29,7 +29,7 @@ pub enum NurseryOrder {
     RemoveAtExit(Option<Vec<u8>>),
 }
 
-/// From an engine to a keeper. EOF ends the tree, unless it is detached.
+/// From an engine to a keeper. EOF ends the tree, unless it is released.
 ///
 /// Keepers are reused, so an order names its command, and a late one does nothing.
 #[derive(Debug, BorshSerialize, BorshDeserialize)]
@@ -48,7 +48,7 @@ pub enum Action {
     /// Sends one signal, with no escalation.
     Signal { signal: i32, target: Target },
     /// Whether the tree outlives the engine.
-    Detach(bool),
+    SetReleased(bool),
     /// Closes the keeper's copy of an output, so that writers get `EPIPE`.
     CloseOutput { fd: u8 },
     /// Asks for a `Members` report. None comes if the tree is gone by then.
@@ -139,7 +139,7 @@ pub enum Report {
     /// The proof, with what the tree has used. The nursery does not know that.
     Gone(Option<TreeUsage>),
     /// The host is exiting, and all that is left of the tree has been released and will run on.
-    Spared,
+    LeftRunning,
 }
 
 /// From the witness to a keeper: the last time that a signal was sent to the host's process group.

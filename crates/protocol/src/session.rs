@@ -30,8 +30,8 @@ pub enum Request {
     /// Signals the root, or the whole tree.
     Signal { signal: SignalName, tree: bool },
     /// Lets the tree outlive the host, or takes that back. Nothing else changes.
-    Detach { detached: bool },
-    /// Detaches for good, ends the timeouts and stops collecting. Answered by `Released`.
+    SetReleased { released: bool },
+    /// Releases the tree for good, ends the timeouts and stops collecting. Answered by `Released`.
     Release,
     /// Writes to an input. Answered by `Written`.
     #[serde(skip)]

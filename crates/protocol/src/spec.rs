@@ -103,9 +103,9 @@ pub struct Program {
     /// On Windows, hides a graphical program's first window, and keeps the command off the host's console.
     #[ts(as = "Option<_>", optional)]
     pub windows_hide: bool,
-    /// When the host exits normally, spares any tree that a spawnkeep host within this one has released.
+    /// When the host exits normally, leaves running any tree that a spawnkeep host within this one has released.
     #[ts(as = "Option<_>", optional)]
-    pub spares_released: bool,
+    pub honours_inner_releases: bool,
     /// An account's name or decimal id.
     pub user: Option<String>,
     /// A bare user id, as Node's `uid` option.

@@ -7,7 +7,7 @@ use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
 use super::{AfterDrain, Command, Intent, Reply, Stage};
 
 impl Command {
-    pub(super) fn hear(&mut self, report: Report) {
+    pub(super) fn take_report(&mut self, report: Report) {
         match report {
             Report::Started { pid } => {
                 self.stage = Stage::Running;
@@ -35,7 +35,7 @@ impl Command {
                 self.timers.start_drain(at);
                 self.announce(Event::Exited { exit });
             }
-            Report::Spared => self.tree = None,
+            Report::LeftRunning => self.tree = None,
             Report::Survivors => {
                 self.intent = Intent::GivenUp;
                 let listing = self.tree.as_mut().map(|tree| tree.members());

@@ -12,8 +12,7 @@ impl Command {
         match request {
             Request::Terminate { cause: Cause::HostExit, .. } => self.end_for_exit(),
             // The route has already given these three to the tree.
-            Request::Signal { .. } => {}
-            Request::Detach { detached } => self.set_detached(detached),
+            Request::Signal { .. } | Request::SetReleased { .. } => {}
             Request::Terminate { .. } => {
                 self.intent = Intent::Terminate;
                 self.timers.cancel_timeouts();
@@ -71,27 +70,15 @@ impl Command {
         // A cleanup handler must be able to print, and a reader of stdin must see its end.
         self.outputs.iter_mut().for_each(|output| output.drain(AfterDrain::Discard, &mut self.events));
         self.inputs.clear();
-        match (self.intent, &mut self.tree) {
-            // An outer keeper spares a released tree only if its keeper knows of the release by then.
-            (Intent::Detach, Some(tree)) => {
-                self.replies.push_back(tree.members().map(|_| Reply::CaughtUp).boxed())
-            }
-            (Intent::Keep | Intent::Terminate, Some(tree)) => {
-                tree.control().terminate("SIGTERM", Cause::HostExit);
-                self.intent = Intent::Terminate;
-            }
-            _ => {}
-        }
-    }
-
-    fn set_detached(&mut self, detached: bool) {
-        if !self.is_terminating() {
-            self.intent = if detached { Intent::Detach } else { Intent::Keep };
+        // A released tree is asked too, and answers that it is left running. By then it bears the mark
+        // that an outer keeper looks for.
+        if let (Intent::Keep | Intent::Terminate, Some(tree)) = (self.intent, &self.tree) {
+            tree.control().terminate("SIGTERM", Cause::HostExit);
+            self.intent = Intent::Terminate;
         }
     }
 
     pub(super) fn release(&mut self) {
-        self.set_detached(true);
         self.leftovers = Leftovers::Release;
         self.timers.cancel_timeouts();
         for output in self.outputs.iter_mut().filter(|output| output.is_collected()) {

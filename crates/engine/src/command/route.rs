@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use spawnkeep_platform::Control;
 use spawnkeep_protocol::session::{Cause, Request};
+use spawnkeep_termination::GIVE_UP_AFTER;
 use tokio::sync::mpsc::UnboundedSender;
 
-/// How long after the grace an exiting host waits. A keeper gives up its KILL a second sooner.
-pub const KILL_LIMIT: Duration = Duration::from_secs(6);
+/// How long after the grace an exiting host waits. It leaves a keeper a second to report that it has given up.
+pub const KILL_LIMIT: Duration = GIVE_UP_AFTER.saturating_add(Duration::from_secs(1));
 
 /// Dropping it abandons the command.
 pub struct Route {
@@ -37,13 +38,10 @@ impl Route {
                 self.control.terminate(signal, *cause);
             }
             Request::Signal { signal, tree } => self.control.signal(signal, *tree),
-            Request::Detach { detached } => {
-                tell_task(request.clone());
-                self.control.detach(*detached);
-            }
+            Request::SetReleased { released } => self.control.set_released(*released),
             // The task confirms a release, so here the tree is told first.
             Request::Release => {
-                self.control.detach(true);
+                self.control.set_released(true);
                 tell_task(request);
             }
             _ => tell_task(request),

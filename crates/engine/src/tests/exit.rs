@@ -24,7 +24,7 @@ async fn exit(spec: Spec, prepare: impl FnOnce(&Bench), last: Option<Report>) ->
 
 #[tokio::test(start_paused = true)]
 async fn it_waits_for_the_last_report_but_not_for_ever() {
-    for last in [Report::Gone, Report::Spared, Report::Survivors, Report::Unproven(lost())] {
+    for last in [Report::Gone, Report::LeftRunning, Report::Survivors, Report::Unproven(lost())] {
         assert_eq!(
             exit(Spec::default(), |_| {}, Some(last)).await,
             (Duration::from_millis(500), vec![FOR_EXIT])
@@ -34,15 +34,20 @@ async fn it_waits_for_the_last_report_but_not_for_ever() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_does_not_wait_for_a_released_tree_for_survivors_or_for_a_link() {
-    let released = exit(Spec::default(), |bench| bench.engine.request(0, Request::Release), None).await;
-    assert_eq!(released, (Duration::ZERO, vec![Order::Detach(true)]));
+async fn it_does_not_wait_for_survivors_or_for_a_link() {
     let survivors = exit(Spec::default(), |bench| bench.tree.report(Report::Survivors), None).await;
     assert_eq!(survivors, (Duration::ZERO, vec![]));
     assert_eq!(
         exit(Spec { carries_link: true, ..Spec::default() }, |_| {}, None).await,
         (Duration::ZERO, vec![])
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_leaves_the_fate_of_a_released_tree_to_its_keeper() {
+    let release = |bench: &Bench| bench.engine.request(0, Request::Release);
+    let (_, orders) = exit(Spec::default(), release, Some(Report::LeftRunning)).await;
+    assert_eq!(orders, [Order::SetReleased(true), FOR_EXIT]);
 }
 
 #[tokio::test(start_paused = true)]

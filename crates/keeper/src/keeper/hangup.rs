@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use spawnkeep_sys::signal;
 use spawnkeep_sys::table::{self, Entry};
 
-/// Other members are spared HUP, which would kill them in the middle of their TERM handlers.
+/// Other members get no HUP, which would kill them in the middle of their TERM handlers.
 pub struct Hangup {
     members: Vec<Entry>,
     pause: Duration,

@@ -19,15 +19,18 @@ pub fn set_mark(released: bool) {
     signal::set_ignored(MARK, released);
 }
 
-/// Divides `members`, which come after their parents, into those to end and those to spare. Helpers
-/// are not among the first: they exit by themselves once they have nothing left to hold.
+/// Whether this is the keeper of a released tree.
+pub fn is_marked(member: &Entry) -> bool {
+    member.is_helper && member.ignored.contains(MARK)
+}
+
+/// Divides `members`, which come after their parents, into those to end and those that are released.
+/// Helpers are not among the first: they exit by themselves once they have nothing left to hold.
 pub fn divide(members: Vec<Entry>) -> (Vec<Entry>, Vec<Entry>) {
-    let mut spared = HashSet::new();
-    let (to_spare, mut to_end): (Vec<_>, Vec<_>) = members.into_iter().partition(|member| {
-        let is_spared =
-            (member.is_helper && member.ignored.contains(MARK)) || spared.contains(&member.parent);
-        is_spared && spared.insert(member.pid)
-    });
+    let mut ids = HashSet::new();
+    let (released, mut to_end): (Vec<_>, Vec<_>) = members
+        .into_iter()
+        .partition(|member| (is_marked(member) || ids.contains(&member.parent)) && ids.insert(member.pid));
     to_end.retain(|member| !member.is_helper);
-    (to_end, to_spare)
+    (to_end, released)
 }

@@ -12,8 +12,8 @@ use spawnkeep_sys::process::{self, Change};
 use spawnkeep_sys::table::{self, State};
 use spawnkeep_sys::{Pid, signal};
 
-use super::STOP_SIGNALS;
 use crate::launch::Starting;
+use crate::signaller::STOP_SIGNALS;
 
 /// How often a start that is holding up an order is checked for having stalled.
 const STALL_CHECK: Duration = Duration::from_millis(5);

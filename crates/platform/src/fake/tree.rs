@@ -20,8 +20,8 @@ pub enum Order {
     Terminate(Cause),
     /// From [`Control::signal`].
     Signal(String),
-    /// From [`Control::detach`].
-    Detach(bool),
+    /// From [`Control::set_released`].
+    SetReleased(bool),
     /// From [`Tree::close_output`].
     CloseOutput(u8),
 }
@@ -113,8 +113,8 @@ impl Control for FakeTree {
         self.note(Order::Signal(signal.into()));
     }
 
-    fn detach(&self, detached: bool) {
-        self.note(Order::Detach(detached));
+    fn set_released(&self, released: bool) {
+        self.note(Order::SetReleased(released));
     }
 }
 

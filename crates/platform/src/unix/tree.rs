@@ -59,8 +59,8 @@ impl Control for Orders {
         }
     }
 
-    fn detach(&self, detached: bool) {
-        self.send(Action::Detach(detached));
+    fn set_released(&self, released: bool) {
+        self.send(Action::SetReleased(released));
     }
 }
 
@@ -76,7 +76,7 @@ pub struct KeptTree {
     terminal: Option<Terminal>,
     /// Those who wait for a list of members, in the order in which they asked.
     listings: VecDeque<oneshot::Sender<Result<Vec<Member>, Failure>>>,
-    /// Likewise for the usage.
+    /// Those who wait for the usage. The keeper answers these in order too.
     measurements: VecDeque<oneshot::Sender<TreeUsage>>,
     final_usage: Option<TreeUsage>,
     sweep: Option<JoinHandle<()>>,
@@ -170,9 +170,9 @@ impl KeptTree {
                 (self.reusable, self.terminal) = (false, None);
                 Some(Report::Lost(Failure::new(ErrorCode::KeeperLost, "the command's keeper was killed")))
             }
-            wire::Report::Spared => {
+            wire::Report::LeftRunning => {
                 self.reusable = false;
-                Some(self.finish(Report::Spared))
+                Some(self.finish(Report::LeftRunning))
             }
             wire::Report::Escalated => Some(Report::Escalated),
             wire::Report::Survivors => Some(Report::Survivors),

@@ -13,47 +13,42 @@ use spawnkeep_protocol::{Failure, SignalName};
 use spawnkeep_sys::windows::codes::STATUS_CONTROL_C_EXIT;
 use spawnkeep_sys::windows::process::Process;
 use spawnkeep_sys::windows::wait;
+use spawnkeep_termination::{Input, News, Output};
 
+use super::ending::WholeJob;
 use super::helper::{Helper, Standby};
 use super::program::Start;
 use super::tree::{KILLED, Phase, Shared};
 use super::{members, os_failure, usage};
 use crate::Report;
 
-/// How long killed members may take to go. One that is stuck in a driver can take for ever.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
-
 /// The shortest and the longest wait between counts, when there is no member that can be waited for.
 const RECOUNT: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(500));
 
 /// Runs until the tree is gone, or has been left to live on.
 pub fn keep(shared: &Shared, start: Start, helper: &Helper) {
-    let grace = Duration::from_millis(start.program.grace_ms.into());
     let last_report = match create_root(shared, start) {
         Err(failure) => Report::Failed(failure),
         Ok(root) => {
             let mut keeper = Keeper {
                 shared,
                 helper,
-                grace,
                 root: Some(root),
-                ending: Ending::NotAsked,
+                kill_name: None,
                 asked_with: None,
                 watched: Vec::new(),
                 reader: None,
                 next_sample: shared.limits.are_set().then(Instant::now),
             };
-            match keeper.run() {
-                Ok(Some(report)) => report,
-                Ok(None) => return,
-                Err(error) => {
-                    shared.kill("SIGKILL", true);
-                    Report::Unproven(os_failure(error, "cannot watch the command's job"))
-                }
-            }
+            keeper.run().unwrap_or_else(|error| {
+                shared.kill("SIGKILL", true);
+                Report::Unproven(os_failure(error, "cannot watch the command's job"))
+            })
         }
     };
-    shared.terminal.iter().for_each(|terminal| terminal.close());
+    if let Some(terminal) = shared.terminal.as_ref().filter(|_| last_report != Report::LeftRunning) {
+        terminal.close();
+    }
     shared.finish(&mut shared.state.lock(), last_report);
 }
 
@@ -65,7 +60,7 @@ fn create_root(shared: &Shared, start: Start) -> Result<Arc<Process>, Failure> {
     }
     let mut state = shared.state.lock();
     let resumed = if state.killed_with.is_some() { shared.job.kill(KILLED) } else { root.resume() };
-    if let Err(error) = resumed.and_then(|()| shared.job.kill_on_close(!state.is_detached)) {
+    if let Err(error) = resumed.and_then(|()| shared.job.kill_on_close(!state.ending.is_released())) {
         let _ = shared.job.kill(KILLED);
         return Err(os_failure(error, "cannot let the command run"));
     }
@@ -77,42 +72,33 @@ fn create_root(shared: &Shared, start: Start) -> Result<Arc<Process>, Failure> {
     Ok(root)
 }
 
-/// How far a termination has come.
-#[derive(Clone, Copy)]
-enum Ending {
-    NotAsked,
-    Grace { until: Instant },
-    Killing { until: Instant },
-    GivenUp,
-}
-
 struct Keeper<'a> {
     shared: &'a Shared,
     helper: &'a Helper,
-    grace: Duration,
     /// Taken when its exit is reported.
     root: Option<Arc<Process>>,
-    ending: Ending,
+    /// The signal in whose name the tree is killed, if it could not be asked to stop. Otherwise that is SIGKILL.
+    kill_name: Option<SignalName>,
     /// The signal in whose name the tree has been sent Ctrl-C.
     asked_with: Option<SignalName>,
     /// Other members that have not been seen to exit.
     watched: Vec<Process>,
-    /// The helper that will read the outputs of a detached tree.
+    /// The helper that will read the outputs of a released tree.
     reader: Option<Standby>,
     /// When to compare the tree with its limits, if it has any.
     next_sample: Option<Instant>,
 }
 
 impl Keeper<'_> {
-    /// Returns the last report, or nothing if the tree is to live on.
-    fn run(&mut self) -> io::Result<Option<Report>> {
+    /// Returns the last report.
+    fn run(&mut self) -> io::Result<Report> {
         let mut recount = RECOUNT.0;
         loop {
-            if !self.obey()? {
-                return Ok(None);
-            }
+            self.obey();
             self.enforce_limits()?;
-            self.advance()?;
+            if let Some(last) = self.tell(Input::Tick)? {
+                return Ok(last);
+            }
             if let Some(root) = self.root.take_if(|root| root.has_exited()) {
                 self.report_exit(&root)?;
             }
@@ -121,18 +107,20 @@ impl Keeper<'_> {
                 // The count comes first. If a kill has brought it to zero, that kill's members are then on record.
                 let is_empty = self.shared.job.count()? == 0;
                 self.watched = std::mem::take(&mut self.shared.state.lock().killed);
-                if is_empty && self.watched.is_empty() {
-                    self.reader.take().into_iter().for_each(Standby::dismiss);
-                    return Ok(Some(Report::Gone));
+                if is_empty
+                    && self.watched.is_empty()
+                    && let Some(last) = self.tell(Input::Empty)?
+                {
+                    if let Some(reader) = self.reader.take() {
+                        reader.dismiss();
+                    }
+                    return Ok(last);
                 }
                 self.watched.extend(members::all(&self.shared.job)?.into_iter().filter_map(|it| it.process));
             }
 
             let member = self.root.as_deref().or(self.watched.first());
-            let next_step = match self.ending {
-                Ending::Grace { until } | Ending::Killing { until } => Some(until),
-                Ending::NotAsked | Ending::GivenUp => None,
-            };
+            let next_step = self.shared.state.lock().ending.deadline();
             let due = next_step.into_iter().chain(self.next_sample).min();
             let mut timeout = due.map(|due| due.saturating_duration_since(Instant::now()));
             if member.is_none() {
@@ -145,84 +133,90 @@ impl Keeper<'_> {
         }
     }
 
-    /// Acts on the orders that have come. False if the tree has been left to live on.
-    fn obey(&mut self) -> io::Result<bool> {
-        let mut state = self.shared.state.lock();
-        let (termination, interrupt) = (state.termination.take(), std::mem::take(&mut state.interrupt));
-        let (is_detaching, lives_on) = (state.is_detaching, state.is_detached && state.is_abandoned);
-        let outputs = if is_detaching && self.reader.is_none() {
-            std::mem::take(&mut state.outputs)
-        } else {
-            Vec::new()
-        };
-        drop(state);
-
-        if !outputs.is_empty() {
-            self.reader = self.helper.read_later(outputs.iter().map(|(_, output)| output.as_handle())).ok();
-        }
-        if is_detaching {
-            self.shared.state.lock().is_detaching = false;
-            self.shared.detached.notify_all();
-        }
+    /// Acts on the orders that are not the machine's.
+    fn obey(&mut self) {
+        self.hand_over_outputs();
+        let interrupt = std::mem::take(&mut self.shared.state.lock().interrupt);
         if interrupt && self.helper.interrupt(&self.shared.job) {
             self.asked_with.get_or_insert_with(|| "SIGINT".into());
         }
-        if let (Some(signal), Ending::NotAsked | Ending::GivenUp) = (termination, self.ending) {
-            self.terminate(signal)?;
-        }
-        Ok(!lives_on || !matches!(self.ending, Ending::NotAsked | Ending::GivenUp))
     }
 
-    /// Asks the tree to stop. If none of it can be asked, there is no reason to wait out the grace.
-    fn terminate(&mut self, signal: SignalName) -> io::Result<()> {
-        let is_worth_asking =
-            signal != "SIGKILL" && !self.grace.is_zero() && !members::programs(&self.shared.job)?.is_empty();
-        if is_worth_asking && self.helper.interrupt(&self.shared.job) {
-            self.ending = Ending::Grace { until: Instant::now() + self.grace };
-            self.asked_with = Some(signal);
-            return Ok(());
+    /// Makes the outputs of a tree that has just been released independent of the host.
+    fn hand_over_outputs(&mut self) {
+        let mut state = self.shared.state.lock();
+        if !state.is_handing_over {
+            return;
         }
-        self.kill(&signal);
-        Ok(())
+        let outputs = if self.reader.is_none() { std::mem::take(&mut state.outputs) } else { Vec::new() };
+        drop(state);
+        if !outputs.is_empty() {
+            self.reader = self.helper.read_later(outputs.iter().map(|(_, output)| output.as_handle())).ok();
+        }
+        self.shared.state.lock().is_handing_over = false;
+        self.shared.handed_over.notify_all();
     }
 
     fn enforce_limits(&mut self) -> io::Result<()> {
-        if self.next_sample.take_if(|due| *due <= Instant::now()).is_none() {
-            return Ok(());
-        }
-        match usage::look(&self.shared.job, self.shared.limits)? {
-            Ok(due) => self.next_sample = Some(due),
-            Err(limit) => {
-                self.shared.report(Report::OverLimit(limit));
-                self.kill("SIGKILL");
+        if self.next_sample.take_if(|due| *due <= Instant::now()).is_some() {
+            match usage::look(&self.shared.job, self.shared.limits)? {
+                Ok(due) => self.next_sample = Some(due),
+                Err(limit) => self.give(Input::LimitPassed(limit)),
             }
         }
         Ok(())
     }
 
-    /// Moves a termination on, if its time has come.
-    fn advance(&mut self) -> io::Result<()> {
-        match self.ending {
-            Ending::Grace { until } if Instant::now() >= until => {
-                if !members::programs(&self.shared.job)?.is_empty() {
-                    self.shared.report(Report::Escalated);
+    fn give(&self, input: Input<WholeJob>) {
+        self.shared.state.lock().ending.give(input);
+    }
+
+    /// Gives the machine an input, and carries out all its outputs. Returns the last report, if that has come.
+    fn tell(&mut self, input: Input<WholeJob>) -> io::Result<Option<Report>> {
+        self.give(input);
+        loop {
+            let Some(output) = self.shared.state.lock().ending.next_output() else { return Ok(None) };
+            match output {
+                Output::List { .. } => {
+                    self.give(Input::Listed { members: vec![WholeJob], released: Vec::new() })
                 }
-                self.kill("SIGKILL");
+                Output::Ask { .. } => {
+                    let heard = self.ask()?;
+                    self.give(Input::Asked { heard });
+                }
+                // There are further rounds because a member may have been creating a child during the first.
+                Output::Kill { thorough: true, .. } => {
+                    self.shared.kill(self.kill_name.as_deref().unwrap_or("SIGKILL"), true);
+                    self.give(Input::Killed { accepted: true });
+                }
+                // The console's own process does not count as having outlasted the grace.
+                Output::Report(News::Escalated) if members::programs(&self.shared.job)?.is_empty() => {}
+                Output::Report(News::Escalated) => self.shared.report(Report::Escalated),
+                Output::Report(News::OverLimit(limit)) => self.shared.report(Report::OverLimit(limit)),
+                Output::Report(News::Survivors) => self.shared.report(Report::Survivors),
+                Output::Report(News::LeftRunning) => {
+                    self.hand_over_outputs();
+                    return Ok(Some(Report::LeftRunning));
+                }
+                Output::Report(News::Gone) => return Ok(Some(Report::Gone)),
+                // Whoever gave the input has already told the job, so that it holds if the host exits.
+                Output::Released(_) => {}
+                // A job has no quicker kill, hears of no earlier requests, and holds no released trees.
+                Output::Kill { thorough: false, .. } | Output::AskLate(_) | Output::CheckForReleased => {}
             }
-            Ending::Killing { until } if Instant::now() >= until => {
-                self.ending = Ending::GivenUp;
-                self.shared.report(Report::Survivors);
-            }
-            // A member may have been creating a child at the moment of the kill.
-            Ending::Killing { .. } => self.shared.kill("SIGKILL", true),
-            Ending::NotAsked | Ending::Grace { .. } | Ending::GivenUp => {}
         }
-        Ok(())
     }
 
-    fn kill(&mut self, signal: &str) {
-        self.shared.kill(signal, true);
-        self.ending = Ending::Killing { until: Instant::now() + KILL_PATIENCE };
+    /// Sends Ctrl-C, and says whether any program can have heard it.
+    fn ask(&mut self) -> io::Result<bool> {
+        let state = self.shared.state.lock();
+        let (name, has_grace) = (state.terminated_with.clone(), !state.ending.grace.is_zero());
+        drop(state);
+        let heard = has_grace
+            && !members::programs(&self.shared.job)?.is_empty()
+            && self.helper.interrupt(&self.shared.job);
+        *(if heard { &mut self.asked_with } else { &mut self.kill_name }) = name;
+        Ok(heard)
     }
 
     fn report_exit(&self, root: &Process) -> io::Result<()> {

@@ -4,6 +4,7 @@
 //! and all are killed when the host's handle closes, however the host ends. The rest is done by one
 //! thread for each tree (`keeper`), and by a short-lived helper process for what a host cannot do itself.
 
+mod ending;
 mod error;
 mod helper;
 mod keeper;
@@ -33,7 +34,7 @@ pub(crate) use spawnkeep_sys::windows::private::{
     create_directory as create_private_directory, create_file as create_private_file,
 };
 use spawnkeep_sys::windows::{console, libuv};
-pub use tree::finish_detaching;
+pub use tree::finish_releases;
 
 use self::helper::{Helper, Standby};
 use crate::disk::RealDisk;
@@ -65,7 +66,7 @@ impl Platform for Windows {
         program::refuse_unsupported(&launch.program)?;
         let (streams, ends) = wiring::connect(&launch)?;
         let start = program::Start::new(launch.program, ends)?;
-        let tree = tree::JobTree::start(start, streams.terminal, streams.spares, self.helper.clone())
+        let tree = tree::JobTree::start(start, streams.terminal, streams.copies, self.helper.clone())
             .map_err(|error| os_failure(error, "cannot make a job for the command"))?;
         Ok(Launched { tree: Box::new(tree), inputs: streams.inputs, outputs: streams.outputs })
     }

@@ -15,8 +15,10 @@ use spawnkeep_protocol::{ErrorCode, Failure, SignalName, Size, TreeLimits, TreeU
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::process::Process;
 use spawnkeep_sys::windows::wait::Event;
+use spawnkeep_termination::{Input, KILL, TERM};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::ending::Ending;
 use super::helper::Helper;
 use super::program::Start;
 use super::terminal::Terminal;
@@ -30,18 +32,22 @@ pub const KILLED: u32 = 1;
 const START_PATIENCE: Duration = Duration::from_millis(500);
 
 /// How long a keeper may take to make its tree independent of the host.
-const DETACH_PATIENCE: Duration = Duration::from_secs(2);
+const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
-/// The trees that were detached while they were still starting.
-static DETACHED_EARLY: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+/// The trees that were released while they were still starting.
+static RELEASED_EARLY: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
-/// Waits until the trees that were detached during their start can outlive the host. It is for a
+/// Waits until the trees that were released during their start can outlive the host. It is for a
 /// host that is about to exit, which would end the threads that are starting them.
-pub fn finish_detaching() {
-    let deadline = Instant::now() + DETACH_PATIENCE;
-    let trees = std::mem::take(&mut *DETACHED_EARLY.lock());
+pub fn finish_releases() {
+    let deadline = Instant::now() + RELEASE_PATIENCE;
+    let trees = std::mem::take(&mut *RELEASED_EARLY.lock());
     for shared in trees.iter().filter_map(Weak::upgrade) {
-        shared.detached.wait_while_until(&mut shared.state.lock(), |state| state.is_detaching, deadline);
+        shared.handed_over.wait_while_until(
+            &mut shared.state.lock(),
+            |state| state.is_handing_over,
+            deadline,
+        );
     }
 }
 
@@ -58,17 +64,18 @@ pub struct Shared {
     pub state: Mutex<State>,
     /// Set after each change to `state` that the keeper must act on.
     pub orders: Event,
-    /// Notified when the keeper clears `State::is_detaching`.
-    pub detached: Condvar,
+    /// Notified when the keeper clears `State::is_handing_over`.
+    pub handed_over: Condvar,
     reports: UnboundedSender<Report>,
     runtime: tokio::runtime::Handle,
 }
 
-#[derive(Default)]
 pub struct State {
     pub phase: Phase,
-    /// The signal of a termination that the keeper has still to begin.
-    pub termination: Option<SignalName>,
+    /// Any thread gives it inputs, and the keeper thread carries out its outputs.
+    pub ending: Ending,
+    /// The signal that the first termination named.
+    pub terminated_with: Option<SignalName>,
     /// Whether the keeper has still to send Ctrl-C, without terminating.
     pub interrupt: bool,
     /// The signal in whose name we have killed the root. Before the start, it means that the root must never run.
@@ -76,18 +83,13 @@ pub struct State {
     /// Members that were killed with the job. Windows takes them off its count and its list at once,
     /// before their files and ports are closed, so the proof also waits for each of these.
     pub killed: Vec<Process>,
-    pub is_detached: bool,
-    /// Whether the tree has been detached, and its outputs still depend on the host.
-    pub is_detaching: bool,
-    /// Whether the engine has dropped the tree.
-    pub is_abandoned: bool,
+    /// Whether the tree has been released, and its outputs still depend on the host.
+    pub is_handing_over: bool,
     /// Copies of the outputs that are still open.
     pub outputs: Vec<(u8, OwnedHandle)>,
 }
 
-#[derive(Default)]
 pub enum Phase {
-    #[default]
     Starting,
     /// The root has been created, and may have exited.
     Started(Arc<Process>),
@@ -108,9 +110,18 @@ impl JobTree {
             job: Job::new()?,
             limits: start.program.tree_limits.unwrap_or_default(),
             terminal,
-            state: Mutex::new(State { outputs, ..State::default() }),
+            state: Mutex::new(State {
+                phase: Phase::Starting,
+                ending: Ending::new(Duration::from_millis(start.program.grace_ms.into())),
+                terminated_with: None,
+                interrupt: false,
+                killed_with: None,
+                killed: Vec::new(),
+                is_handing_over: false,
+                outputs,
+            }),
             orders: Event::new()?,
-            detached: Condvar::new(),
+            handed_over: Condvar::new(),
             reports: sender,
             runtime: tokio::runtime::Handle::try_current().map_err(io::Error::other)?,
         });
@@ -193,10 +204,7 @@ impl Tree for JobTree {
 
 impl Drop for JobTree {
     fn drop(&mut self) {
-        if !self.shared.state.lock().is_detached {
-            self.control().terminate("SIGTERM", Cause::HostExit);
-        }
-        self.shared.order(|state| state.is_abandoned = true);
+        self.control().terminate("SIGTERM", Cause::HostExit);
     }
 }
 
@@ -210,8 +218,8 @@ impl Shared {
         if !matches!(std::mem::replace(&mut state.phase, Phase::Over), Phase::Over) {
             self.report(report);
         }
-        (state.outputs, state.is_detaching) = (Vec::new(), false);
-        self.detached.notify_all();
+        (state.outputs, state.is_handing_over) = (Vec::new(), false);
+        self.handed_over.notify_all();
     }
 
     /// Kills the root or the whole job. If the root is still alive, it is said to have died of `signal`.
@@ -261,12 +269,22 @@ impl Orders {
 }
 
 impl Control for Orders {
-    fn terminate(&self, signal: &str, _cause: Cause) {
-        if !self.prevent_start(signal) {
-            // The tree must end even if the host exits before the grace does.
-            self.detach(false);
-            self.0.order(|state| _ = state.termination.get_or_insert_with(|| signal.into()));
+    fn terminate(&self, name: &str, cause: Cause) {
+        let lives_on = cause == Cause::HostExit && self.0.state.lock().ending.is_released();
+        if !lives_on && self.prevent_start(name) {
+            return;
         }
+        self.0.order(|state| {
+            state.terminated_with.get_or_insert_with(|| name.into());
+            state
+                .ending
+                .give(Input::Terminate { signal: if name == "SIGKILL" { KILL } else { TERM }, cause });
+            // The tree must end even if the host exits before the grace does.
+            if matches!(state.phase, Phase::Started(_)) && !state.ending.is_released() {
+                let _ = self.0.job.kill_on_close(true);
+                state.is_handing_over = false;
+            }
+        });
     }
 
     /// As under Node, a signal kills at once. Only SIGINT for the whole tree has an equivalent, in Ctrl-C.
@@ -278,24 +296,29 @@ impl Control for Orders {
         }
     }
 
-    fn detach(&self, detached: bool) {
+    fn set_released(&self, released: bool) {
         let mut state = self.0.state.lock();
-        state.is_detached = detached;
+        state.ending.give(Input::Release(released));
+        let released = state.ending.is_released();
         match state.phase {
             // Until the root has been resumed, the host's death must still kill it, or it would stay
             // suspended for ever. So this is left to the keeper, and a start that stalls blocks nobody.
             Phase::Starting => {
-                state.is_detaching = detached;
-                let mut trees = DETACHED_EARLY.lock();
+                state.is_handing_over = released;
+                let mut trees = RELEASED_EARLY.lock();
                 trees.retain(|tree| tree.strong_count() > 0);
-                trees.extend(detached.then(|| Arc::downgrade(&self.0)));
+                trees.extend(released.then(|| Arc::downgrade(&self.0)));
             }
             Phase::Started(_) => {
-                let _ = self.0.job.kill_on_close(!detached);
-                state.is_detaching = detached && (state.is_detaching || !state.outputs.is_empty());
+                let _ = self.0.job.kill_on_close(!released);
+                state.is_handing_over = released && (state.is_handing_over || !state.outputs.is_empty());
                 self.0.orders.set();
                 // This is the time that it takes to start the helper which will read the outputs.
-                self.0.detached.wait_while_for(&mut state, |state| state.is_detaching, DETACH_PATIENCE);
+                self.0.handed_over.wait_while_for(
+                    &mut state,
+                    |state| state.is_handing_over,
+                    RELEASE_PATIENCE,
+                );
             }
             Phase::Over => {}
         }

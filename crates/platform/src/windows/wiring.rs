@@ -22,7 +22,7 @@ pub struct Streams {
     pub inputs: Vec<(u8, Box<dyn Writer>)>,
     pub outputs: Vec<(u8, Box<dyn Reader>)>,
     /// Copies of the outputs, for the helper that reads them if the tree outlives the host.
-    pub spares: Vec<(u8, OwnedHandle)>,
+    pub copies: Vec<(u8, OwnedHandle)>,
     pub terminal: Option<Arc<Terminal>>,
 }
 
@@ -113,7 +113,7 @@ impl Streams {
             self.inputs.push((fd, stream::writer(ours.try_clone()?)?));
         }
         if end != ChildEnd::Reads {
-            self.spares.push((fd, ours.try_clone()?));
+            self.copies.push((fd, ours.try_clone()?));
             self.outputs.push((fd, stream::reader(ours)?));
         }
         Ok(Some(theirs))
