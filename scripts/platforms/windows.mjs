@@ -7,7 +7,7 @@ import { cpSync, rmSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { buildJavaScript } from '../build-js.mjs'
 import { buildNative } from '../build-native.mjs'
-import { environment, nodes, project, TARGET, WINE } from './windows/set-up.mjs'
+import { bash, environment, nodes, project, TARGET, WINE } from './windows/set-up.mjs'
 
 const WORKSPACE = ['--workspace', '--target', TARGET]
 const OUTPUT = resolve(process.env.CARGO_TARGET_DIR ?? 'target', TARGET, 'debug')
@@ -24,6 +24,9 @@ const SOURCES = [
   'types',
   'vitest.config.mjs',
 ]
+
+/** @type {(path: string) => string} */
+const inWine = (path) => `Z:${path.replaceAll('/', '\\')}`
 
 /** @param {import('./shared/bench.mjs').Bench} bench */
 export async function test(bench) {
@@ -83,12 +86,10 @@ async function runVitest(bench, env, copy, executables) {
   })
   try {
     const [address] = await once(farSide.stdout, 'data', { signal: AbortSignal.timeout(60_000) })
-    const paths = Object.entries(executables).map(([name, path]) => ({
-      name,
-      path: `Z:${path.replaceAll('/', '\\')}`,
-    }))
+    const paths = Object.entries(executables).map(([name, path]) => ({ name, path: inWine(path) }))
     const settings = {
       SPAWNKEEP_TEST_WINE: '1',
+      SPAWNKEEP_TEST_BASH: inWine(bash(bench)),
       SPAWNKEEP_TEST_NODES: JSON.stringify(paths),
       SPAWNKEEP_TEST_FAR_SIDE: String(address),
     }

@@ -8,6 +8,7 @@ import { delimiter, join, resolve } from 'node:path'
 import { buildJavaScript } from '../../build-js.mjs'
 import { buildNative } from '../../build-native.mjs'
 import { Bench, run } from './bench.mjs'
+import * as conda from './conda.mjs'
 
 const PYTHON_PACKAGES = ['ziglang==0.17.1', 'cargo-zigbuild==0.24.1']
 
@@ -24,16 +25,7 @@ export function crossEnvironment({ tally }) {
     const packages = ['rust', 'rust-src', 'rust-std-x86_64-unknown-linux-gnu'].map(
       (name) => `${name}=${version}`,
     )
-    run([
-      'micromamba',
-      'create',
-      '--yes',
-      '--quiet',
-      '--no-deps',
-      '--channel=conda-forge',
-      `--prefix=${folder}/root`,
-      ...packages,
-    ])
+    conda.install(`${folder}/root`, packages, ['--no-deps'])
   })
   const zig = tools.cached('zig', PYTHON_PACKAGES.join(), (folder) => {
     run(['python3', '-m', 'pip', 'install', '--quiet', '--target', folder, ...PYTHON_PACKAGES])

@@ -1,6 +1,6 @@
 // Debian's packages, for this machine or in a folder. Both need root.
 
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { run, succeeds } from './bench.mjs'
 
 const APT = ['apt-get', '-qq', '-o', 'DPkg::Lock::Timeout=600']
@@ -25,11 +25,17 @@ export function install(packages) {
  * @param {string} folder
  * @param {string} suite
  * @param {string[]} packages
+ * @param {Record<string, string>} [pins] The versions to take while the mirror has them, by source package.
  */
-export function bootstrap(folder, suite, packages) {
+export function bootstrap(folder, suite, packages, pins = {}) {
   install({ debootstrap: 'debootstrap' })
   // In a mount namespace of its own, so that an interrupted run leaves nothing mounted.
   run(['unshare', '--mount', 'debootstrap', '--variant=minbase', suite, folder, ...mirror()], { env })
+  for (const [name, version] of Object.entries(pins))
+    writeFileSync(
+      `${folder}/etc/apt/preferences.d/${name}`,
+      `Package: src:${name}\nPin: version ${version}\nPin-Priority: 1001\n`,
+    )
   run(['chroot', folder, ...INSTALL, ...packages], { env })
   run(['chroot', folder, 'apt-get', 'clean'], { env })
 }

@@ -1,7 +1,8 @@
 // Rust's standard library for another target.
 
 import { existsSync } from 'node:fs'
-import { run, succeeds } from './bench.mjs'
+import { run } from './bench.mjs'
+import * as conda from './conda.mjs'
 
 /**
  * Uses the toolchain's own if it has one. Otherwise it gets one from conda-forge, into the bench's
@@ -16,11 +17,8 @@ export function standardLibrary(bench, target) {
   const name = `rust-std-${target}`
   // It has to be exactly the version of the compiler.
   const version = run(['rustc', '--version']).split(' ')[1]
-  const folder = bench.cached(name, version, (into) => {
-    if (!succeeds(['micromamba', '--version']))
-      throw new Error(`this needs micromamba, or else \`rustup target add ${target}\``)
-    const options = ['--yes', '--quiet', '--no-deps', '--channel=conda-forge', `--prefix=${into}/sysroot`]
-    run(['micromamba', 'create', ...options, `${name}=${version}`])
-  })
+  const folder = bench.cached(name, version, (into) =>
+    conda.install(`${into}/sysroot`, [`${name}=${version}`], ['--no-deps']),
+  )
   return [`--sysroot=${folder}/sysroot`]
 }

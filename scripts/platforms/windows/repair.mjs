@@ -9,6 +9,9 @@
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 
+/** Debian's build of Wine, for which the repair was written. */
+export const WINE_VERSION = '10.0~repack-6'
+
 /** The machine code at the start of `grab_object`, by which it is found. */
 const FAULTY = [
   'f30f1efa', // endbr64
@@ -26,13 +29,18 @@ export const REPAIRED = [
   'c3', // ret
 ].join('')
 
-/** @param {string} root The Debian folder in which Wine is installed. */
+/**
+ * A mirror drops a version once Debian has replaced it. A later build is then repaired if it has the
+ * same code, and is otherwise used as it is.
+ *
+ * @param {string} root The Debian folder in which Wine is installed.
+ */
 export function repairServer(root) {
   const path = join(root, 'usr/lib/wine/wineserver64')
   const server = readFileSync(path)
   const start = server.indexOf(FAULTY, 'hex')
   if (start === -1 || start !== server.lastIndexOf(FAULTY, 'hex'))
-    throw new Error(`cannot find grab_object in ${path}, so this build of Wine cannot be repaired`)
+    return console.warn(`This Wine is not ${WINE_VERSION}, and cannot be repaired. Its server may crash.`)
   server.write(REPAIRED, start, 'hex')
   writeFileSync(path, server)
 }

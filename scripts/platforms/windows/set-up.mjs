@@ -1,13 +1,14 @@
-// Gets a cross-compiler for Windows, Wine, and Node for Windows into the bench's cache.
+// Gets a cross-compiler for Windows, Wine, and Node and bash for Windows into the bench's cache.
 
 import { createHash } from 'node:crypto'
-import { copyFileSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
+import { copyFileSync, mkdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { run } from '../shared/bench.mjs'
+import * as conda from '../shared/conda.mjs'
 import * as debian from '../shared/debian.mjs'
 import { standardLibrary } from '../shared/rust.mjs'
-import { REPAIRED, repairServer } from './repair.mjs'
+import { REPAIRED, repairServer, WINE_VERSION } from './repair.mjs'
 
 /** @typedef {import('../shared/bench.mjs').Bench} Bench */
 
@@ -15,6 +16,7 @@ export const TARGET = 'x86_64-pc-windows-msvc'
 export const WINE = fileURLToPath(new URL('wine.sh', import.meta.url))
 
 const NODES = { node20: '20.20.2', node22: '22.24.0', node24: '24.24.0' }
+const MSYS = ['m2-bash=5.2.037.2', 'm2-msys2-runtime=3.6.1.4']
 const MINGW = 'x86_64-w64-mingw32'
 const LIBRARIES = 'advapi32 bcrypt dbghelp kernel32 mingwex ntdll ole32 shell32 ucrt user32 userenv ws2_32'
 
@@ -39,8 +41,8 @@ export function environment(bench) {
     WINE_BENCH: bench.folder,
     WINE_CHECKOUT: process.cwd(),
     // Debian 13 has Wine 10. The Wine 8 of Debian 12 crashes Node 24.
-    WINE_ROOT: bench.cached('debian', digest('trixie', REPAIRED), (root) => {
-      debian.bootstrap(root, 'trixie', ['wine', 'wine64'])
+    WINE_ROOT: bench.cached('debian', digest('trixie', WINE_VERSION, REPAIRED), (root) => {
+      debian.bootstrap(root, 'trixie', ['wine', 'wine64'], { wine: WINE_VERSION })
       repairServer(root)
     }),
   }
@@ -68,6 +70,20 @@ export function nodes(bench) {
       ),
     ]),
   )
+}
+
+/**
+ * MSYS2's `bash.exe`, which is the core of Git Bash. It comes without the usual tools.
+ *
+ * @param {Bench} bench
+ */
+export function bash(bench) {
+  const folder = bench.cached('msys', MSYS.join(), (into) => {
+    conda.install(`${into}/root`, MSYS, ['--no-deps', '--platform=win-64'])
+    // Without it, bash starts with a warning.
+    mkdirSync(`${into}/root/Library/tmp`, { recursive: true })
+  })
+  return `${folder}/root/Library/usr/bin/bash.exe`
 }
 
 /**
