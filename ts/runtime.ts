@@ -79,6 +79,7 @@ export class Runtime implements api.Runtime {
   // types that follow from the spec.
 
   readonly start = (checked: CheckedSpec): CommandHandle => {
+    if (checked.starter) return checked.starter({ ...checked, starter: undefined }, this.start)
     const handle = new CommandHandle(this.session(), checked)
     this.#handles.add(handle)
     // This callback also keeps the runtime from being collected while the command lives.

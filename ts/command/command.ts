@@ -66,7 +66,7 @@ export class Command implements Listener {
   constructor(session: Session, checked: CheckedSpec) {
     this.session = session
     this.id = session.register(this)
-    this.argv = checked.spec.program.argv
+    this.argv = checked.shownArgv ?? checked.spec.program.argv
     this.tag = checked.tag
     this.proof = new Proof(session)
     this.#leftoversPolicy = checked.spec.leftovers

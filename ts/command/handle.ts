@@ -25,6 +25,9 @@ export class CommandHandle extends Command implements Handle {
   readonly collected: { stdout?: Reader; stderr?: Reader } = {}
   readonly extra: Record<number, Channel> = {}
   readonly input: Input | undefined
+  /** The pipes at higher descriptors that only spawnkeep itself uses. `side-pipes.ts` asks for them. */
+  sideInput: Input | undefined
+  sideOutput: Reader | undefined
   /** Set if the outputs are also collected as decoded or plain text. */
   readonly transcripts: { stdout?: Transcript; stderr?: Transcript } | undefined
   readonly hasTerminal: boolean
@@ -67,8 +70,12 @@ export class CommandHandle extends Command implements Handle {
       else if (fd === 1) this.stdout = stream
       else this.stderr = stream
     }
-    for (let fd = 3; fd < asked.length; fd++)
-      if (asked[fd]?.type === 'duplex') this.#outputs[fd] = this.extra[fd] = new Channel(this, fd)
+    for (let fd = 3; fd < asked.length; fd++) {
+      const type = asked[fd]?.type
+      if (type === 'duplex') this.#outputs[fd] = this.extra[fd] = new Channel(this, fd)
+      if (type === 'input') this.sideInput = new Input(this, fd)
+      if (type === 'collect') this.#outputs[fd] = this.sideOutput = new Reader(this, fd, readers[fd])
+    }
     if (checked.spec.transcripts === undefined) return
     this.transcripts = {}
     for (const [index, { fd }] of checked.spec.transcripts.entries()) {
@@ -97,7 +104,9 @@ export class CommandHandle extends Command implements Handle {
         super.receive(event)
         return this.#outputs[event.fd]?.finish(event.failure ? this.readError : undefined)
       case 'written':
-        return (event.fd === 0 ? this.input : this.extra[event.fd]?.input)?.onWritten(event.failure)
+        return (event.fd === 0 ? this.input : (this.extra[event.fd]?.input ?? this.sideInput))?.onWritten(
+          event.failure,
+        )
       case 'transcribed': {
         const transcript = this.#outputs[event.stream]
         if (transcript instanceof Transcript) transcript.progress = event.progress
@@ -128,6 +137,7 @@ export class CommandHandle extends Command implements Handle {
     this.session.hasSpilled ||=
       this.#maySpill && Object.values(this.collected).some(({ spillPath }) => spillPath !== undefined)
     this.input?.fail(error)
+    this.sideInput?.fail(error)
     // After the callbacks of the writes that have just failed.
     if (this.stdin) nextTick(() => this.stdin?.destroy())
   }

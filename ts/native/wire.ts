@@ -38,6 +38,14 @@ drainMs: number,
  */
 leftovers?: Leftovers,
 /**
+ * Ends the timeouts with the drain, even if those processes are kept.
+ */
+timeoutsSpareLeftovers?: boolean,
+/**
+ * An output that only the root writes to. It ends with the root, whoever has inherited it.
+ */
+rootOnlyFd?: number,
+/**
  * Whether to describe those processes, which costs a walk.
  */
 listLeftovers?: boolean,
@@ -362,7 +370,7 @@ export type Question = { "type": "processes" } | { "type": "resize", size: Size,
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
  */
-export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, };
+export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "privateDirectory" };
 
 /**
  * What happens to a command.

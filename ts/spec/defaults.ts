@@ -2,7 +2,7 @@
 
 import type { CommandDefaults } from '../../index.js'
 import * as check from './check.ts'
-import { COMMAND_KEYS, checkCommand } from './command.ts'
+import { COMMAND_KEYS, checkCommand, STARTER } from './command.ts'
 
 const DEFAULT_KEYS = COMMAND_KEYS.filter((key) => key !== 'argv' && key !== 'signal')
 
@@ -21,5 +21,10 @@ export function withDefaults<Spec extends CommandDefaults>(
   if (defaults === undefined) return spec
   const given = Object.entries(check.record(spec, 'spec')).filter(([, value]) => value !== undefined)
   const env = { ...defaults.env, ...check.optional(check.record, spec.env, 'env') }
-  return { ...defaults, ...Object.fromEntries(given), env } as Spec
+  return {
+    ...defaults,
+    ...Object.fromEntries(given),
+    env,
+    [STARTER]: Reflect.get(spec, STARTER),
+  } as unknown as Spec
 }

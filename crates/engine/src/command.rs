@@ -92,6 +92,8 @@ pub struct Command {
     /// Set once the host has begun to exit. It then reads nothing, and waits only for the tree.
     host_is_exiting: bool,
     leftovers: Leftovers,
+    timeouts_spare_leftovers: bool,
+    root_only_fd: Option<u8>,
     list_leftovers: bool,
     has_terminal: bool,
     inputs: Vec<Input>,
@@ -147,6 +149,8 @@ impl Command {
             intent: Intent::Keep,
             host_is_exiting: false,
             leftovers: spec.leftovers,
+            timeouts_spare_leftovers: spec.timeouts_spare_leftovers,
+            root_only_fd: spec.root_only_fd,
             list_leftovers: spec.list_leftovers,
             has_terminal: terminal.is_some(),
             inputs: inputs.into_iter().map(|(fd, writer)| Input::new(fd, writer)).collect(),
@@ -280,7 +284,7 @@ impl Command {
     fn end_drain(&mut self) {
         self.timers.cancel_drain();
         // Timeouts cover leftovers only if those are to run on.
-        if self.leftovers != Leftovers::Keep {
+        if self.leftovers != Leftovers::Keep || self.timeouts_spare_leftovers {
             self.timers.cancel_timeouts();
         }
         match self.tree.as_mut().filter(|_| self.list_leftovers) {

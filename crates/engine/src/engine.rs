@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use spawnkeep_platform::Platform;
+use spawnkeep_platform::{Platform, os_failure};
 use spawnkeep_protocol::session::{Answer, Event, Query, Request};
 use spawnkeep_protocol::{ErrorCode, Failure, Id, Spec};
 use tokio::runtime::Handle;
@@ -101,7 +101,7 @@ impl Session for Engine {
     }
 
     fn query(&self, id: Id, query: Query) {
-        let (platform, sink) = (self.platform.clone(), self.sink.clone());
+        let (platform, store, sink) = (self.platform.clone(), self.store.clone(), self.sink.clone());
         self.runtime.spawn(async move {
             let answer = match query {
                 Query::Capabilities => platform.capabilities().map(|capabilities| Answer::Capabilities {
@@ -111,6 +111,10 @@ impl Session for Engine {
                 Query::Resolve { command, path, inherit } => {
                     platform.resolve(command, path, inherit).await.map(|path| Answer::Resolved { path })
                 }
+                Query::PrivateDirectory => match store.private_directory().await {
+                    Ok(path) => Ok(Answer::Resolved { path: path.to_string_lossy().into_owned() }),
+                    Err(error) => Err(os_failure(error, "cannot make a private directory")),
+                },
             };
             let answer = answer.unwrap_or_else(|failure| Answer::Refused { failure });
             sink.emit(id, vec![Event::Answer { answer }, Event::Closed]);

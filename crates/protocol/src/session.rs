@@ -101,6 +101,8 @@ pub enum Query {
         path: Option<String>,
         inherit: bool,
     },
+    /// Names the directory that only this user can enter, and that is removed once the host has gone.
+    PrivateDirectory,
 }
 
 /// The reply to a [`Question`] or a [`Query`].

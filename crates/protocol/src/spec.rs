@@ -32,6 +32,11 @@ pub struct Spec {
     /// What becomes of processes that outlive the drain.
     #[ts(as = "Option<_>", optional)]
     pub leftovers: Leftovers,
+    /// Ends the timeouts with the drain, even if those processes are kept.
+    #[ts(as = "Option<_>", optional)]
+    pub timeouts_spare_leftovers: bool,
+    /// An output that only the root writes to. It ends with the root, whoever has inherited it.
+    pub root_only_fd: Option<u8>,
     /// Whether to describe those processes, which costs a walk.
     #[ts(as = "Option<_>", optional)]
     pub list_leftovers: bool,

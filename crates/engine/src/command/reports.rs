@@ -32,6 +32,9 @@ impl Command {
                 if self.has_terminal {
                     self.inputs.iter_mut().for_each(|input| input.break_off(&mut self.events));
                 }
+                for output in self.outputs.iter_mut().filter(|output| Some(output.fd) == self.root_only_fd) {
+                    output.drain(AfterDrain::Discard, &mut self.events);
+                }
                 self.timers.start_drain(at);
                 self.announce(Event::Exited { exit });
             }

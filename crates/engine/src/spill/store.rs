@@ -76,6 +76,13 @@ impl Store {
         async move { _ = tokio::time::timeout(REMOVAL_LIMIT, removal).await }
     }
 
+    /// The directory, which is made if it is not there. The host may keep files of its own in it.
+    pub async fn private_directory(self: Arc<Self>) -> io::Result<PathBuf> {
+        let probe = self.clone().create_private("probe-").await?.path().to_owned();
+        self.disk.remove(probe.clone()).await;
+        probe.parent().map(PathBuf::from).ok_or_else(|| ErrorKind::NotFound.into())
+    }
+
     /// A new, empty file, whose path is not advertised yet.
     pub(super) async fn create(
         self: Arc<Self>,

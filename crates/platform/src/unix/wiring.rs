@@ -53,7 +53,7 @@ impl Wiring {
     }
 
     fn connect(&mut self, number: u8, stdio: &Stdio, terminal: Option<&Terminal>) -> io::Result<Slot> {
-        let (kind, (ours, theirs)) = match (stdio, terminal) {
+        let (kind, (ours, theirs)) = match (stdio, terminal.filter(|_| number <= 2)) {
             (Stdio::Ignore, _) => return Ok(Slot::Empty),
             (Stdio::Stdout, _) => return Ok(Slot::Stdout),
             (Stdio::Host { fd, fresh }, _) => {
