@@ -1,12 +1,18 @@
 // Runs every test, Rust's too, and ends with one line: `N passed, N failed`.
 
 import { hasSshd } from '../__test__/support/sshd.mjs'
+import { installHarness } from './harness.mjs'
 import { hosts, installHosts } from './hosts.mjs'
 import { Tally } from './tally.mjs'
 
 const tally = new Tally()
 
 installHosts()
+try {
+  installHarness()
+} catch (error) {
+  console.log(`The tests against deepseek-harness 0.2 are skipped, or fail under CI: ${error}`)
+}
 tally.cargoTest(['--workspace'])
 tally.vitest([process.execPath], [])
 // The core once more on each other version of Node.

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process'
-import { mkdirSync, readFileSync, symlinkSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { expect, test } from 'vitest'
+import { harness } from '../../scripts/harness.mjs'
 import { livingIn, nodes, repository, scratch, startHost, write } from '../support/index.ts'
 import { project } from '../support/runners.ts'
 
@@ -42,35 +43,66 @@ test.for(['local', 'remote'])("the harness's bash and terminal consumers work: %
   if (where === 'local') expect(seen.names.filter(Boolean).toSorted()).toEqual(seen.expectedNames.toSorted())
 })
 
-/** The installed seam, with the two additions that the plugin takes from a newer one. */
-const NEWER_SEAM = `
-  import { scrubbedParentEnv as older } from '${repository}node_modules/@deepseek-ai/dsh-subprocess/lib/index.js'
-  export { SubprocessRuntime } from '${repository}node_modules/@deepseek-ai/dsh-subprocess/lib/index.js'
-  export class SubprocessExecutableNotFoundError extends Error {}
-  export function scrubbedParentEnv() {
-    const { http_proxy, ...rest } = older()
-    return { ...rest, NODE_USE_ENV_PROXY: '1' }
-  }`
+/** Runs a fixture beside the packages of the harness's version 0.2, and parses what it prints. */
+function withHarness(fixture, args, env) {
+  const cwd = project({ 'main.mjs': readFileSync(`${repository}__test__/fixtures/${fixture}`, 'utf8') })
+  symlinkSync(`${harness}/node_modules/@deepseek-ai`, `${cwd}/node_modules/@deepseek-ai`)
+  const options = { cwd, env: { PATH: process.env.PATH, HOME: scratch(), ...env }, timeout: 25_000 }
+  return JSON.parse(execFileSync(path, ['main.mjs', ...args], options))
+}
 
-test.for(['local', 'remote'])("the newer seam's calls work: %s", (where) => {
-  const cwd = project({
-    'main.mjs': readFileSync(`${repository}__test__/fixtures/dsh-newer-host.mjs`, 'utf8'),
+const harnessTest = test.skipIf(!existsSync(harness) && !process.env.CI)
+
+harnessTest.for(['local', 'remote'])('the consumers of version 0.2 work: %s', (where) => {
+  const cwd = scratch()
+  expect(withHarness('dsh-consumers.mjs', [where, cwd])).toMatchObject({
+    plain: { exitCode: 3, stdout: { text: 'in' }, stderr: { text: 'err\n' } },
+    flood: { text: '96\n997\n998\n999\n1000\n', truncated: true },
+    timedOut: true,
+    missingRunner: 'SandboxUnavailableError',
+    missingShell: { code: 'ENOENT', syscall: 'spawn no-such-shell', path: 'no-such-shell' },
+    terminal: { viewport: expect.stringContaining('42 dumb'), waitReason: 'stdin_read' },
   })
-  const seam = `${cwd}/node_modules/@deepseek-ai/dsh-subprocess`
-  mkdirSync(seam, { recursive: true })
-  write(seam, 'package.json', JSON.stringify({ version: '0.1.6', type: 'module', main: 'index.js' }))
-  write(seam, 'index.js', NEWER_SEAM)
-  symlinkSync(`${repository}node_modules/@deepseek-ai/cordis`, `${seam}/../cordis`)
-  const proxy = 'http://127.0.0.1:9'
-  const env = {
-    PATH: process.env.PATH,
-    HOME: scratch(),
-    SHELL: '/usr/bin/fish',
-    http_proxy: proxy,
-    HTTP_PROXY: proxy,
-  }
+  expect(livingIn(cwd)).toEqual([])
+})
 
-  const seen = JSON.parse(execFileSync(path, ['main.mjs', where, cwd], { cwd, env, timeout: 25_000 }))
+/** What is typed, what the terminal shows once it has taken effect, and whether the shell is then idle. */
+const INPUTS = [
+  ['echo $((6 * 7))\r', '42.*ready%', true],
+  ['exec vim -u NONE -n notes\r', 'notes.*~', false],
+  ['exec python3 -q\r', '>>> ', false],
+  ['cat <<END\r', 'more%', false],
+  ['if true; then\r', 'more%', false],
+  ['echo $((6 * 7)); read line\r', '42', false],
+  ['true\recho $((6 * 7)); read line\r', '42', false],
+  ['echo half', 'half', false],
+  ['trap "echo work" USR1; echo $((6 * 7))\r', '42.*ready%', false],
+]
+
+harnessTest.for([
+  ['harness', 'bash'],
+  ['local', 'bash'],
+  ['local', 'zsh'],
+  ['remote', 'bash'],
+  ['remote', 'zsh'],
+])('a terminal is idle only at an empty prompt: %s, %s', ([where, shell]) => {
+  const [home, TMPDIR] = [scratch(), scratch()]
+  write(home, '.bashrc', ': >read-$TERMINAL; PS1=ready% PS2=more% PROMPT_COMMAND=true HISTFILE=')
+  write(home, '.zshrc', ': >read-$TERMINAL; PS1=ready%% PS2=more%%')
+  // The harness's own provider is the reference, but misses an open statement that was typed ahead.
+  const inputs = where === 'harness' ? INPUTS : [...INPUTS, ['true\rif true; then\r', 'more%', false]]
+  const env = { HOME: home, TMPDIR, XDG_CACHE_HOME: scratch() }
+  const states = withHarness('dsh-activity.mjs', [where, home, shell, JSON.stringify(inputs)], env)
+  expect(inputs.map(([input], index) => [input, states[index] === 'idle'])).toEqual(
+    inputs.map(([input, , isIdle]) => [input, isIdle]),
+  )
+  expect(readdirSync(TMPDIR).filter((name) => name.startsWith('tmp.'))).toEqual([])
+})
+
+harnessTest.for(['local', 'remote'])('the calls of version 0.2 work: %s', (where) => {
+  const proxy = 'http://127.0.0.1:9'
+  const env = { SHELL: '/usr/bin/fish', http_proxy: proxy, HTTP_PROXY: proxy }
+  const seen = withHarness('dsh-calls.mjs', [where, scratch()], env)
   expect(seen).toMatchObject({
     control: 'ping pipe\n',
     ordinary: [where === 'local' ? `no 1 no ${proxy}\n` : `no no ${proxy} ${proxy}\n`, true],

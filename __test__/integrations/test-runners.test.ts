@@ -15,12 +15,12 @@ const leaked = (seconds) => [
 const EXPECTED = [leaked(41), leaked(42), leaked(43), ['passed', '']]
 
 /** Three files that each leak in another way, and a tidy one. */
-function leakyProject(cwd, seam = 'sk') {
+function leakyProject(cwd, api = 'sk') {
   const file = (body) => `${IMPORTS}\nconst cwd = '${cwd}'\ntest('leaks', async () => { ${body} })`
   return project({
     'a.test.mjs': file("spawn('sleep', ['41'], { cwd })"),
     'b.test.mjs': file("execSync('sleep 42 >/dev/null 2>&1 &', { cwd })"),
-    'c.test.mjs': file(`${seam}.spawn({ argv: ['sleep', '43'], cwd })`),
+    'c.test.mjs': file(`${api}.spawn({ argv: ['sleep', '43'], cwd })`),
     'd.test.mjs': file("await expect(sk.run({ argv: ['/no/such'] })).rejects.toBeInstanceOf(Error)"),
   })
 }

@@ -10,7 +10,7 @@ const FILES = {
       test('tidy', () => void execSync('true'))
       test('careless', () => void execSync('setsid sleep 41 >/dev/null 2>&1 &', { cwd }))
     })
-    test('seam', () => void sk.spawn({ argv: ['sleep', '42'], cwd }))`,
+    test('spec', () => void sk.spawn({ argv: ['sleep', '42'], cwd }))`,
   'leaks-with-fake-timers': `vi.useFakeTimers()
     beforeAll(() => void spawn('sleep', ['43'], { cwd }))
     test('nothing', () => {})`,
@@ -78,7 +78,7 @@ test.for(['forks', 'threads'].flatMap((pool) => [true, false].map((isolate) => (
     expect(results, output).toEqual({
       leaks: [
         'failed',
-        'This test file leaked 2 processes, which spawnkeep has ended:\n  pid N: sleep 41\n    started by the test "suite > careless"\n  pid N: sleep 42\n    started by the test "seam"',
+        'This test file leaked 2 processes, which spawnkeep has ended:\n  pid N: sleep 41\n    started by the test "suite > careless"\n  pid N: sleep 42\n    started by the test "spec"',
       ],
       'leaks-with-fake-timers': [
         'failed',

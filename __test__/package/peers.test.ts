@@ -31,14 +31,18 @@ test.for(['0.0.1', '99.0.0-rc.2'])('npm installs it beside version %s of every p
 })
 
 const CORDIS = '@deepseek-ai/cordis'
-const SEAM = '@deepseek-ai/dsh-subprocess'
+const SUBPROCESS = '@deepseek-ai/dsh-subprocess'
 
 test.for([
   ['vitest', { vitest: '2.1.9' }, 'spawnkeep/vitest needs vitest 3.0.0 or later, but this project has 2.1.9'],
-  ['dsh', { [CORDIS]: '3.18.0', [SEAM]: '0.1.0' }, `spawnkeep/dsh needs ${CORDIS} 4.0.1 or later`],
-  ['dsh', { [CORDIS]: '4.0.1', [SEAM]: '0.1.0-rc.7' }, `spawnkeep/dsh needs ${SEAM} 0.1.0-rc.8 or later`],
-  ['dsh', { [CORDIS]: '4.0.1', [SEAM]: '0.1.0-rc.10' }, 'loaded'],
-  ['dsh', { [CORDIS]: '10.0.0', [SEAM]: '0.1.5-rc.2' }, 'loaded'],
+  ['dsh', { [CORDIS]: '3.18.0', [SUBPROCESS]: '0.1.0' }, `spawnkeep/dsh needs ${CORDIS} 4.0.1 or later`],
+  [
+    'dsh',
+    { [CORDIS]: '4.0.1', [SUBPROCESS]: '0.1.0-rc.7' },
+    `spawnkeep/dsh needs ${SUBPROCESS} 0.1.0-rc.8 or later`,
+  ],
+  ['dsh', { [CORDIS]: '4.0.1', [SUBPROCESS]: '0.1.0-rc.10' }, 'loaded'],
+  ['dsh', { [CORDIS]: '10.0.0', [SUBPROCESS]: '0.1.5-rc.2' }, 'loaded'],
 ])('spawnkeep/%s beside %j: %s', ([entry, peers, expected]) => {
   const cwd = project({
     'main.mjs': `import('spawnkeep/${entry}').then(() => console.log('loaded'), ({ message }) => console.log(message))`,

@@ -1,6 +1,6 @@
 // The environment that deepseek-harness expects its commands to get.
 
-import * as seam from '@deepseek-ai/dsh-subprocess'
+import * as harness from '@deepseek-ai/dsh-subprocess'
 import type { CommandSpec, Env } from '../../index.js'
 
 /** The harness's own scrub, as patterns, so that it also applies to a far side's environment. */
@@ -15,7 +15,7 @@ export function environment(
   isRemote: boolean,
 ): Pick<CommandSpec, 'inheritEnv' | 'dropEnv' | 'env'> {
   if (isRemote) return { inheritEnv: 'all', dropEnv: SCRUB, env }
-  const wanted = seam.scrubbedParentEnv()
+  const wanted = harness.scrubbedParentEnv()
   const changed = Object.entries(wanted).filter(([name, value]) => process.env[name] !== value)
   // A pattern ignores case, and the harness may remove `http_proxy` while it keeps `HTTP_PROXY`.
   const removed = Object.keys(process.env).filter((name) => !(name in wanted) && /_proxy$/i.test(name))

@@ -2,8 +2,9 @@
 
 import type { HarnessTerminal, TerminalActivity } from '../../types/dsh.mjs'
 import type { Terminal } from '../../index.js'
+import type { PromptHook } from './prompt-hook.ts'
 
-export function forHarness(terminal: Terminal): Terminal & HarnessTerminal {
+export function forHarness(terminal: Terminal, hook: PromptHook | undefined): Terminal & HarnessTerminal {
   const write = terminal.write.bind(terminal)
   const resize = terminal.resize.bind(terminal)
   const signalForeground = terminal.signalForeground.bind(terminal)
@@ -14,12 +15,14 @@ export function forHarness(terminal: Terminal): Terminal & HarnessTerminal {
   return Object.assign(terminal, {
     write(data: string | Uint8Array): Promise<void> {
       activity.revision++
+      if (data.length > 0) hook?.forget()
       // Ctrl-C discards the line.
       if (data.length > 0) isTyping = !['\r', '\n', '\u0003'].includes(lastCharacter(data))
       return write(data)
     },
     signalForeground(signal: NodeJS.Signals): Promise<number> {
       activity.revision++
+      hook?.forget()
       return signalForeground(signal)
     },
     resize: (cols: number | { rows: number; cols: number }, rows = 0): Promise<void> =>
@@ -28,7 +31,7 @@ export function forHarness(terminal: Terminal): Terminal & HarnessTerminal {
       const { revision } = activity
       const seen = await observe(terminal).catch(() => 'unknown' as const)
       const isStale = isTyping || activity.revision !== revision
-      const state = seen === 'prompt' ? (isStale ? 'unknown' : 'idle') : seen
+      const state = seen === 'reading' ? (isStale || !hook ? 'unknown' : hook.state) : seen
       if (state !== activity.state) Object.assign(activity, { state, revision: activity.revision + 1 })
       return { ...activity }
     },
@@ -40,9 +43,9 @@ function lastCharacter(data: string | Uint8Array): string {
 }
 
 /** The harness may close an idle terminal, so every doubt counts against that. */
-async function observe(terminal: Terminal): Promise<TerminalActivity['state'] | 'prompt'> {
+async function observe(terminal: Terminal): Promise<TerminalActivity['state'] | 'reading'> {
   const [foreground, members] = await Promise.all([terminal.inspectForeground(), terminal.processes()])
   if (members.some(({ pid }) => pid !== terminal.pid)) return 'busy'
   if (await terminal.waitForExit(AbortSignal.abort())) return 'idle'
-  return foreground?.inputWaiting ? 'prompt' : 'unknown'
+  return foreground?.inputWaiting ? 'reading' : 'unknown'
 }

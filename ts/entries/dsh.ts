@@ -5,7 +5,7 @@ import { posix } from 'node:path'
 import type { Duplex } from 'node:stream'
 import type { Context } from '@deepseek-ai/cordis'
 // As a namespace, so that an old version reaches the check below and does not fail to link.
-import * as seam from '@deepseek-ai/dsh-subprocess'
+import * as harness from '@deepseek-ai/dsh-subprocess'
 import type {
   Config,
   HarnessHandle,
@@ -25,9 +25,11 @@ import {
   loginShell,
   messageOf,
   requirePeer,
+  STARTER,
   whenClosed,
 } from '../core.ts'
 import { environment } from '../dsh/environment.ts'
+import { PromptHook } from '../dsh/prompt-hook.ts'
 import { forHarness } from '../dsh/terminal.ts'
 
 const OLDEST_PEERS = { '@deepseek-ai/cordis': '4.0.1', '@deepseek-ai/dsh-subprocess': '0.1.0-rc.8' }
@@ -40,10 +42,12 @@ const CONTROL_FD = 7
 const CONTROL_MARKER = 'DSH_SUBPROCESS_CONTROL'
 
 /** Older versions of the harness have no such class. */
-const NotFoundError = Reflect.get(seam, 'SubprocessExecutableNotFoundError') as ErrorConstructor | undefined
+const NotFoundError = Reflect.get(harness, 'SubprocessExecutableNotFoundError') as
+  | ErrorConstructor
+  | undefined
 
 // cordis calls methods through a proxy, on which `#private` fields do not work.
-export default class SpawnkeepSubprocess extends seam.SubprocessRuntime {
+export default class SpawnkeepSubprocess extends harness.SubprocessRuntime {
   private readonly runtime: Runtime
   private readonly isRemote: boolean
   /** The trees to end at disposal. A runtime from the config may have others as well. */
@@ -109,6 +113,7 @@ export default class SpawnkeepSubprocess extends seam.SubprocessRuntime {
     const handle = this.track(() =>
       this.runtime.spawn({ argv, cwd, stdio: { ...stdio, extra }, graceMs, signal, ...variables }),
     )
+    handle.done.catch((error: unknown) => nameSyscall(error, argv))
     const channel = handle.extra[CONTROL_FD]
     if (channel) this.channels.add(channel.once('close', () => this.channels.delete(channel)))
     return Object.assign(handle, { control: channel })
@@ -120,6 +125,9 @@ export default class SpawnkeepSubprocess extends seam.SubprocessRuntime {
     const env = { TERM: 'dumb', ...spec.env, ...(terminalType !== undefined && { TERM: terminalType }) }
     // A session ends with its shell, unless the harness watches the jobs that are left.
     const leftovers = spec.shellActivity ? 'keep' : 'terminate'
+    // Only Linux says whether a process waits for input, and without that no living shell is idle.
+    const isWatched = spec.shellActivity && (this.isRemote || process.platform === 'linux')
+    const hook = isWatched ? PromptHook.for(argv) : undefined
     const start = (): Promise<Terminal> =>
       this.runtime.spawnTerminal({
         argv,
@@ -130,8 +138,14 @@ export default class SpawnkeepSubprocess extends seam.SubprocessRuntime {
         signal,
         leftovers,
         ...environment(env, this.isRemote),
+        ...(hook && { [STARTER]: hook.starter }),
       })
-    return forHarness(await this.track(start))
+    try {
+      return forHarness(await this.track(start), hook)
+    } catch (error) {
+      nameSyscall(error, argv)
+      throw error
+    }
   }
 
   private track<T extends Handle | Promise<Terminal>>(start: () => T): T {
@@ -142,4 +156,10 @@ export default class SpawnkeepSubprocess extends seam.SubprocessRuntime {
     void tree.then(whenClosed, async.noop).finally(() => this.live.delete(tree))
     return started
   }
+}
+
+/** The harness knows a program that could not be started by the fields that Node gives that error. */
+function nameSyscall(error: unknown, [program, ...spawnargs]: readonly string[]): void {
+  if (error instanceof api.CommandError && 'errno' in error && error.path === program)
+    Object.assign(error, { syscall: `spawn ${program}`, spawnargs })
 }
