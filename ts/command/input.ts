@@ -8,8 +8,9 @@ import { Queue } from '../queue.ts'
 import { nextTick } from '../timers.ts'
 import type { Command } from './command.ts'
 
-/** Small, so that a request to kill is never far behind on a link. */
 const PIECE_BYTES = 256 << 10
+/** On a link, other commands take their turns between the pieces. */
+const LINK_PIECE_BYTES = 64 << 10
 const WINDOW_BYTES = 1 << 20
 
 type Callback = (error?: Error) => void
@@ -40,9 +41,10 @@ export class Input {
 
   write(bytes: Uint8Array, callback: Callback): void {
     if (this.#error || this.#ending) return nextTick(callback, this.#error ?? closedError())
+    const pieceBytes = this.#command.session.link ? LINK_PIECE_BYTES : PIECE_BYTES
     let start = 0
     do {
-      const end = start + PIECE_BYTES
+      const end = start + pieceBytes
       this.#pieces.push({
         bytes: bytes.subarray(start, end),
         callback: end >= bytes.length ? callback : undefined,

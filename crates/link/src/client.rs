@@ -178,6 +178,7 @@ impl Client {
     /// When the next deadline is, unless the link has ended.
     fn next_turn(&self, hand_over: bool, lease: Duration) -> Option<Instant> {
         let mut state = self.state.lock();
+        state.advance();
         if hand_over {
             state.hand_over();
         }

@@ -50,13 +50,15 @@ impl Ledger {
         // A transcript is like one more collected descriptor.
         let transcripts: Vec<_> =
             spec.transcripts.iter().map(|entry| Stdio::Collect(entry.keep.clone())).collect();
-        // The far side can terminate or release by itself, and a lost keeper is told of twice.
         Self {
             grace: Some(Duration::from_millis(spec.program.grace_ms.into())),
             streams: spec.stdio.iter().chain(&transcripts).zip(collectors).map(stream).collect(),
             transcripts: transcripts.len() as u64,
             flushes: transcripts.len() as u64,
+            // The far side releases by itself for `leftovers: 'release'`.
             releases: 1,
+            // A termination that the far side begins can escalate and leave survivors, and a lost
+            // keeper is told of twice.
             terminations: 4,
             owes_proof: true,
             ..Self::default()
@@ -78,7 +80,9 @@ impl Ledger {
                 self.flushes += if let Question::Flush = question { self.transcripts } else { 0 };
             }
             Request::Credit { fd, bytes } => {
-                self.stream(*fd).into_iter().for_each(|stream| stream.credit += u64::from(*bytes))
+                if let Ok(stream) = self.stream(*fd) {
+                    stream.credit += u64::from(*bytes);
+                }
             }
             _ => {}
         }

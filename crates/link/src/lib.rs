@@ -5,7 +5,9 @@
 mod client;
 mod ledger;
 mod outbox;
+mod ration;
 mod relay;
+mod scheduler;
 mod server;
 #[cfg(test)]
 mod tests;

@@ -3,10 +3,15 @@
 use std::collections::VecDeque;
 
 use spawnkeep_engine::Backlog;
+use spawnkeep_protocol::Id;
 use spawnkeep_protocol::link::{Down, Packet};
+use spawnkeep_protocol::session::Event;
+
+use crate::scheduler::Scheduler;
 
 #[derive(Default)]
 pub struct Outbox {
+    pub scheduler: Scheduler<Down>,
     pub backlog: Backlog,
     /// Whether the transport can drop what it was given.
     pub resumable: bool,
@@ -14,12 +19,22 @@ pub struct Outbox {
     /// The frames that lead up to `next` and have not been acknowledged.
     unacknowledged: VecDeque<Vec<u8>>,
     paused: bool,
-    /// The backlog's ticket for the latest frame.
-    pub ticket: u64,
 }
 
 impl Outbox {
-    pub fn send(&mut self, message: Down) {
+    /// Numbers the messages whose turn has come. `on_output` is told of the bytes that each stream sends.
+    pub fn advance(&mut self, mut on_output: impl FnMut(Id, u8, usize)) {
+        while !self.paused
+            && let Some(message) = self.scheduler.pop()
+        {
+            if let Down::Event { id, event: Event::Output { fd, bytes, .. } } = &message {
+                on_output(*id, *fd, bytes.len());
+            }
+            self.send(message);
+        }
+    }
+
+    fn send(&mut self, message: Down) {
         let mut frame = Vec::new();
         Packet { sequence: self.next, message }.write(&mut frame);
         self.next += 1;
@@ -27,7 +42,7 @@ impl Outbox {
             self.unacknowledged.push_back(frame.clone());
         }
         if !self.paused {
-            self.ticket = self.backlog.push(frame);
+            self.backlog.push(frame);
         }
     }
 
@@ -53,9 +68,10 @@ impl Outbox {
     pub fn resume(&mut self, next: u64) {
         self.acknowledge(next);
         self.paused = false;
+        self.scheduler.window.forget_timings();
         self.backlog.drop_unsent();
         for frame in [&b"\n".to_vec()].into_iter().chain(&self.unacknowledged) {
-            self.ticket = self.backlog.push(frame.clone());
+            self.backlog.push(frame.clone());
         }
     }
 }

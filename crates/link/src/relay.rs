@@ -7,7 +7,7 @@ use spawnkeep_protocol::link::Down;
 use spawnkeep_protocol::{Collect, Id};
 use tokio::time::Instant;
 
-use super::outbox::Outbox;
+use crate::scheduler::Scheduler;
 
 const PIECE_BYTES: usize = 256 << 10;
 
@@ -24,8 +24,6 @@ pub struct Relay {
     /// Whether each update starts a new head, which is what a job's poll wants. A stream that needs
     /// its first head to begin a spill file is never a job's, and keeps that head instead.
     moves_mark: bool,
-    /// The backlog's ticket for the last update. A slow link gets fewer updates, not a queue of them.
-    ticket: u64,
     rested_at: Instant,
     pub stale: bool,
 }
@@ -34,16 +32,17 @@ impl Relay {
     pub fn new(id: Id, fd: u8, collector: Shared, sizes: &Collect) -> Self {
         collector.lock().watch();
         let moves_mark = sizes.spill.as_ref().is_none_or(|spill| spill.after_bytes <= sizes.max_bytes);
-        Self { id, fd, collector, sent: 0, moves_mark, ticket: 0, rested_at: Instant::now(), stale: false }
+        Self { id, fd, collector, sent: 0, moves_mark, rested_at: Instant::now(), stale: false }
     }
 
-    /// When the next update should go, if there is one and the link can take it.
-    pub fn due(&self, outbox: &Outbox) -> Option<Instant> {
-        (self.stale && outbox.backlog.has_sent(self.ticket)).then_some(self.rested_at)
+    /// When the next update should go, if there is one. A slow link gets fewer updates, not a queue of them.
+    pub fn due(&self, scheduler: &mut Scheduler<Down>) -> Option<Instant> {
+        let is_own = |message: &mut Down| matches!(*message, Down::Collected { id, fd, .. } if (id, fd) == (self.id, self.fd));
+        (self.stale && !scheduler.waiting().any(is_own)).then_some(self.rested_at)
     }
 
     /// Sends whatever is new.
-    pub fn update(&mut self, outbox: &mut Outbox) {
+    pub fn update(&mut self, scheduler: &mut Scheduler<Down>) {
         let mut collector = self.collector.lock();
         collector.watch();
         self.stale = false;
@@ -57,7 +56,13 @@ impl Relay {
         }
         let mut send = |offset, bytes: &[u8]| {
             let spill = collector.spill_path.clone();
-            outbox.send(Down::Collected { id: self.id, fd: self.fd, offset, bytes: bytes.to_vec(), spill });
+            scheduler.push(Down::Collected {
+                id: self.id,
+                fd: self.fd,
+                offset,
+                bytes: bytes.to_vec(),
+                spill,
+            });
         };
         for (start, bytes) in [&head, &tail] {
             (*start..)
@@ -68,7 +73,6 @@ impl Relay {
         if tail.1.is_empty() && head.0 + (head.1.len() as u64) < total {
             send(total, &[]);
         }
-        self.ticket = outbox.ticket;
         self.rested_at =
             Instant::now() + LONGEST_REST.min(REST_PER_BYTE * (head.1.len() + tail.1.len()) as u32);
     }

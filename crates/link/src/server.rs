@@ -11,13 +11,14 @@ use spawnkeep_engine::{Config, Engine, Session, Sink};
 use spawnkeep_platform::{Chunk, Duplex, Executable, Platform, ReadLimits};
 use spawnkeep_protocol::frame::{COMPLETION, Decoder};
 use spawnkeep_protocol::link::{Down, MAX_UP_BYTES, Packet, Up, greeting};
-use spawnkeep_protocol::session::{Answer, Event};
+use spawnkeep_protocol::session::{Answer, Event, Request};
 use spawnkeep_protocol::{Id, Spec, Stdio};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, interval_at, sleep_until, timeout};
 
 use crate::heartbeat;
 use crate::outbox::Outbox;
+use crate::ration::{READ_AHEAD, Ration};
 use crate::relay::Relay;
 
 /// How many packets may arrive ahead of one that is missing.
@@ -86,6 +87,7 @@ struct Server {
     expected: u64,
     early: BTreeMap<u64, Up>,
     relays: HashMap<Id, Vec<Relay>>,
+    rations: HashMap<(Id, u8), Ration>,
     closing: bool,
 }
 
@@ -100,6 +102,7 @@ impl Server {
             expected: 0,
             early: BTreeMap::new(),
             relays: HashMap::new(),
+            rations: HashMap::new(),
             closing: false,
         }
     }
@@ -115,7 +118,9 @@ impl Server {
         let mut heard_at = Instant::now();
         let mut beat = interval_at(heard_at + heartbeat(lease), heartbeat(lease));
         while !self.closing {
+            self.advance_outbox();
             let relay_at = self.update_relays();
+            self.advance_outbox();
             let read = tokio::select! {
                 biased;
                 read = poll_fn(|cx| input.poll_read(cx, &mut buffer, limits)) => Some(read),
@@ -184,16 +189,35 @@ impl Server {
             (_, None) | (Up::Hello { .. }, _) => {
                 return Err(io::Error::other("Hello must come first, and once"));
             }
-            (Up::Start { id, spec }, Some(engine)) => {
+            (Up::Start { id, mut spec }, Some(engine)) => {
+                let withheld = spec.window.saturating_sub(READ_AHEAD);
+                spec.window -= withheld;
+                let stdio = spec.stdio.clone();
                 let sizes: Vec<_> = spec.collected().map(Option::<&_>::cloned).collect();
                 let streams = (0..=u8::MAX).zip(sizes).zip(engine.start(id, localise(*spec)?));
                 let relays = streams
                     .filter_map(|((fd, sizes), collector)| Some(Relay::new(id, fd, collector?, &sizes?)));
                 self.relays.insert(id, relays.collect());
+                for (fd, stdio) in (0..).zip(stdio) {
+                    match stdio {
+                        Stdio::Output | Stdio::Duplex => {
+                            _ = self.rations.insert((id, fd), Ration::new(withheld))
+                        }
+                        // A tee may begin with what is in memory, for which it needs all its credit.
+                        Stdio::Collect(_) => grant(engine, id, fd, withheld),
+                        _ => {}
+                    }
+                }
+            }
+            (Up::Request { id, request: Request::Credit { fd, bytes } }, Some(engine)) => {
+                let ration = self.rations.get_mut(&(id, fd));
+                grant(engine, id, fd, ration.map_or(bytes, |ration| ration.add(bytes.into(), 0)));
             }
             (Up::Request { id, request }, Some(engine)) => engine.request(id, request),
             (Up::Query { id, query }, Some(engine)) => engine.query(id, query),
             (Up::Ack { next }, _) => self.outbox.acknowledge(next),
+            (Up::Mark { bytes }, _) => self.outbox.scheduler.push(Down::Reached { bytes }),
+            (Up::Reached { bytes }, _) => self.outbox.scheduler.window.confirm(bytes),
             (Up::Pause, _) => self.outbox.pause(),
             (Up::Resume { next }, _) => self.outbox.resume(next),
             (Up::Close, _) => self.closing = true,
@@ -215,28 +239,52 @@ impl Server {
                     relays
                         .iter_mut()
                         .filter(|relay| relay.fd == *fd)
-                        .for_each(|relay| relay.update(&mut self.outbox));
+                        .for_each(|relay| relay.update(&mut self.outbox.scheduler));
                 }
                 // The host may read its collectors at any other event, and must find them current.
-                _ => relays.iter_mut().for_each(|relay| relay.update(&mut self.outbox)),
+                _ => relays.iter_mut().for_each(|relay| relay.update(&mut self.outbox.scheduler)),
             }
             if *event == Event::Closed {
                 self.relays.remove(id);
+                self.rations.retain(|(command, _), _| command != id);
             }
         }
-        self.outbox.send(message);
+        // This news overtakes the updates that wait, so they must not name the file again.
+        if let Down::Evicted { path } = &message {
+            for waiting in self.outbox.scheduler.waiting() {
+                if let Down::Collected { spill, .. } = waiting {
+                    spill.take_if(|named| named == path);
+                }
+            }
+        }
+        self.outbox.scheduler.push(message);
+    }
+
+    /// Sends what may go now, and lets the engine read as much again.
+    fn advance_outbox(&mut self) {
+        self.outbox.advance(|id, fd, bytes| {
+            if let (Some(ration), Some(engine)) = (self.rations.get_mut(&(id, fd)), &self.engine) {
+                grant(engine, id, fd, ration.add(0, bytes as u64));
+            }
+        });
     }
 
     /// Sends the updates that are due, and says when the next one is.
     fn update_relays(&mut self) -> Option<Instant> {
         let now = Instant::now();
         let next = self.relays.values_mut().flatten().filter_map(|relay| {
-            if relay.due(&self.outbox)? <= now {
-                relay.update(&mut self.outbox);
+            if relay.due(&mut self.outbox.scheduler)? <= now {
+                relay.update(&mut self.outbox.scheduler);
             }
-            relay.due(&self.outbox)
+            relay.due(&mut self.outbox.scheduler)
         });
         next.min()
+    }
+}
+
+fn grant(engine: &Engine, id: Id, fd: u8, bytes: u32) {
+    if bytes > 0 {
+        engine.request(id, Request::Credit { fd, bytes });
     }
 }
 

@@ -91,13 +91,14 @@ async fn a_command_that_is_ended_while_the_link_connects_never_runs() {
     let bench = Bench::new();
     bench.client.start(0, Spec::default());
     bench.client.start(1, Spec { timeout_ms: Some(200), ..Spec::default() });
-    bench.client.start(2, Spec { idle_timeout_ms: Some(200), ..Spec::default() });
+    bench.client.start(2, Spec { idle_timeout_ms: Some(300), ..Spec::default() });
     bench.client.start(3, Spec::default());
     bench.client.request(0, terminate());
     assert_eq!(bench.events(), [Event::Cancelled, Event::Closed]);
     sleep(Duration::from_millis(201)).await;
-    let timed_out = [Event::TimedOut, Event::Cancelled, Event::Closed];
-    assert_eq!(bench.events(), [timed_out.clone(), timed_out].concat());
+    assert_eq!(bench.events(), [Event::TimedOut, Event::Cancelled, Event::Closed]);
+    sleep(Duration::from_millis(100)).await;
+    assert_eq!(bench.events(), [Event::WentIdle, Event::Cancelled, Event::Closed]);
     bench.carry(10).await;
     assert_eq!([0, 1, 2, 3].map(|id| bench.far.tree(id).is_some()), [false, false, false, true]);
 }

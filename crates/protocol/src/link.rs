@@ -11,7 +11,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use crate::session::{Event, Query, Request};
 use crate::{Id, Program, Spec, frame};
 
-/// Changes with any message of a link or a session.
+/// Changes with the handshake or the framing. The messages need no version, since the far side's
+/// executable is named by its hash, and so is always the host's own build.
 pub const VERSION: u32 = 1;
 
 /// The largest packet from the far side. Lists of processes are cut to fit.
@@ -66,6 +67,10 @@ pub enum Up {
     Resume { next: u64 },
     /// Ends the session. The far side cleans up and prints the completion line.
     Close,
+    /// This many bytes of input have been sent in all. Answered by `Reached`.
+    Mark { bytes: u64 },
+    /// The far side's `Mark` with this count has arrived.
+    Reached { bytes: u64 },
 }
 
 /// From the far side to the host.
@@ -81,4 +86,8 @@ pub enum Down {
     Heartbeat,
     /// Nothing more comes until `Resume`.
     Paused,
+    /// This many bytes of output have been sent in all. Answered by `Reached`.
+    Mark { bytes: u64 },
+    /// The host's `Mark` with this count has arrived.
+    Reached { bytes: u64 },
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::link::Up;
-use spawnkeep_protocol::session::Request;
+use spawnkeep_protocol::session::{Event, Request};
 use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct Held {
     /// Each with the time at which it was made.
     messages: Vec<(Up, Instant)>,
-    /// For each command that has a time limit, when the first one passes.
-    deadlines: HashMap<Id, Instant>,
+    /// For each command that has a time limit, when the first one passes, and the event that tells of that.
+    deadlines: HashMap<Id, (Instant, Event)>,
 }
 
 impl Held {
@@ -21,8 +21,11 @@ impl Held {
         let now = Instant::now();
         match &message {
             Up::Start { id, spec } => {
-                let limit = spec.timeout_ms.into_iter().chain(spec.idle_timeout_ms).min();
-                self.deadlines.extend(limit.map(|ms| (*id, now + Duration::from_millis(ms.into()))));
+                let limits = [(spec.timeout_ms, Event::TimedOut), (spec.idle_timeout_ms, Event::WentIdle)];
+                let limits = limits.into_iter().filter_map(|(ms, event)| Some((ms?, event)));
+                if let Some((ms, event)) = limits.min_by_key(|&(ms, _)| ms) {
+                    self.deadlines.insert(*id, (now + Duration::from_millis(ms.into()), event));
+                }
             }
             Up::Request { id, request: Request::Release } => _ = self.deadlines.remove(id),
             _ => {}
@@ -31,13 +34,14 @@ impl Held {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.deadlines.values().min().copied()
+        self.deadlines.values().map(|&(deadline, _)| deadline).min()
     }
 
-    /// The commands whose time has run out.
-    pub fn overdue(&self) -> Vec<Id> {
+    /// The commands whose time has run out, each with the event that says so.
+    pub fn overdue(&self) -> Vec<(Id, Event)> {
         let now = Instant::now();
-        self.deadlines.iter().filter(|&(_, &deadline)| deadline <= now).map(|(&id, _)| id).collect()
+        let overdue = self.deadlines.iter().filter(|(_, (deadline, _))| *deadline <= now);
+        overdue.map(|(&id, (_, event))| (id, event.clone())).collect()
     }
 
     /// Drops all that concerns one command.

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use super::held::Held;
 use super::{LinkConfig, LinkEvent};
 use crate::ledger::Ledger;
+use crate::scheduler::Scheduler;
 
 /// How much a login profile may print.
 const MAX_PREAMBLE_BYTES: usize = 1 << 20;
@@ -45,7 +46,10 @@ pub struct State {
     resumable: bool,
     phase: Phase,
     heard_at: Instant,
+    scheduler: Scheduler<Up>,
     next: u64,
+    /// The far side's latest mark, until it is confirmed, and the backlog's ticket for the last confirmation.
+    mark: (Option<u64>, u64),
     decoder: Decoder,
     expected: u64,
     unacknowledged: usize,
@@ -69,7 +73,9 @@ impl State {
             resumable,
             phase: Phase::Preamble { line: Vec::new(), total: 0, held: Held::default() },
             heard_at: Instant::now(),
+            scheduler: Scheduler::default(),
             next: 0,
+            mark: (None, 0),
             decoder: Decoder::new(COMPLETION, MAX_DOWN_BYTES),
             expected: 0,
             unacknowledged: 0,
@@ -99,13 +105,30 @@ impl State {
         match &mut self.phase {
             Phase::Preamble { held, .. } => held.push(message),
             Phase::Open => {
-                let mut frame = Vec::new();
-                Packet { sequence: self.next, message }.write(&mut frame);
-                self.next += 1;
-                self.backlog.push(frame);
+                self.scheduler.push(message);
+                self.advance();
             }
             Phase::Ended => {}
         }
+    }
+
+    /// Numbers the messages whose turn has come, and gives them to the backlog.
+    pub fn advance(&mut self) {
+        // One at a time, or a far side that sends marks and reads nothing could fill the host's memory.
+        if let (Some(bytes), true) = (self.mark.0, self.backlog.has_sent(self.mark.1)) {
+            self.mark = (None, self.number(Up::Reached { bytes }));
+        }
+        while let Some(message) = self.scheduler.pop() {
+            self.number(message);
+        }
+    }
+
+    /// Returns the backlog's ticket.
+    fn number(&mut self, message: Up) -> u64 {
+        let mut frame = Vec::new();
+        Packet { sequence: self.next, message }.write(&mut frame);
+        self.next += 1;
+        self.backlog.push(frame)
     }
 
     /// Sends the message that gives `id` its meaning.
@@ -189,6 +212,7 @@ impl State {
     pub fn resume(&mut self) {
         self.decoder = Decoder::new(COMPLETION, MAX_DOWN_BYTES);
         (self.skipping_line, self.awaiting_replay, self.pausing) = (true, true, false);
+        self.scheduler.window.forget_timings();
         self.send(Up::Resume { next: self.expected });
     }
 
@@ -211,14 +235,16 @@ impl State {
 
     fn cancel_overdue(&mut self) {
         if let Phase::Preamble { held, .. } = &self.phase {
-            held.overdue().into_iter().for_each(|id| self.cancel(id, &[Event::TimedOut]));
+            for (id, why) in held.overdue() {
+                self.cancel(id, &[why]);
+            }
         }
     }
 
     pub fn end(&mut self, reason: Option<String>) {
         if !matches!(std::mem::replace(&mut self.phase, Phase::Ended), Phase::Ended) {
             self.ledgers.clear();
-            self.backlog = Backlog::default();
+            (self.backlog, self.scheduler, self.mark) = Default::default();
             self.withdraw_spills(|_| true);
             (self.transport)(LinkEvent::Ended(reason));
         }
@@ -318,6 +344,8 @@ impl State {
                 }
             }
             Down::Evicted { path } => self.withdraw_spills(|advertised| advertised == path),
+            Down::Mark { bytes } => self.mark.0 = Some(bytes),
+            Down::Reached { bytes } => self.scheduler.window.confirm(bytes),
             Down::Paused if std::mem::take(&mut self.pausing) => (self.transport)(LinkEvent::Paused),
             Down::Paused | Down::Heartbeat => {}
         }
