@@ -19,6 +19,10 @@ pub struct Meter {
     /// Members whose time will reach nobody's account, each with the time that it had at the last
     /// sample. Their parent ignores SIGCHLD, or on the weaker tier is not in the tree.
     unclaimed: HashMap<(Pid, u64), Duration>,
+    /// Each member's own time at the last sample, and the sum for the members that have gone since one.
+    /// A parent can discard its children's time in a way that does not show, with `SA_NOCLDWAIT`. The
+    /// tree has then still used at least all of this.
+    seen: (HashMap<(Pid, u64), Duration>, Duration),
     highest_cpu: Duration,
     /// The highest of the totals, and of the sizes of single members.
     peak_bytes: u64,
@@ -70,12 +74,16 @@ impl Meter {
         let present: HashSet<_> = processes.iter().map(|process| (process.pid, process.born)).collect();
         let gone = self.unclaimed.drain().filter(|(process, _)| !present.contains(process));
         self.past_cpu += gone.map(|(_, cpu)| cpu).sum();
+        let (own_times, of_gone) = &mut self.seen;
+        *of_gone += own_times.extract_if(|process, _| !present.contains(process)).map(|(_, cpu)| cpu).sum();
 
         let (mut sample, mut cpu) = (Sample::default(), self.past_cpu);
         let mut reapers = HashSet::from([Pid::this()]);
         for process in processes {
             let used = usage::read(process.pid).unwrap_or_default();
             cpu += used.cpu + used.children_cpu;
+            let own = self.seen.0.entry((process.pid, process.born)).or_default();
+            *own = used.cpu.max(*own);
             sample.memory_bytes += used.resident_bytes;
             sample.processes += u64::from(process.state != State::Dead);
             self.note_memory(used.resident_bytes);
@@ -86,7 +94,7 @@ impl Meter {
                 reapers.insert(process.pid);
             }
         }
-        self.highest_cpu = self.highest_cpu.max(cpu);
+        self.highest_cpu = self.highest_cpu.max(cpu).max(self.seen.1 + self.seen.0.values().sum());
         Sample { cpu_ms: self.highest_cpu.as_millis() as u64, ..sample }
     }
 }
@@ -96,7 +104,7 @@ fn add_shares(processes: &[Entry]) -> u64 {
     let owners = processes
         .iter()
         .filter(|entry| entry.parent == keeper || !usage::share_memory(entry.parent, entry.pid));
-    // A process can hide its shares, but not its size.
+    // Where the system shows no shares, the whole size counts.
     let size = |pid| usage::proportional_bytes(pid).or_else(|| Some(usage::read(pid)?.resident_bytes));
     owners.filter_map(|entry| size(entry.pid)).sum()
 }

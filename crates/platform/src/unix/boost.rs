@@ -18,6 +18,9 @@ use crate::Parcel;
 /// The size of both pipes.
 const PIPE_BYTES: usize = 1 << 20;
 
+/// The size of a new pipe.
+const USUAL_PIPE_BYTES: usize = 64 << 10;
+
 /// The kernel allows each user 64 MiB of pipes, and beyond that makes all of their new pipes tiny.
 const MAX_BOOSTED: usize = 8;
 
@@ -40,6 +43,11 @@ impl Boost {
         fd::resize_pipe(&reader, PIPE_BYTES).ok()?;
         BOOSTED.fetch_add(1, Ordering::Relaxed);
         Some(Arc::new(Self { reader, writer }))
+    }
+
+    /// Gives `pipe` its usual size again, and says whether that worked. It does not while it holds more.
+    pub fn undo(pipe: impl AsFd) -> bool {
+        fd::resize_pipe(pipe, USUAL_PIPE_BYTES).is_ok()
     }
 
     /// Takes up to `limit` bytes from `pipe`, which must then be claimed in order. `None` means EOF.

@@ -2,20 +2,26 @@
 
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use nix::sys::socket::{Shutdown, shutdown};
 use spawnkeep_protocol::Failure;
 use spawnkeep_sys::{Errno, errno_of, fd, os_failure};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+use tokio::time::{Sleep, sleep};
 
 use super::boost::Boost;
-use crate::{Chunk, Duplex, ReadLimits, Reader, Writer};
+use crate::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
 
-/// A stream counts as busy once it has carried this much.
+/// A pipe asks for a boost each time that it has carried this much more.
 const BUSY_BYTES: usize = 256 << 10;
+
+/// There are few boosts, so a pipe that has been silent for this long gives its own back.
+const QUIET: Duration = Duration::from_millis(250);
 
 /// What is behind a descriptor. Each kind has its own way of saying that the other end has closed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +56,7 @@ fn duplex(input: i32, output: i32) -> Result<Duplex, Failure> {
 
 pub fn reader(source: OwnedFd, kind: Kind) -> io::Result<Box<dyn Reader>> {
     let state = Reading { kind, total: 0, boost: None };
-    Ok(Box::new(FdReader { source: fd::watch(source, Interest::READABLE)?, state }))
+    Ok(Box::new(FdReader { source: fd::watch(source, Interest::READABLE)?, state, quiet: None }))
 }
 
 pub fn writer(sink: OwnedFd, kind: Kind) -> io::Result<Box<dyn Writer>> {
@@ -85,6 +91,24 @@ pub fn would_block(error: &io::Error) -> bool {
 struct FdReader {
     source: AsyncFd<OwnedFd>,
     state: Reading,
+    /// When to look whether a boosted pipe has been silent, and how many bytes it had carried before.
+    quiet: Option<(Pin<Box<Sleep>>, usize)>,
+}
+
+impl FdReader {
+    /// For a pipe that is empty now.
+    fn give_back_unused_boost(&mut self, cx: &mut Context<'_>) {
+        while self.state.boost.is_some() {
+            let (timer, total) = self.quiet.get_or_insert_with(|| (Box::pin(sleep(QUIET)), self.state.total));
+            if timer.as_mut().poll(cx).is_pending() {
+                return;
+            }
+            if *total == self.state.total && Boost::undo(&self.source) {
+                self.state.boost = None;
+            }
+            self.quiet = None;
+        }
+    }
 }
 
 struct Reading {
@@ -100,9 +124,11 @@ impl Reader for FdReader {
         buffer: &mut Vec<u8>,
         limits: ReadLimits,
     ) -> Poll<Result<Chunk, Failure>> {
-        let result =
-            ready!(poll_read_with(cx, &self.source, || self.state.read(&self.source, buffer, limits)));
-        Poll::Ready(result.map(|chunk| chunk.unwrap_or(Chunk::End)).map_err(read_failure))
+        let poll = poll_read_with(cx, &self.source, || self.state.read(&self.source, buffer, limits));
+        if poll.is_pending() {
+            self.give_back_unused_boost(cx);
+        }
+        poll.map(|result| result.map(|chunk| chunk.unwrap_or(Chunk::End)).map_err(read_failure))
     }
 
     fn try_read(&mut self, buffer: &mut Vec<u8>, limits: ReadLimits) -> Poll<Result<Chunk, Failure>> {
@@ -127,8 +153,8 @@ impl Reading {
             count => count,
         };
         let before = self.total;
-        self.total = before.saturating_add(count);
-        if self.kind == Kind::Pipe && (before..self.total).contains(&BUSY_BYTES) {
+        self.total = before.wrapping_add(count);
+        if self.kind == Kind::Pipe && self.boost.is_none() && before / BUSY_BYTES != self.total / BUSY_BYTES {
             self.boost = Boost::apply(source);
         }
         Ok(Chunk::Bytes)
@@ -146,16 +172,21 @@ impl Reading {
         let Some(boost) = self.boost.as_ref().filter(|boost| wants_parcel || !boost.has_waiting()) else {
             return Ok(None);
         };
-        match boost.take(source, if wants_parcel { limits.parcel_bytes } else { limits.bytes }) {
+        let taken = boost.take(source, if wants_parcel { limits.parcel_bytes } else { limits.bytes });
+        if let Ok(Some(waiting)) = &taken {
+            self.total = self.total.wrapping_add(waiting.length());
+        }
+        match taken {
             Ok(Some(waiting)) if wants_parcel => Ok(Some(Chunk::Parcel(Box::new(waiting)))),
             Ok(Some(waiting)) => waiting.append_to(buffer).map(|()| Some(Chunk::Bytes)),
             Ok(None) => Ok(Some(Chunk::End)),
             // Either the first pipe is empty or the second is full, and the host may empty that one at
             // any moment. Only a plain read can tell whether the first has bytes.
             Err(error) if would_block(&error) => Ok(None),
-            // A sandbox may refuse `splice`. No byte has moved, so nothing is lost.
+            // A sandbox may refuse `splice`. No byte has moved, so nothing is lost, and from now on
+            // the pipe is read like any other stream.
             Err(_) => {
-                self.boost = None;
+                (self.boost, self.kind) = (None, Kind::Socket);
                 Ok(None)
             }
         }

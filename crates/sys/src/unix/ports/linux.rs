@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 
 use nix::errno::Errno;
+use nix::unistd::Pid;
 
 /// The addresses on which these processes listen. One that has gone, or that this user may not
 /// inspect, has none.
@@ -15,17 +16,17 @@ pub fn listeners(pids: &[i32]) -> io::Result<Vec<(i32, SocketAddr)>> {
     let mut tables = HashMap::new();
     let mut found = Vec::new();
     for &pid in pids {
-        let inodes = unless_absent(sockets(pid))?.unwrap_or_default();
+        let (folder, inodes) = sockets(pid)?;
         if inodes.is_empty() {
             continue;
         }
-        let table = match tables.entry(fs::read_link(format!("/proc/{pid}/ns/net")).unwrap_or_default()) {
+        let table = match tables.entry(fs::read_link(format!("{folder}/ns/net")).unwrap_or_default()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let Some(table) = unless_absent(listening(pid, "tcp"))? else { continue };
+                let Some(table) = unless_absent(listening(&folder, "tcp"))? else { continue };
                 let table = unknown.insert(table);
                 // A kernel without IPv6 has no such file.
-                table.extend(unless_absent(listening(pid, "tcp6"))?.unwrap_or_default());
+                table.extend(unless_absent(listening(&folder, "tcp6"))?.unwrap_or_default());
                 table
             }
         };
@@ -41,18 +42,31 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// The inodes of a process's sockets.
-fn sockets(pid: i32) -> io::Result<Vec<u64>> {
+/// The folder that describes a process, and the inodes of its sockets.
+fn sockets(pid: i32) -> io::Result<(String, Vec<u64>)> {
     let inode = |entry: io::Result<fs::DirEntry>| {
         let target = fs::read_link(entry.ok()?.path()).ok()?;
         target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
     };
-    Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.filter_map(inode).collect())
+    let descriptors = |folder: &str| {
+        unless_absent(fs::read_dir(format!("{folder}/fd")))
+            .map(|entries| entries.into_iter().flatten().collect::<Vec<_>>())
+    };
+    let mut folder = format!("/proc/{pid}");
+    let mut entries = descriptors(&folder)?;
+    // Once the first thread has exited, only the others show the descriptors and the network.
+    if entries.is_empty()
+        && let Some(thread) = crate::table::threads(Pid::from_raw(pid))?.last()
+    {
+        folder = format!("/proc/{pid}/task/{thread}");
+        entries = descriptors(&folder)?;
+    }
+    Ok((folder, entries.into_iter().filter_map(inode).collect()))
 }
 
 /// The listening sockets in a process's network namespace, by inode.
-fn listening(pid: i32, table: &str) -> io::Result<HashMap<u64, SocketAddr>> {
-    let rows = BufReader::new(File::open(format!("/proc/{pid}/net/{table}"))?).lines();
+fn listening(folder: &str, table: &str) -> io::Result<HashMap<u64, SocketAddr>> {
+    let rows = BufReader::new(File::open(format!("{folder}/net/{table}"))?).lines();
     rows.filter_map(|row| row.map(|row| parse_listener(&row)).transpose()).collect()
 }
 
