@@ -36,18 +36,43 @@ describe.runIf(process.env.CI || (await capabilities()).canConfine)('confine', (
     },
   )
 
-  test("a command cannot type into the host's terminal", async ({ skip }) => {
-    const script = `const works = async (confine) =>
-        (await require('spawnkeep').spawn({ argv: [process.argv[1], 'type'], stdio: { stdin: 'inherit' }, confine }).done).exitCode === 0
+  test.for(['stdin', 'stdout'])(
+    "a command cannot type into the host's terminal through %s",
+    async (stream, { skip }) => {
+      const script = `const works = async (confine) =>
+        (await require('spawnkeep').spawn({ argv: [process.argv[1], 'type', '${stream === 'stdin' ? 0 : 1}'], stdio: { ${stream}: 'inherit' }, confine }).done).exitCode === 0
       works().then(async (free) => console.log(free, await works({ write: [] })))`
-    const host = await spawnTerminal({
-      argv: [`${stage}/node`, '-e', script, doors],
-      cwd: stage,
-      env: { NO_COLOR: '1' },
+      const host = await spawnTerminal({
+        argv: [`${stage}/node`, '-e', script, doors],
+        cwd: stage,
+        env: { NO_COLOR: '1' },
+      })
+      const output = (await text(host.output)).trim()
+      skip(output === 'false false', 'this kernel has closed it already')
+      expect(output).toBe('true false')
+    },
+  )
+
+  test("a command cannot read an outsider's environment", async () => {
+    const outsider = nodeSpawn('sleep', ['25'], { env: { CANARY: 'mine' } })
+    onTestFinished(() => void outsider.kill())
+    const read = async (confine) =>
+      (await run({ argv: ['cat', `/proc/${outsider.pid}/environ`], confine })).stdout
+    expect([await read(undefined), await read({ write: [] })]).toEqual(['CANARY=mine\0', ''])
+  })
+
+  test("root keeps its say over other users' files, and no program gives it more", async ({ skip }) => {
+    skip(!isRoot())
+    const script =
+      'mkdir -m 700 theirs && chown nobody theirs && touch theirs/new && grep ^Cap[PEB] /proc/self/status'
+    const { stdout } = await run({
+      argv: bash(script),
+      cwd: scratch(),
+      confine: { write: ['.'] },
+      check: true,
     })
-    const output = (await text(host.output)).trim()
-    skip(output === 'false false', 'this kernel has closed it already')
-    expect(output).toBe('true false')
+    const beyondKept = stdout.match(/[\da-f]{16}/g).map((set) => BigInt(`0x${set}`) & ~0x200024fbn)
+    expect(beyondKept).toEqual([0n, 0n, 0n])
   })
 
   test('root cannot make a device in a place that it may write', async ({ skip }) => {

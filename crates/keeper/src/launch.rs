@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::CString;
+use std::io::IsTerminal;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use rustix::process::{self, Resource};
@@ -140,7 +141,7 @@ fn recipe(
     if let Some(cwd) = program.cwd.as_deref().or(program.user.as_ref().and(Some("."))) {
         steps.push(Step::Enter(c_string(cwd)?));
     }
-    steps.extend(confinement(order)?.map(Step::Confine));
+    steps.extend(confinement(order, fds)?.map(Step::Confine));
 
     let names = account.iter().flat_map(|account| {
         [("HOME", &account.home), ("USER", &account.name), ("LOGNAME", &account.name)]
@@ -201,14 +202,18 @@ fn add_limits(program: &Program, steps: &mut Vec<Step>) -> Result<(), Failure> {
     Ok(())
 }
 
-fn confinement(order: &Launch) -> Result<Option<Confinement>, Failure> {
+fn confinement(order: &Launch, fds: &Descriptors) -> Result<Option<Confinement>, Failure> {
     let Some(rules) = order.program.confine.clone() else { return Ok(None) };
     confine::check().map_err(|why| Failure::new(ErrorCode::Unsupported, format!("confine: {why}")))?;
     let descriptors = (0..).zip(&order.slots).filter(|&(_, &slot)| slot != Slot::Empty);
     Ok(Some(Confinement {
         rules,
         descriptors: descriptors.map(|(number, _)| number).collect(),
-        shares_terminal: matches!(order.placement, Placement::HostGroup(_)),
+        shares_terminal: match order.placement {
+            Placement::HostGroup(_) => true,
+            Placement::Session => fds.passed.iter().any(IsTerminal::is_terminal),
+            Placement::Terminal => false,
+        },
     }))
 }
 

@@ -4,6 +4,8 @@
 mod calls;
 #[cfg(target_os = "linux")]
 mod files;
+#[cfg(target_os = "linux")]
+mod privileges;
 
 use std::os::fd::RawFd;
 
@@ -17,7 +19,7 @@ pub struct Confinement {
     pub rules: Confine,
     /// The command's own descriptors. It may open the files behind them again.
     pub descriptors: Vec<RawFd>,
-    /// Whether its controlling terminal is the host's.
+    /// Whether it has a terminal of the host's, as its controlling one or behind a descriptor.
     pub shares_terminal: bool,
 }
 
@@ -33,7 +35,9 @@ impl Confinement {
     /// Confines the calling process for good. Relative paths start from its working directory.
     pub(crate) fn enter(&self) -> Result<(), Errno> {
         #[cfg(target_os = "linux")]
-        return files::restrict(self).and_then(|()| calls::restrict(self));
+        return files::restrict(self)
+            .and_then(|()| calls::restrict(self))
+            .and_then(|()| privileges::restrict().map_err(|errno| Errno::from_raw(errno.raw_os_error())));
         #[cfg(not(target_os = "linux"))]
         Err(Errno::ENOSYS)
     }

@@ -63,7 +63,18 @@ impl Step {
     /// child that changes them needs memory of its own. So does one that allocates, as confining does.
     /// Only such steps may use the C library.
     pub(super) fn can_share_memory(&self) -> bool {
-        !matches!(self, Self::Become(_) | Self::OomScore(_) | Self::JoinCgroup(_) | Self::Confine(_))
+        // No wildcard, so that a new step does not compile until someone has decided.
+        match self {
+            Self::Become(_) | Self::OomScore(_) | Self::JoinCgroup(_) | Self::Confine(_) => false,
+            Self::NewSession
+            | Self::Redirect { .. }
+            | Self::TakeTerminal
+            | Self::Nice(_)
+            | Self::Limit(..)
+            | Self::EnterDescriptor(_)
+            | Self::Enter(_)
+            | Self::Umask(_) => true,
+        }
     }
 
     pub(super) fn take(&self) -> Result<(), Errno> {
