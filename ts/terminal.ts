@@ -23,11 +23,11 @@ import { beginsSequence, checkKey, type Key } from './keys.ts'
 import type { Screen as EngineScreen, Size, Stdio } from './native/types.ts'
 import * as check from './spec/check.ts'
 import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './spec/command.ts'
-import { collect, checkEnding } from './spec/stdio.ts'
+import { collect, checkEnding, ENDING_KEYS } from './spec/stdio.ts'
 import { pause } from './timers.ts'
 import { signalFor } from './windows.ts'
 
-const TERMINAL_KEYS = [...COMMAND_KEYS, 'rows', 'cols', 'collect', 'screen', 'drainMs', 'leftovers'] as const
+const TERMINAL_KEYS = [...COMMAND_KEYS, 'rows', 'cols', 'collect', 'screen', ...ENDING_KEYS] as const
 
 /** How long a program is given to see that Escape was a key, and not the start of a sequence. */
 const ESCAPE_PAUSE_MS = 50
@@ -97,6 +97,10 @@ export class PseudoTerminal implements Terminal {
     this.collected = handle.collected.stdout
     this.output = handle.stdout ?? new PassThrough()
     if (this.collected) void handle.done.catch(noop).then(() => this.output.end())
+  }
+
+  get exited(): Promise<Outcome> {
+    return this.#handle.exited
   }
 
   get endedBy(): EndedBy | undefined {

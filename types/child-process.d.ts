@@ -1,5 +1,6 @@
 import 'node:child_process'
 import type { Handle } from './handle.js'
+import type { CommandSpec } from './spec.js'
 
 export * from 'node:child_process'
 
@@ -9,8 +10,19 @@ export type Contained = Pick<Handle, 'done' | 'terminate' | 'waitForExit' | 'pro
 // Merging keeps each overload of whichever @types/node is installed. The price is that a child of
 // plain `node:child_process` appears to have these members too, which is true only under `register`.
 declare module 'child_process' {
-  interface ChildProcess extends Contained {}
-  interface ProcessEnvOptions {
+  interface ChildProcess extends Contained {
+    /**
+     * spawnkeep: with `tree`, signals every member of the child's tree, also after the child has exited.
+     *
+     * @throws `UNSUPPORTED` if `tree` is set and the child is not contained.
+     */
+    kill(signal: NodeJS.Signals | number | undefined, options: { tree?: boolean | undefined }): boolean
+  }
+  // A call that cannot enforce one of these restrictions throws, and its program does not run.
+  interface ProcessEnvOptions extends Pick<
+    CommandSpec,
+    'confine' | 'treeLimits' | 'limits' | 'nice' | 'oomScoreAdj'
+  > {
     /** spawnkeep: from TERM to KILL, when the tree is ended. Default: `SPAWNKEEP_GRACE_MS`, or else 2000. */
     graceMs?: number | undefined
   }

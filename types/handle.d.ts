@@ -35,6 +35,8 @@ export interface Port {
 
 /** What a handle and a terminal both know about their tree. */
 export interface Tree {
+  /** The root has exited, whatever its output does. It rejects if the start fails or the outcome is lost. */
+  readonly exited: Promise<Outcome>
   /** The first thing that began to end the tree. Otherwise it is `'exit'`, once the root has exited. */
   readonly endedBy: EndedBy | undefined
   /** What the tree has used so far. After the proof, it is final. */

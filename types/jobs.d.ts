@@ -25,6 +25,10 @@ export interface JobSpec extends CommandSpec {
   mergeStderr?: boolean | undefined
   /** Renders each poll's output before the cap is applied, and cuts between lines. */
   plain?: Plain | undefined
+  /** How long after the root exits the job goes on reading its output before it acts on `leftovers`. Default: 250. */
+  drainMs?: number | undefined
+  /** Goes on reading until the output has been silent this long. `drainMs` then defaults to 10,000. */
+  drainIdleMs?: number | undefined
   /** What becomes of processes that outlive the root. Default: `'keep'`, under which the job runs on. */
   leftovers?: Leftovers | undefined
   spill?: Collect['spill']

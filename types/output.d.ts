@@ -21,6 +21,11 @@ export interface OutputSummary {
   totalBytes: number
   /** How many bytes the cap left out. With `plain` or `encoding`, these are bytes of the text in UTF-8. */
   omittedBytes: number
+  /**
+   * Whether the stream was read to its own end. It is false while the stream is open, and stays so if
+   * the drain ran out while some process still held it. `drainIdleMs` waits for such late output.
+   */
+  ended: boolean
   /** With `plain`, how many lines the text had before the cap. */
   totalLines?: number
   spillPath?: string

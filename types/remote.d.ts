@@ -81,10 +81,6 @@ export interface E2bSandbox {
     ): Promise<E2bCommand>
     connect(pid: number, options: E2bStreamOptions): Promise<E2bCommand>
     sendStdin(pid: number, data: Uint8Array, options: { requestTimeoutMs: number }): Promise<void>
-    streamInput?(
-      pid: number,
-      options: { timeoutMs: number; signal: AbortSignal },
-    ): { send(data: Uint8Array): Promise<void>; close(): Promise<void> }
     closeStdin(pid: number, options: { requestTimeoutMs: number }): Promise<void>
   }
   readonly files: {

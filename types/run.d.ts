@@ -15,6 +15,11 @@ export interface RunSpec extends CommandSpec {
   mergeStderr?: boolean | undefined
   /** Default: 250. */
   drainMs?: number | undefined
+  /**
+   * After the root exits, goes on reading until the output has been silent this long. `drainMs` is then the
+   * longest that this may take, and defaults to 10,000. Default: output does not prolong the drain.
+   */
+  drainIdleMs?: number | undefined
   /** Default: `'terminate'`. */
   leftovers?: Leftovers | undefined
   /** Sees all the output as it comes, whatever the caps. */

@@ -22,7 +22,7 @@ export interface Transport {
   readonly leaseMs: number
 }
 
-export type CommandDefaults = Omit<CommandSpec, 'argv' | 'signal'>
+export type CommandDefaults = Omit<CommandSpec, 'argv' | 'argv0' | 'signal'>
 
 export interface RuntimeOptions {
   /** For every command and job of this runtime. A spec's own field wins, and the two `env` objects are merged. */

@@ -10,6 +10,8 @@ export type Env = Readonly<Record<string, string | undefined>>
 export interface CommandSpec {
   /** The program and its arguments. Never given to a shell. */
   argv: readonly string[]
+  /** What the program is told that its name is, as in Node. Default: `argv[0]`. */
+  argv0?: string | undefined
   cwd?: string | URL | undefined
   env?: Env | undefined
   /** The base environment. `'scrubbed'`, the default, drops credential-like names. `'minimal'` keeps only what programs need. */
@@ -80,6 +82,11 @@ export interface SpawnSpec<
     | undefined
   /** How long after the root exits `done` waits for others' output. Default: `graceMs`. */
   drainMs?: number | undefined
+  /**
+   * After the root exits, goes on reading until the output has been silent this long. `drainMs` is then the
+   * longest that this may take, and defaults to 10,000. Default: output does not prolong the drain.
+   */
+  drainIdleMs?: number | undefined
   /** What becomes of processes that outlive the root and the drain. Default: `'keep'`. */
   leftovers?: Leftovers | undefined
 }

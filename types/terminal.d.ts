@@ -14,6 +14,11 @@ export interface TerminalSpec extends CommandSpec {
   screen?: boolean | undefined
   /** How long after the root exits its jobs' output still reaches `output`. Default: 250. */
   drainMs?: number | undefined
+  /**
+   * After the root exits, goes on reading until the output has been silent this long. `drainMs` is then the
+   * longest that this may take, and defaults to 10,000. Default: output does not prolong the drain.
+   */
+  drainIdleMs?: number | undefined
   /** Default: `'keep'`. */
   leftovers?: Leftovers | undefined
 }

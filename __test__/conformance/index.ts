@@ -8,6 +8,7 @@ import { ending } from './ending.ts'
 import { jobs } from './jobs.ts'
 import { limits } from './limits.ts'
 import { confinement } from './linux/confinement.ts'
+import { drain } from './linux/drain.ts'
 import { ending as linuxEnding } from './linux/ending.ts'
 import { harness as linuxHarness } from './linux/harness.ts'
 import { limits as linuxLimits } from './linux/limits.ts'
@@ -45,6 +46,7 @@ const ON_LINUX = [
   linuxStarting,
   linuxEnding,
   linuxOutput,
+  drain,
   linuxTerminals,
   linuxHarness,
   linuxLimits,

@@ -73,7 +73,7 @@ export function output(place) {
       truncated: true,
       stdout: `first\ny\ny\n[... ${totalBytes - 20} bytes omitted ...]\n\ny\ny\nlast\n`,
     })
-    expect(result.output.stdout).toStrictEqual({ totalBytes, omittedBytes: totalBytes - 20 })
+    expect(result.output.stdout).toStrictEqual({ totalBytes, omittedBytes: totalBytes - 20, ended: true })
   })
 
   test('maxLines keeps the first and last lines, and spills the rest', async () => {
@@ -107,7 +107,12 @@ export function output(place) {
     handle.stdin.end()
     await handle.done
     expect(reader.readFrom(1)).toStrictEqual({ text: '€\uFFFD\uFFFD', nextOffset: 6, lossy: false })
-    expect(reader.snapshot()).toStrictEqual({ text: 'a€\uFFFD\uFFFD', totalBytes: 6, omittedBytes: 0 })
+    expect(reader.snapshot()).toStrictEqual({
+      text: 'a€\uFFFD\uFFFD',
+      totalBytes: 6,
+      omittedBytes: 0,
+      ended: true,
+    })
   })
 
   test('any number may follow, and one that falls behind is told', async () => {

@@ -1,7 +1,6 @@
 // An E2B runtime leaves a paused sandbox alone, does not take a 404 for proof, and uses the newer SDK's features.
 
 import { once } from 'node:events'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { e2b } from 'spawnkeep/remote'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { sandboxAt, startE2b } from '../support/e2b-server.mjs'
@@ -26,45 +25,56 @@ async function startServer() {
 
 async function setUp(options) {
   const server = await startServer()
-  const runtime = ownRuntime({ transport: e2b(await sandboxAt(server.url), options) })
+  const sandbox = await sandboxAt(server.url)
+  const runtime = ownRuntime({ transport: e2b(sandbox, options) })
+  /** Resolves once the server has had two more of these. The runtime has then acted on the first one's answer. */
+  async function twoMore(kind) {
+    const before = server.counts[kind]
+    await eventually(() => expect(server.counts[kind]).toBeGreaterThanOrEqual(before + 2))
+  }
+  /** Lets a runtime that has been disposed of ask the API once more, and act on the answer. */
+  async function catchUp() {
+    for (let trip = 0; trip < 4; trip++) await sandbox.getInfo()
+  }
   /** Pauses it between two heartbeats, when no request can be on its way. */
   async function pause() {
     await eventually(() => expect(server.streams()).toEqual([]))
     await new Promise((resolve) => (server.faults.onLookup = () => resolve((server.faults.paused = true))))
     server.faults.onLookup = undefined
   }
-  return { ...server, runtime, pause }
+  return { ...server, runtime, pause, twoMore, catchUp }
 }
 
 describe('a paused sandbox', () => {
   test('is not woken by an idle runtime, but is by its next command', async () => {
-    const { runtime, counts, pause } = await setUp({ leaseMs: 2400 })
+    const { runtime, counts, pause, processes } = await setUp({ leaseMs: 2400 })
     await runtime.run({ argv: ['true'] })
     await pause()
-    await sleep(1500)
+    // The far side leaves once a whole lease has passed without a heartbeat.
+    await eventually(() => expect(processes.size).toBe(0))
     expect(counts.wakes).toBe(0)
     expect([(await runtime.run({ argv: ['true'] })).exitCode, counts.wakes]).toEqual([0, 1])
   })
 
   test('is not woken by dispose', async () => {
-    const { runtime, counts, faults, streams } = await setUp()
+    const { runtime, counts, faults, streams, catchUp } = await setUp()
     await runtime.run({ argv: ['true'] })
     await eventually(() => expect(streams()).toEqual([]))
     faults.paused = true
     await runtime.dispose()
-    await sleep(200)
+    await catchUp()
     expect(counts.wakes).toBe(0)
   })
 
   test('keeps its trees through a pause that is shorter than the lease', async () => {
-    const { runtime, faults, streams } = await setUp()
+    const { runtime, faults, streams, twoMore } = await setUp()
     const handle = runtime.spawn({ argv: ['cat'], stdio: { stdin: 'pipe', stdout: { maxBytes: 99 } } })
     await handle.started
     handle.unref()
     await eventually(() => expect(streams()).toEqual([]))
     faults.paused = true
     handle.stdin.end('sent during the pause')
-    await sleep(300)
+    await twoMore('lookups')
     expect(faults.paused).toBe(true)
     faults.paused = false
     await handle.done
@@ -95,7 +105,7 @@ test('an unused link ends, but one with a spill file stays', async () => {
   await plain.runtime.run({ argv: ['true'] })
   await eventually(() => expect(plain.processes.size).toBe(0))
   const { requests } = plain.counts
-  await sleep(1000)
+  await spilled.twoMore('requests')
   expect([plain.counts.requests, spilled.processes.size]).toEqual([requests, 1])
   expect((await plain.runtime.run({ argv: ['true'] })).exitCode).toBe(0)
 })
@@ -126,7 +136,7 @@ describe('a 404 from the API', () => {
 })
 
 test.for(['Start', 'files'])('dispose during the %s request drops it, and nothing follows', async (step) => {
-  const { runtime, faults, counts, home } = await setUp()
+  const { runtime, faults, counts, home, catchUp } = await setUp()
   let abandoned
   faults.delay = (path, response) => path.endsWith(step) && (abandoned = once(response, 'close'))
   const query = failureOf(runtime.capabilities())
@@ -134,7 +144,7 @@ test.for(['Start', 'files'])('dispose during the %s request drops it, and nothin
   const { starts } = counts
   await runtime.dispose()
   await abandoned
-  await sleep(200)
+  await catchUp()
   expect([(await query).code, counts.starts, counts.uploads, livingIn(home)]).toEqual([
     'DISPOSED',
     starts,
@@ -167,18 +177,17 @@ describe('with the newer SDK', () => {
       { path: nodes.at(-1).path },
     )
 
-  test('output needs one stream, input is streamed, and the host exits by itself', async () => {
+  test('output needs one stream, and the host exits by itself', async () => {
     const { url, counts } = await startServer()
     expect(await echo(url, 6 << 20)).toBe(true)
     expect(counts).toMatchObject({ connects: 0, discarded: 0 })
     expect(counts.largestStream).toBeGreaterThan(6 << 20)
-    expect(counts.inputStreams).toBeGreaterThan(2)
   })
 
-  test('streams that are cut in either direction lose nothing', async () => {
+  test('a stream that is cut and input that is repeated lose nothing', async () => {
     const { url, counts, faults } = await startServer()
-    Object.assign(faults, { cutInputAt: 3, cutAfterBytes: 900_000 })
+    Object.assign(faults, { repeatEvery: 3, cutAfterBytes: 900_000 })
     expect(await echo(url, 4 << 20)).toBe(true)
-    expect([faults.cutInputAt <= 0, counts.connects > 2]).toEqual([true, true])
+    expect([counts.inputs > 3, counts.connects > 2]).toEqual([true, true])
   })
 })

@@ -121,7 +121,12 @@ test('values at the edges of their ranges get through to the engine', async () =
     env: { A: undefined },
     signal: undefined,
   })
-  expect(result.output.stdout).toEqual({ totalBytes: 4, omittedBytes: 4, spillPath: expect.any(String) })
+  expect(result.output.stdout).toEqual({
+    totalBytes: 4,
+    omittedBytes: 4,
+    ended: true,
+    spillPath: expect.any(String),
+  })
 })
 
 test('run and spawn can be given to map', async () => {

@@ -25,18 +25,6 @@ function envelope(flags, message) {
   return Buffer.concat([header, body])
 }
 
-async function* envelopes(request) {
-  let rest = Buffer.alloc(0)
-  for await (const chunk of request) {
-    rest = Buffer.concat([rest, chunk])
-    while (rest.length >= 5 && rest.length >= 5 + rest.readUInt32BE(1)) {
-      const end = 5 + rest.readUInt32BE(1)
-      yield JSON.parse(rest.subarray(5, end))
-      rest = rest.subarray(end)
-    }
-  }
-}
-
 const reply = (response, status, body) =>
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body))
 
@@ -55,8 +43,6 @@ export async function startE2b(home) {
     onLookup: undefined,
     /** Requests to the sandbox wait for this function, and are dropped if their client has left by then. */
     delay: undefined,
-    /** An input stream is cut at its nth piece of input, which is lost. */
-    cutInputAt: Infinity,
     /** The most that input is delayed, in ms. */
     jitterMs: 2,
     /** Every nth input is delivered, and reported as failed. */
@@ -77,9 +63,8 @@ export async function startE2b(home) {
     discarded: 0,
     largestStream: 0,
     requests: 0,
-
+    lookups: 0,
     wakes: 0,
-    inputStreams: 0,
   }
   const streams = () => [...processes.values()].flatMap(({ subscribers }) => [...subscribers])
   let seed = 1
@@ -127,19 +112,6 @@ export async function startE2b(home) {
     return child
   }
 
-  async function streamInput(request, response) {
-    counts.inputStreams++
-    let child
-    for await (const { start: first, data } of envelopes(request)) {
-      if (first) child = processes.get(first.process.pid)
-      if (!data) continue
-      if (--faults.cutInputAt === 0 || !child) return response.destroy()
-      await new Promise((resolve) => child.stdin.write(Buffer.from(data.input.stdin, 'base64'), resolve))
-    }
-    response.writeHead(200, { 'content-type': 'application/connect+json' })
-    response.end(Buffer.concat([envelope(0, {}), envelope(2, {})]))
-  }
-
   async function handle(request, response) {
     const { pathname, searchParams } = new URL(request.url, 'http://loopback')
     if (!pathname.startsWith('/sandboxes/')) {
@@ -147,9 +119,9 @@ export async function startE2b(home) {
       if (faults.paused) counts.wakes++
       faults.paused = false
     }
-    if (pathname.endsWith('/StreamInput') && !faults.unreachable) return streamInput(request, response)
     const body = await buffer(request)
     if (pathname.startsWith('/sandboxes/')) {
+      counts.lookups++
       faults.onLookup?.()
       return faults.gone || faults.spurious404s-- > 0
         ? reply(response, 404, { code: 404, message: 'not found' })

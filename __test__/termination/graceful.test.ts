@@ -133,3 +133,29 @@ test("a command's own signal to its parent does not stand in for its TERM", asyn
   handle.terminate()
   expect((await handle.done).signal).toBe('SIGTERM')
 })
+
+describe('TERM is not withheld', () => {
+  const stdio = { stdout: { maxBytes: 99 } }
+
+  test('because of one that was sent more than a grace ago', async () => {
+    const script =
+      'trap \'trap "exit 7" TERM; sleep .7; echo later\' TERM; echo up; while ((SECONDS < 25)); do sleep .02; done'
+    const server = ownRuntime().spawn({ argv: ['bash', '-c', script], graceMs: 600, stdio })
+    await seen(server.collected.stdout, 'up')
+    server.kill('SIGTERM')
+    await seen(server.collected.stdout, 'later')
+    server.terminate()
+    expect(await server.done).toEqual({ exitCode: 7, signal: null })
+  })
+
+  test('because a member that has since gone signalled its keeper', async () => {
+    const runtime = ownRuntime()
+    for (let round = 0; round < 40; round++) {
+      const argv = ['bash', '-c', '(kill $PPID); echo up; exec sleep 25']
+      const shell = runtime.spawn({ argv, graceMs: 5000, stdio })
+      await seen(shell.collected.stdout, 'up')
+      shell.terminate()
+      expect((await shell.done).signal).toBe('SIGTERM')
+    }
+  })
+})

@@ -2,6 +2,7 @@
 
 import { readdirSync, readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
+import { refusing } from '../support/faults.ts'
 import {
   bash,
   childrenOf,
@@ -194,4 +195,19 @@ test('process.exit in the middle of many spawns leaves nothing', async () => {
   expect((await host.ended).code).toBe(3)
   await eventually(() => expect(isAlive(nursery)).toBe(false))
   expect(livingIn(cwd)).toEqual([])
+})
+
+test('where kcmp is refused, a slow posix_spawn does not count its parent twice', async () => {
+  // The child opens a FIFO before its exec, and shares its parent's memory until that has a writer.
+  const script = `import os
+held = b'x' * (100 << 20)
+os.mkfifo('gate'); os.system('(sleep .5; : >gate) &')
+os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 5, 'gate', os.O_RDONLY, 0)])`
+  const spec = {
+    argv: ['/usr/bin/python3', '-c', script],
+    treeLimits: { memoryBytes: 160 << 20 },
+    timeoutMs: 20_000,
+  }
+  const host = `const { endedBy, exitCode } = await sk.run(${JSON.stringify(spec)}); console.log(JSON.stringify([endedBy, exitCode]))`
+  expect(await inHost(host, refusing('kcmp'))).toEqual(['exit', 0])
 })

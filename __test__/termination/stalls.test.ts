@@ -74,16 +74,18 @@ test('a command whose exec is blocked has used nothing', async () => {
 
 test('a start that fails shows no usage and no process, whenever it is asked', async () => {
   const runtime = ownRuntime()
-  // Only a few of these questions arrive between the failure and the child's exit.
-  for (let round = 0; round < 1000; round++) {
+  // Only a few of these questions arrive between the failure and the child's exit. A start that takes
+  // 5 ms may count as stalled, and its child is then rightly listed. So only quicker rounds count.
+  for (let quickRounds = 0; quickRounds < 300;) {
     const began = performance.now()
     const handle = runtime.spawn({ argv: ['no-such-program'] })
     const ask = () => Promise.all([handle.treeUsage(), handle.processes()])
-    const answers = await Promise.all(Array.from({ length: 50 }, ask))
-    // A start that takes 5 ms may count as stalled, and its child is then rightly listed.
-    const mayHaveStalled = performance.now() - began >= 5
+    const answers = await Promise.all(Array.from({ length: 20 }, ask))
+    const isQuick = performance.now() - began < 5
     expect(answers.filter(([usage]) => usage.cpuMs > 0 || usage.peakMemoryBytes > 0)).toEqual([])
-    if (!mayHaveStalled) expect(answers.flatMap(([, processes]) => processes)).toEqual([])
+    if (!isQuick) continue
+    expect(answers.flatMap(([, processes]) => processes)).toEqual([])
+    quickRounds++
   }
 })
 

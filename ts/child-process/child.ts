@@ -2,16 +2,29 @@
 
 import { types } from 'node:util'
 import { Command } from '../command/command.ts'
-import { errnoOf } from '../errors.ts'
-import type { CommandEvent, Stdio } from '../native/types.ts'
+import { errnoOf, fromFailure } from '../errors.ts'
+import type { CommandEvent, Failure, Stdio } from '../native/types.ts'
 import { defaultRuntime } from '../runtime.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import type { SpawnOptions, StdioEntry } from './internals.ts'
+import type { Restrictions } from './restrictions.ts'
 import { libuvCode, windowsOptions } from './windows.ts'
 
 export interface Status {
   code: number | null
   signal: string | null
+}
+
+/** What the caller asked for, of the things that Node does not hand down. */
+export interface Call {
+  graceMs: number
+  restrictions?: Restrictions | undefined
+  timeout?: unknown
+  /** Node has checked it by the time that it is used. */
+  signal?: AbortSignal | undefined
+  killSignal?: unknown
+  /** Whether this is `exec` or `execFile`, which have `maxBuffer`. */
+  buffered?: boolean
 }
 
 /** For a child whose end was never seen. */
@@ -21,18 +34,23 @@ export class Child extends Command {
   /** Why it did not start, as libuv would say it. */
   errno = 0
   readonly #onEvent: (event: CommandEvent) => void
+  readonly #restrictions: Restrictions | undefined
+  /** A failure that names one of these is one that Node knows how to report. */
+  readonly #ownPaths: unknown[]
 
   /** Returns once the start has succeeded or failed. `pipe` gives what is behind a piped descriptor. */
   constructor(
     options: SpawnOptions,
-    graceMs: number,
+    call: Call,
     pipe: (entry: StdioEntry) => Stdio,
     onEvent: (event: CommandEvent) => void,
     limit?: { timeoutMs: number; signal: string },
   ) {
-    const checked = toSpec(options, graceMs, pipe)
+    const checked = toSpec(options, call, pipe)
     super(defaultRuntime.session(), checked)
     this.#onEvent = onEvent
+    this.#restrictions = call.restrictions
+    this.#ownPaths = [options.file, checked.spec.program.cwd]
     this.launch(checked)
     // No timer can fire while this blocks, so a start that stalls is timed here.
     if (limit && !this.waitForStart(limit.timeoutMs)) this.terminateWith(limit.signal, 'timeout')
@@ -40,9 +58,17 @@ export class Child extends Command {
   }
 
   override receive(event: CommandEvent): void {
-    if (event.type === 'failed') this.errno = toErrno(event.failure)
+    if (event.type === 'failed') this.#noteFailure(event.failure)
     super.receive(event)
     this.#onEvent(event)
+  }
+
+  #noteFailure(failure: Failure): void {
+    this.errno = toErrno(failure)
+    if (this.#restrictions === undefined || this.#ownPaths.includes(failure.path)) return
+    this.#restrictions.failure = fromFailure(failure)
+    // For this errno Node closes the pipes and throws, and emits no `error` later.
+    this.errno = errnoOf('ENOTSUP') as number
   }
 
   /** How the root ended, in libuv's terms. It is `undefined` for as long as the root may be alive. */
@@ -65,7 +91,11 @@ export function toErrno(error: unknown): number {
   )
 }
 
-function toSpec(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry) => Stdio): CheckedSpec {
+function toSpec(
+  options: SpawnOptions,
+  { graceMs, restrictions }: Call,
+  pipe: (entry: StdioEntry) => Stdio,
+): CheckedSpec {
   const stdio = options.stdio.map((entry): Stdio => {
     if (entry.type === 'ignore') return { type: 'ignore' }
     if (entry.type === 'pipe' || entry.type === 'overlapped') return pipe(entry)
@@ -74,6 +104,7 @@ function toSpec(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry
   const { file, envPairs } = options
   const cwd = types.isUint8Array(options.cwd) ? Buffer.from(options.cwd).toString() : options.cwd
   const program = {
+    ...restrictions?.checked.spec.program,
     file,
     argv: options.args?.length ? options.args.map(String) : [file],
     cwd: typeof cwd === 'string' && cwd !== '' ? cwd : undefined,
@@ -86,7 +117,8 @@ function toSpec(options: SpawnOptions, graceMs: number, pipe: (entry: StdioEntry
     gid: options.gid == null ? undefined : options.gid >>> 0,
   }
   return {
-    spec: { program, stdio, shareGroup: !options.detached, drainMs: 0 },
+    ...restrictions?.checked,
+    spec: { ...restrictions?.checked.spec, program, stdio, shareGroup: !options.detached, drainMs: 0 },
     baseEnv: envPairs?.join('\0'),
   }
 }

@@ -1,15 +1,15 @@
 // Gives a ChildProcess its contained handle, and the members that Node's does not have.
 
-import { ChildProcess } from 'node:child_process'
+import type { ChildProcess } from 'node:child_process'
 import { once } from 'node:events'
 import type { Contained } from '../../types/child-process.js'
 import type { Outcome } from '../../index.js'
 import { deferred, noop } from '../async.ts'
 import { codedError, isSurvivors } from '../errors.ts'
-import { nameOfSignal } from '../spec/check.ts'
 import { nextTick, settlesWithin, startTimer } from '../timers.ts'
+import type { Call } from './child.ts'
 import { handleOf, replaceHandle } from './internals.ts'
-import { ContainedHandle, type Call } from './process-handle.ts'
+import { ContainedHandle, usualName } from './process-handle.ts'
 
 /** Contains a child that has been constructed and has not spawned yet. */
 export function contain(child: ChildProcess, call: Call): void {
@@ -33,6 +33,7 @@ export function extendContained(child: ChildProcess, handle: ContainedHandle, ca
     onexit(status, signal)
   }
   const failed = (): boolean => handle.pid === undefined
+  const hasOwnKill = Object.hasOwn(child, 'kill')
   const command = (): NonNullable<ContainedHandle['command']> => {
     if (handle.command === undefined) throw uncontained()
     return handle.command
@@ -53,7 +54,25 @@ export function extendContained(child: ChildProcess, handle: ContainedHandle, ca
       await command().release()
     },
   })
-  if (call.buffered) watchMaxBuffer(child, handle)
+  extendKill(child, (signal, tree) => {
+    // Over `maxBuffer`, Node destroys both streams and calls `kill` with the signal's number, and Deno
+    // with its name. That has to be seen here, since after the child's exit it never reaches the handle.
+    const cutOff = call.buffered && child.stdout?.destroyed && child.stderr?.destroyed
+    const isLimit = typeof signal === 'number' || (hasOwnKill && signal !== undefined)
+    if (cutOff && isLimit && usualName(signal) === handle.killSignal) handle.onLimit()
+    const name = tree ? usualName(signal) : undefined
+    if (name === undefined || failed()) return undefined
+    if (handle.command === undefined) throw uncontained()
+    const sent = handle.killTree(name)
+    if (sent)
+      Object.defineProperty(child, 'killed', {
+        value: true,
+        enumerable: true,
+        writable: true,
+        configurable: true,
+      })
+    return sent
+  })
 }
 
 /** Gives a child of the runtime's own functions the same members, as far as they can work. */
@@ -76,6 +95,9 @@ export function extendUncontained(child: ChildProcess, { graceMs }: Call): void 
     waitForExit: async () => failed || refuse(),
     processes: async () => (failed ? [] : refuse()),
     release: async () => void (failed || child.unref()),
+  })
+  extendKill(child, (_, tree) => {
+    if (tree && !failed) throw uncontained()
   })
 }
 
@@ -140,20 +162,16 @@ async function drained(
   return outcome
 }
 
-/**
- * Over `maxBuffer`, Node destroys both streams and calls `kill` with the signal's number. That has
- * to be seen here, since after the child's own exit the call never reaches the handle.
- */
-function watchMaxBuffer(child: ChildProcess, handle: ContainedHandle): void {
+/** Has `kill` go through `intercept`, which gives `undefined` to leave the call to the runtime. */
+function extendKill(
+  child: ChildProcess,
+  intercept: (signal: NodeJS.Signals | number | undefined, tree: boolean) => boolean | undefined,
+): void {
   // On Bun and Deno, a contained child has a `kill` of its own.
   const own = Object.hasOwn(child, 'kill') ? child.kill : undefined
-  const kill = (signal?: NodeJS.Signals | number): boolean => {
-    const cutOff = child.stdout?.destroyed && child.stderr?.destroyed
-    // Deno passes the signal's name.
-    const name = typeof signal === 'number' ? nameOfSignal(signal) : own && signal?.toUpperCase()
-    if (cutOff && name === handle.killSignal) handle.onLimit()
-    return (own ?? ChildProcess.prototype.kill).call(child, signal)
-  }
+  const kill = (signal?: NodeJS.Signals | number, options?: { tree?: unknown }): boolean =>
+    intercept(signal, options?.tree === true) ??
+    (own ?? Object.getPrototypeOf(child).kill).call(child, signal)
   Object.defineProperty(child, 'kill', { value: kill, writable: true, configurable: true })
 }
 

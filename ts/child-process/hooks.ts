@@ -5,18 +5,8 @@ import type { ChildProcess } from 'node:child_process'
 import { subscribe } from 'node:diagnostics_channel'
 import { sharedByAllVersions } from '../thread.ts'
 import { hookRuntime, hostRuntime } from './bun-deno/hooks.ts'
-import type { RuntimeOptions } from './bun-deno/runtime.ts'
-import { isRecognised, syncBinding, type SyncOptions, type SyncResult } from './internals.ts'
-
-/** One copy's way to contain a call. */
-export interface Container {
-  /** Called from the child's constructor. */
-  containChild(child: ChildProcess): void
-  /** On Bun and Deno, starts the child. To leave that to the runtime, it returns the cause. */
-  spawnChild?(child: ChildProcess, options: RuntimeOptions): string | undefined
-  /** Returns `undefined` to leave the call to Node. */
-  runSync(options: SyncOptions): SyncResult | undefined
-}
+import type { Container } from './container.ts'
+import { isRecognised, syncBinding } from './internals.ts'
 
 interface Hooks {
   /** It is `undefined` until the first attempt to install them. */

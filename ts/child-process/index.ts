@@ -9,12 +9,14 @@ import { defaultRuntime } from '../runtime.ts'
 import * as check from '../spec/check.ts'
 import { defaultGraceMs } from '../spec/command.ts'
 import { hostRuntime } from './bun-deno/hooks.ts'
-import { CAUSES, type RuntimeOptions } from './bun-deno/runtime.ts'
+import { CAUSES } from './bun-deno/runtime.ts'
 import { spawnContained } from './bun-deno/spawn.ts'
+import type { Call } from './child.ts'
+import type { Container } from './container.ts'
 import { contain, extendUncontained, isContainedHere } from './extend.ts'
-import { during, hooks, installHooks, originalOf, type Container } from './hooks.ts'
-import { areSpawnOptions, type SyncOptions, type SyncResult } from './internals.ts'
-import type { Call } from './process-handle.ts'
+import { during, hooks, installHooks, originalOf } from './hooks.ts'
+import { areSpawnOptions, type RuntimeOptions, type SyncOptions, type SyncResult } from './internals.ts'
+import { Restrictions } from './restrictions.ts'
 import * as syncForms from './sync-forms.ts'
 import { spawnSync as runSync } from './sync.ts'
 import { warnUncontained } from './warning.ts'
@@ -40,6 +42,10 @@ class CallContainer implements Container {
     this.#call = call
   }
 
+  get restrictions(): Restrictions | undefined {
+    return this.#call.restrictions
+  }
+
   containChild(child: node.ChildProcess): void {
     if (canContain()) contain(child, this.#call)
   }
@@ -48,13 +54,17 @@ class CallContainer implements Container {
     this.wasAsked = true
     // Unlike Node, these runtimes hand all of the caller's options down.
     const call = this.#call === PLAIN_CALL ? readCall([undefined, options], false) : this.#call
-    return hostRuntime && canContain() ? spawnContained(hostRuntime, child, options, call) : CAUSES.denied
+    const cause =
+      hostRuntime && canContain() ? spawnContained(hostRuntime, child, options, call) : CAUSES.denied
+    if (cause !== undefined) call.restrictions?.refuse(cause)
+    return cause
   }
 
   runSync(options: SyncOptions): SyncResult | undefined {
     this.wasAsked = true
     if (!canContain()) return undefined
-    if (areSpawnOptions(options)) return runSync(options, this.#call.graceMs)
+    if (areSpawnOptions(options)) return runSync(options, this.#call)
+    this.restrictions?.refuse(UNKNOWN_RUNTIME)
     warnUncontained('this version of Node spawns in a way that spawnkeep does not know')
     return undefined
   }
@@ -78,15 +88,39 @@ function contained<T>(container: Container, work: () => T): T {
   return during(container, work)
 }
 
+/** Like `contained`, but throws the real cause if `restrictions` cannot be enforced. */
+function restricted<T>(restrictions: Restrictions | undefined, container: Container, work: () => T): T {
+  if (restrictions === undefined) return contained(container, work)
+  const obstacle = whyUncontained()
+  if (obstacle !== undefined) restrictions.refuse(obstacle)
+  try {
+    const result = contained(container, work)
+    if (restrictions.failure === undefined) return result
+  } catch (error) {
+    if (restrictions.failure === undefined) throw error
+  }
+  throw restrictions.failure
+}
+
+/** Why no child can be contained here, if that is so. */
+function whyUncontained(): string | undefined {
+  if (!installHooks(NodeChildProcess)) return UNKNOWN_RUNTIME
+  try {
+    defaultRuntime.session()
+    return undefined
+  } catch (error) {
+    return messageOf(error)
+  }
+}
+
 function readCall(args: unknown[], buffered: boolean): Call {
   const isOptions = (value: unknown, index: number): boolean =>
     index > 0 && typeof value === 'object' && value !== null && !Array.isArray(value)
   // Own properties only, as Node reads them.
-  const { graceMs, timeout, signal, killSignal } = Object.assign(
-    Object.create(null),
-    args.find(isOptions),
-  ) as Partial<Call>
+  const options: Record<string, unknown> = Object.assign(Object.create(null), args.find(isOptions))
+  const { graceMs, timeout, signal, killSignal } = options as Partial<Call>
   return {
+    restrictions: Restrictions.read(options),
     graceMs: check.optional(check.delay, graceMs, 'options.graceMs') ?? defaultGraceMs(),
     timeout,
     signal,
@@ -108,11 +142,12 @@ function wrap<F extends Callable>(given: F, { buffered = false, prepare, syncFor
   const wrapped = function (this: unknown, ...args: never[]): unknown {
     const call = readCall(args, buffered)
     const container = new CallContainer(call)
-    const result = contained(container, () => {
+    const result = restricted(call.restrictions, container, () => {
       const callOriginal = (): unknown => Reflect.apply(original, this, prepare?.(args) ?? args)
       if (!syncForm || !hooks.lacksSyncHook) return callOriginal()
       const finish = syncForm(container, args)
       if (finish) return finish()
+      call.restrictions?.refuse(CAUSES.options)
       // Node throws for bad arguments and for a missing permission, and only a call that ran is warned of.
       const own = callOriginal()
       warnUncontained(CAUSES.options)
@@ -120,7 +155,12 @@ function wrap<F extends Callable>(given: F, { buffered = false, prepare, syncFor
     })
     const child = types.isPromise(result) ? (result as { child?: unknown }).child : result
     if (child instanceof NodeChildProcess) extendUncontained(child, call)
-    if (hostRuntime && !container.wasAsked) warnUncontained(UNKNOWN_RUNTIME)
+    if (hostRuntime && !container.wasAsked) {
+      // The runtime has gone round the hooks, which shows only now.
+      if (call.restrictions && child instanceof NodeChildProcess) child.kill('SIGKILL')
+      call.restrictions?.refuse(UNKNOWN_RUNTIME)
+      warnUncontained(UNKNOWN_RUNTIME)
+    }
     return result
   }
   Object.defineProperties(wrapped, { name: { value: original.name }, length: { value: original.length } })
@@ -176,12 +216,8 @@ export function register(): void {
 
 /** Why the children of `node:child_process` cannot be observed here, or `undefined` if they can. */
 export function whyChildrenAreHidden(): string | undefined {
-  if (!installHooks(NodeChildProcess)) return UNKNOWN_RUNTIME
-  try {
-    defaultRuntime.session()
-  } catch (error) {
-    return messageOf(error)
-  }
+  const obstacle = whyUncontained()
+  if (obstacle !== undefined) return obstacle
   if (hostRuntime || isContainedHere(new ChildProcess())) return undefined
   return 'an older copy of spawnkeep was registered first, and does not share them'
 }

@@ -32,6 +32,15 @@ export interface SpawnOptions {
   gid?: number | null | undefined
 }
 
+/** The options that Bun or Deno has checked, and hands to `ChildProcess.prototype.spawn`. */
+export interface RuntimeOptions extends Omit<SpawnOptions, 'stdio'> {
+  stdio?: unknown
+  env?: Record<string, unknown> | null | undefined
+  serialization?: unknown
+  signal?: AbortSignal | undefined
+  killSignal?: NodeJS.Signals | number | undefined
+}
+
 export interface SyncOptions extends SpawnOptions {
   timeout?: number | null
   maxBuffer?: number | null

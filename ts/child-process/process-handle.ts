@@ -10,21 +10,10 @@ import { addon } from '../native/load.ts'
 import type { CommandEvent } from '../native/types.ts'
 import { MAX_MS, nameOfSignal } from '../spec/check.ts'
 import { nextTick, nextTurn, startTimer } from '../timers.ts'
-import { Child, toErrno, UNKNOWN_STATUS, type Status } from './child.ts'
+import { Child, toErrno, UNKNOWN_STATUS, type Call, type Status } from './child.ts'
 import { emptyHandle, readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
 import { warnUncontained } from './warning.ts'
 import { introduceIpcPeer, obstacleOnWindows, pipeFor, signalToSend } from './windows.ts'
-
-/** What the caller asked for, of the things that Node does not hand down. */
-export interface Call {
-  graceMs: number
-  timeout?: unknown
-  /** Node has checked it by the time that it is used. */
-  signal?: AbortSignal | undefined
-  killSignal?: unknown
-  /** Whether this is `exec` or `execFile`, which have `maxBuffer`. */
-  buffered?: boolean
-}
 
 /** After one of these, a child that exits has been asked to, and what it leaves is terminated. */
 const ENDING = new Set(['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGQUIT', 'SIGKILL'])
@@ -58,16 +47,17 @@ export class ContainedHandle implements ProcessHandle {
     const options = readSpawnArguments(args)
     const obstacle = options && obstacleOnWindows(options)
     if (options === undefined || obstacle !== undefined) {
-      warnUncontained(obstacle ?? 'this version of Node spawns in a way that spawnkeep does not know')
+      const cause = obstacle ?? 'this version of Node spawns in a way that spawnkeep does not know'
+      this.#call.restrictions?.refuse(cause)
+      warnUncontained(cause)
       this.#fallback = this.#original
       this.#fallback.onexit = this.onexit
       const errno = this.#fallback.spawn(...args)
       this.pid = this.#fallback.pid
       return errno
     }
-    const { graceMs } = this.#call
     try {
-      this.command = this.#start(options, graceMs)
+      this.command = this.#start(options)
     } catch (error) {
       return toErrno(error)
     }
@@ -82,13 +72,13 @@ export class ContainedHandle implements ProcessHandle {
   }
 
   /** Pipes are sockets, as under Node: they are duplex, and IPC passes handles over them. */
-  #start(options: SpawnOptions, graceMs: number): Child {
+  #start(options: SpawnOptions): Child {
     const childEnds: number[] = []
     const timeoutMs = this.#timeoutMs
     try {
       return new Child(
         options,
-        graceMs,
+        this.#call,
         (entry) => {
           const [ours, theirs] = pipeFor(entry)
           childEnds.push(theirs)
@@ -139,12 +129,7 @@ export class ContainedHandle implements ProcessHandle {
 
   /** The name of the signal that limits send. */
   get killSignal(): string {
-    const { killSignal = 'SIGTERM' } = this.#call
-    const number =
-      typeof killSignal === 'string'
-        ? constants.signals[killSignal.toUpperCase() as NodeJS.Signals]
-        : killSignal
-    return nameOfSignal(number as number) ?? 'SIGTERM'
+    return usualName(this.#call.killSignal) ?? 'SIGTERM'
   }
 
   kill(number: number): number {
@@ -163,11 +148,22 @@ export class ContainedHandle implements ProcessHandle {
     return isForbidden(pid) ? (errnoOf('EPERM') as number) : 0
   }
 
+  /** Signals every member, also after the child's own exit. False if the tree is gone. */
+  killTree(name: string): boolean {
+    const { command } = this
+    const signal = signalToSend(name)
+    if (command === undefined || command.hasEnded || signal === undefined) return false
+    this.#sent.add(signal)
+    command.request({ type: 'signal', signal, tree: true })
+    return true
+  }
+
   ref(): void {
     this.#fallback?.ref()
     this.command?.ref()
     this.#updateHold()
-    if (this.#detached && !this.command?.released) this.command?.request({ type: 'setReleased', released: false })
+    if (this.#detached && !this.command?.released)
+      this.command?.request({ type: 'setReleased', released: false })
   }
 
   unref(): void {
@@ -230,6 +226,13 @@ export class ContainedHandle implements ProcessHandle {
     if (this.#call.signal) nextTick(() => this.#watchSignalUntilClose())
     this.#context.runInAsyncScope(this.onexit, this, signal === null ? code : 0, signal ?? '')
   }
+}
+
+/** The name of a signal that is given as Node takes one, or `undefined` if there is no such signal. */
+export function usualName(signal: unknown = 'SIGTERM'): string | undefined {
+  const number =
+    typeof signal === 'string' ? constants.signals[signal.toUpperCase() as NodeJS.Signals] : signal
+  return nameOfSignal(number as number)
 }
 
 /** Whether the kernel would refuse the host a signal to `pid`. Signal 0 delivers nothing. */

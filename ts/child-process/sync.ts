@@ -5,17 +5,17 @@ import { errnoOf } from '../errors.ts'
 import type { CommandEvent } from '../native/types.ts'
 import { nameOfSignal } from '../spec/check.ts'
 import { isWindows } from '../windows.ts'
-import { Child, toErrno, UNKNOWN_STATUS } from './child.ts'
+import { Child, toErrno, UNKNOWN_STATUS, type Call } from './child.ts'
 import type { SyncOptions, SyncResult } from './internals.ts'
 
 /** The children of earlier calls whose last events have not come yet. */
 const unclosed = new Set<Child>()
 
-export function spawnSync(options: SyncOptions, graceMs: number): SyncResult {
+export function spawnSync(options: SyncOptions, call: Call): SyncResult {
   // The event loop may stay stopped for many more calls, so it cannot be left to free these.
   for (const child of unclosed) while (unclosed.has(child) && child.session.deliverNext(child.id, 0));
   try {
-    return new SyncRun(options, graceMs).finish()
+    return new SyncRun(options, call).finish()
   } catch (error) {
     if (errnoOf(String((error as NodeJS.ErrnoException).code)) === undefined) throw error
     return failure(toErrno(error))
@@ -41,12 +41,12 @@ class SyncRun {
   #limitError: number | undefined
   #pipeError: number | undefined
 
-  constructor(options: SyncOptions, graceMs: number) {
+  constructor(options: SyncOptions, call: Call) {
     this.#options = options
     this.#chunks = options.stdio.map((entry) => (entry.writable ? [] : null))
     this.#child = new Child(
       options,
-      graceMs,
+      call,
       // A pipe on Windows cannot be closed in one direction only.
       ({ writable }) => ({ type: isWindows ? (writable ? 'output' : 'input') : 'duplex' }),
       (event) => this.#receive(event),

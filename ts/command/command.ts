@@ -48,6 +48,7 @@ export class Command implements Listener {
 
   #state = STARTING
   readonly #started = deferred<number>()
+  readonly #exited = deferred<Outcome>()
   readonly #done = deferred<Outcome>()
   readonly #closed = deferred()
   /** The engine answers questions in the order in which they were asked. */
@@ -60,7 +61,7 @@ export class Command implements Listener {
   /** What the tree has used in all. It comes with the proof. */
   #finalUsage: TreeUsage | undefined
   #stopWatchingSignal = noop
-  /** Called after the last event. It spares the runtime the cost of making `closed` for every command. */
+  /** Called after the last event. It saves the runtime the cost of making `closed` for every command. */
   onClosed = noop
 
   constructor(session: Session, checked: CheckedSpec) {
@@ -98,6 +99,10 @@ export class Command implements Listener {
   get started(): Promise<number> {
     if (this.#state.phase === 'starting') this.session.announceStart(this.id, true)
     return this.#started.promise
+  }
+
+  get exited(): Promise<Outcome> {
+    return this.#exited.promise
   }
 
   get done(): Promise<Outcome> {
@@ -301,6 +306,7 @@ export class Command implements Listener {
         return this.#trace('escalation')
       case 'exited':
         this.#enter(afterExit(state, event.exit))
+        this.#exited.resolve({ exitCode: event.exit.exitCode, signal: event.exit.signal })
         return this.#trace('exit')
       case 'done': {
         if (state.phase !== 'draining') return
@@ -335,6 +341,17 @@ export class Command implements Listener {
         return this.#answers.shift()?.resolve(event.answer)
       case 'closed':
         return this.close(this.proof.loss)
+      // These are about streams, which only subclasses have.
+      case 'output':
+      case 'outputCut':
+      case 'grew':
+      case 'written':
+      case 'transcribed':
+      case 'lastScreen':
+        return
+      default:
+        // A new event does not compile until it has a case above.
+        return event satisfies never
     }
   }
 
@@ -422,6 +439,7 @@ export class Command implements Listener {
   #cancel(reason: unknown): void {
     this.#enter(afterResult(this.#state, { type: 'cancelled' }))
     this.#started.reject(reason)
+    this.#exited.resolve({ ...CANCELLED })
     this.#done.resolve({ ...CANCELLED })
     this.proof.give()
   }
@@ -430,6 +448,7 @@ export class Command implements Listener {
     const { pid, exit } = rootOf(this.#state)
     this.#enter(afterResult(this.#state, { type: 'failed', error, pid, exit }))
     this.#started.reject(error)
+    this.#exited.reject(error)
     this.#done.reject(error)
   }
 

@@ -103,6 +103,11 @@ export class CommandHandle extends Command implements Handle {
       case 'outputEnded':
         super.receive(event)
         return this.#outputs[event.fd]?.finish(event.failure ? this.readError : undefined)
+      case 'outputCut': {
+        const output = this.#outputs[event.fd]
+        if (output instanceof Reader) output.noteCut()
+        return
+      }
       case 'written':
         return (event.fd === 0 ? this.input : (this.extra[event.fd]?.input ?? this.sideInput))?.onWritten(
           event.failure,
@@ -131,6 +136,8 @@ export class CommandHandle extends Command implements Handle {
     super.close(error)
     const cutShort = this.proof.given && this.outcome ? undefined : error
     for (const output of this.#outputs) {
+      // A command that has started and is lost may still be writing.
+      if (output instanceof Reader && this.pid !== -1) output.noteCut()
       output?.finish(output instanceof Reader ? undefined : cutShort)
       if (output instanceof Channel) output.input.fail(error)
     }

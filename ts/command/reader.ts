@@ -30,6 +30,8 @@ export class Reader implements OutputReader {
   readonly #taps = new Set<Tap>()
   #change: Deferred<void> | undefined
   #failure: Error | undefined
+  /** `'cut'` means that reading stopped, or its writers were ended, while the stream was still held. */
+  #end: 'whole' | 'cut' | undefined
 
   constructor(command: Command, fd: number, native: NativeReader | null | undefined) {
     this.native = native ?? EMPTY
@@ -42,6 +44,10 @@ export class Reader implements OutputReader {
     return this.native.snapshot({ bytes: 0 }).totalBytes
   }
 
+  get ended(): boolean {
+    return this.#end === 'whole'
+  }
+
   get spillPath(): string | undefined {
     return this.native.snapshot({ bytes: 0 }).spillPath
   }
@@ -52,7 +58,7 @@ export class Reader implements OutputReader {
 
   snapshot(): OutputSummary & { text: string } {
     const { end: _, ...snapshot } = this.native.snapshot({ fromStart: true })
-    return snapshot
+    return { ...snapshot, ended: this.ended }
   }
 
   async *follow(byte = 0): AsyncGenerator<OutputRead> {
@@ -111,9 +117,14 @@ export class Reader implements OutputReader {
     this.#change = undefined
   }
 
+  noteCut(): void {
+    this.#end ??= 'cut'
+  }
+
   /** `failure` is the error that kept the rest of the stream from being read. */
   finish(failure?: Error): void {
     this.#failure ??= failure
+    this.#end ??= failure ? 'cut' : 'whole'
     this.native.settle(false)
     this.notify()
   }

@@ -5,7 +5,7 @@ import type { Deferred } from '../async.ts'
 import type { Exit } from '../native/types.ts'
 
 /** A command moves down this list and never back, although it may skip phases. */
-export type State = Wishes &
+export type State = Requested &
   (
     | { phase: 'starting' }
     | { phase: 'running'; pid: number }
@@ -18,7 +18,7 @@ export type State = Wishes &
   )
 
 /** What the host has asked for, which can change in any phase. */
-interface Wishes {
+interface Requested {
   intent: Intent
   /** Whether the command may keep the event loop alive. */
   referenced: boolean

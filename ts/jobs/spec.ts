@@ -3,11 +3,19 @@
 import type { Collect } from '../native/types.ts'
 import * as check from '../spec/check.ts'
 import { COMMAND_KEYS, checkCommand, type CheckedSpec } from '../spec/command.ts'
-import { checkEnding, spill } from '../spec/stdio.ts'
+import { checkEnding, ENDING_KEYS, spill } from '../spec/stdio.ts'
 import { plain } from '../spec/text.ts'
 import { onTerminal } from '../terminal.ts'
 
-const JOB_KEYS = [...COMMAND_KEYS, 'stdin', 'terminal', 'spill', 'mergeStderr', 'plain', 'leftovers'] as const
+const JOB_KEYS = [
+  ...COMMAND_KEYS,
+  'stdin',
+  'terminal',
+  'spill',
+  'mergeStderr',
+  'plain',
+  ...ENDING_KEYS,
+] as const
 
 /** The tail of each stream that `until` can still find after the fact. */
 const SEARCHABLE_BYTES = 512 << 10

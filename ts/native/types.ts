@@ -92,7 +92,7 @@ export interface NativeDecoder {
   decode(bytes: Uint8Array, last: boolean): string
 }
 
-export interface Excerpt extends OutputSummary {
+export interface Excerpt extends Omit<OutputSummary, 'ended'> {
   text: string
   /** The offset at which the text ends. */
   end: number

@@ -34,6 +34,10 @@ idleTimeoutMs?: number,
  */
 drainMs: number,
 /**
+ * Ends the drain sooner, once the output has been silent for this long.
+ */
+drainIdleMs?: number,
+/**
  * What becomes of processes that outlive the drain.
  */
 leftovers?: Leftovers,
@@ -375,7 +379,7 @@ export type Query = { "type": "capabilities" } | { "type": "resolve", command: s
 /**
  * What happens to a command.
  */
-export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "lastScreen", screen: Screen, } | { "type": "droppedEnv", names: Array<string>, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, };
+export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "lastScreen", screen: Screen, } | { "type": "droppedEnv", names: Array<string>, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, } | { "type": "outputCut", fd: number, };
 
 /**
  * The reply to a [`Question`] or a [`Query`].

@@ -83,8 +83,10 @@ export function kept(
   const {
     text,
     end: _,
-    ...summary
+    ...sizes
   } = raw?.native.snapshot(cut) ?? { text: '', end: 0, totalBytes: 0, omittedBytes: 0 }
+  // A merged stderr is the same stream as stdout.
+  const summary = { ...sizes, ended: (raw ?? handle.collected.stdout)?.ended ?? true }
   let output: string | Buffer = text
   if (form === 'buffer') {
     output = Buffer.concat(raw?.native.pieces(false).map(({ bytes }) => bytes) ?? [])

@@ -14,10 +14,19 @@ export function invalid(message: string): TypeError {
 
 export function wrongType(value: unknown, name: string, expected: string): TypeError {
   // The value itself is left out: it may be a secret, or megabytes long.
-  const actual = value === null ? 'null' : Array.isArray(value) ? 'an array' : typeof value
-  return Object.assign(new TypeError(`${name} must be ${expected}, not ${actual}`), {
+  return Object.assign(new TypeError(`${name} must be ${expected}, not ${kindOf(value)}`), {
     code: 'ERR_INVALID_ARG_TYPE',
   })
+}
+
+function kindOf(value: unknown): string {
+  if (isPromise(value)) return 'a Promise (is an `await` missing?)'
+  return value === null ? 'null' : Array.isArray(value) ? 'an array' : typeof value
+}
+
+/** By shape, as `await` judges it. */
+function isPromise(value: unknown): boolean {
+  return typeof (value as PromiseLike<unknown> | null | undefined)?.then === 'function'
 }
 
 export function outOfRange(value: number, name: string, expected: string): RangeError {
@@ -31,9 +40,9 @@ export function optional<T>(check: Check<T>, value: unknown, name: string): T | 
 }
 
 export function record(value: unknown, name: string): Record<string, unknown> {
-  if (typeof value !== 'object' || value === null || Array.isArray(value) || types.isMap(value)) {
+  // A Promise, a Map or a Set has no keys, and would pass for an empty object.
+  if (typeof value !== 'object' || value === null || Symbol.iterator in value || isPromise(value))
     throw wrongType(value, name, 'a plain object')
-  }
   return value as Record<string, unknown>
 }
 

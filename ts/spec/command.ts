@@ -12,6 +12,7 @@ const DEFAULT_GRACE_MS = 2000
 
 export const COMMAND_KEYS = [
   'argv',
+  'argv0',
   'cwd',
   'env',
   'inheritEnv',
@@ -61,9 +62,10 @@ const oomScore = check.integer(-1000, 1000)
 export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number], unknown>>): CheckedSpec {
   const argv = check.texts(given.argv, 'argv')
   if (!argv[0]) throw check.invalid('argv must start with a program')
+  const argv0 = check.optional(check.text, given.argv0, 'argv0')
   const program: Program = {
     file: argv[0],
-    argv,
+    argv: argv0 === undefined ? argv : argv.with(0, argv0),
     cwd: check.optional(path, given.cwd, 'cwd'),
     env: checkEnvironment(given),
     graceMs: check.optional(check.delay, given.graceMs, 'graceMs') ?? defaultGraceMs(),
@@ -85,6 +87,7 @@ export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number]
       idleTimeoutMs: check.optional(check.deadline, given.idleTimeoutMs, 'idleTimeoutMs'),
       drainMs: program.graceMs,
     },
+    shownArgv: argv,
     tag: check.optional(check.text, given.tag, 'tag'),
     signal: check.optional(check.abortSignal, given.signal, 'signal'),
     starter: (given as { [STARTER]?: Starter })[STARTER],

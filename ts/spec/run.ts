@@ -4,7 +4,7 @@ import type { RunSpec } from '../../index.js'
 import type { Collect } from '../native/types.ts'
 import * as check from './check.ts'
 import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './command.ts'
-import { checkEnding, input, keptBytes, spill } from './stdio.ts'
+import { checkEnding, ENDING_KEYS, input, keptBytes, spill } from './stdio.ts'
 import { encoding, plain } from './text.ts'
 
 const RUN_KEYS = [
@@ -15,8 +15,7 @@ const RUN_KEYS = [
   'maxLines',
   'spill',
   'mergeStderr',
-  'drainMs',
-  'leftovers',
+  ...ENDING_KEYS,
   'onOutput',
   'check',
   'overflow',

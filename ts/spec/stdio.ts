@@ -8,7 +8,13 @@ import { COMMAND_KEYS, checkCommand, path, type CheckedSpec } from './command.ts
 /** The most that one stream keeps in memory. V8 makes no string much longer. */
 const MAX_KEPT_BYTES = 500 << 20
 
-const SPAWN_KEYS = [...COMMAND_KEYS, 'stdio', 'drainMs', 'leftovers'] as const
+/** How long a drain may take by default, if `drainIdleMs` lets output prolong it. */
+const LONGEST_DRAIN_MS = 10_000
+
+/** The fields that say what happens after the root's exit. */
+export const ENDING_KEYS = ['drainMs', 'drainIdleMs', 'leftovers'] as const
+
+const SPAWN_KEYS = [...COMMAND_KEYS, 'stdio', ...ENDING_KEYS] as const
 const MODES = [
   check.oneOf('ignore', 'pipe', 'inherit'),
   check.oneOf('pipe', 'inherit', 'ignore'),
@@ -48,14 +54,18 @@ export function checkSpawn(spec: unknown): CheckedSpec {
   return checkEnding(checked, given, checked.spec.drainMs, 'keep')
 }
 
-/** Adds `drainMs` and `leftovers`, whose defaults differ between the ways to start a command. */
+/** Adds the drain and `leftovers`, whose defaults differ between the ways to start a command. */
 export function checkEnding(
   checked: CheckedSpec,
-  given: { drainMs?: unknown; leftovers?: unknown },
+  given: Partial<Record<(typeof ENDING_KEYS)[number], unknown>>,
   drainMs: number,
   policy: 'keep' | 'terminate',
 ): CheckedSpec {
-  checked.spec.drainMs = check.optional(check.delay, given.drainMs, 'drainMs') ?? drainMs
+  const idleMs = check.optional(check.delay, given.drainIdleMs, 'drainIdleMs')
+  checked.spec.drainIdleMs = idleMs
+  checked.spec.drainMs =
+    check.optional(check.delay, given.drainMs, 'drainMs') ??
+    (idleMs === undefined ? drainMs : LONGEST_DRAIN_MS)
   if (typeof given.leftovers === 'function') {
     checked.chooseLeftovers = given.leftovers as CheckedSpec['chooseLeftovers']
     checked.spec.leftovers = 'keep'

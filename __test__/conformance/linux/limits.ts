@@ -33,6 +33,28 @@ ctypes.CDLL(None).pthread_exit(0)`,
     expect((await underMemoryLimit(`${script}\ntime.sleep(15)`)).endedBy).toBe('memory')
   })
 
+  test('the clean pages of a mapped file do not count', async () => {
+    // A file that is one large hole reads as clean pages, and needs no disk.
+    const { endedBy, exitCode } = await underMemoryLimit(`import tempfile
+log = tempfile.TemporaryFile(dir='/var/tmp'); log.truncate(200 << 20)
+text = mmap.mmap(log.fileno(), 0, prot=mmap.PROT_READ); text.find(b'absent'); time.sleep(.2)`)
+    expect([endedBy, exitCode]).toEqual(['exit', 0])
+  })
+
+  test('a server whose first thread has exited still shows its port', async () => {
+    const argv = python(`import socket
+server = socket.create_server(('127.0.0.1', 0))
+def serve():
+  while open('/proc/self/stat').read().split(') ')[1][0] != 'Z': time.sleep(.005)
+  print(server.getsockname()[1], flush=True); time.sleep(20); os._exit(0)
+threading.Thread(target=serve).start()
+ctypes.CDLL(None).pthread_exit(0)`)
+    const handle = place.runtime.spawn({ argv, stdio: { stdout: { maxBytes: 99 } } })
+    const port = Number(await seen(handle.collected.stdout, '\n'))
+    expect(await handle.ports()).toMatchObject([{ port }])
+    await handle[Symbol.asyncDispose]()
+  })
+
   test('a page that several members share counts once, also while they come and go', async () => {
     const { endedBy, exitCode, treeUsage } = await underMemoryLimit(`held = b'x' * (100 << 20)
 for round in range(8):
@@ -60,6 +82,12 @@ for round in range(8):
     ['waits for', '', 'os.wait()'],
     ['leaves as zombies', '', 'os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)'],
     ['has the kernel discard', 'signal.signal(signal.SIGCHLD, signal.SIG_IGN)', 'time.sleep(.5)'],
+    [
+      'discards with SA_NOCLDWAIT',
+      // The flags come after the handler and a mask of 128 bytes.
+      "ctypes.CDLL(None).sigaction(signal.SIGCHLD, bytes(136) + b'\\2' + bytes(15), None)",
+      'ctypes.CDLL(None).wait(None)',
+    ],
   ])('time counts for children that a member %s', async ([, before, after]) => {
     const script = `${BURN}${before}
 for round in range(25):

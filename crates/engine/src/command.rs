@@ -248,8 +248,8 @@ impl Command {
             // When the host is continued after a stop, its timers fire before it notices anything
             // else. So what is waiting is looked at first. An alarm that still applies rings again.
             _ if self.take_reports(|tree| tree.try_report()) => {}
-            Alarm::Drain => self.end_drain(),
-            Alarm::Idle if self.is_active() => self.timers.note_activity(),
+            Alarm::Silence | Alarm::Idle if self.is_active() => self.timers.note_activity(),
+            Alarm::Drain | Alarm::Silence => self.end_drain(),
             Alarm::Idle if self.timers.excuse_late_idle_alarm() => {}
             Alarm::Idle | Alarm::Timeout => {
                 self.events.push(if alarm == Alarm::Idle { Event::WentIdle } else { Event::TimedOut });
@@ -303,7 +303,10 @@ impl Command {
             output.drain(AfterDrain::Continue, &mut self.events);
         }
         match (self.leftovers, self.tree.as_ref().filter(|_| !self.is_terminating())) {
-            (Leftovers::Terminate, Some(_)) => self.terminate(),
+            (Leftovers::Terminate, Some(_)) => {
+                self.note_outputs_cut();
+                self.terminate();
+            }
             (Leftovers::Release, Some(tree)) => {
                 tree.control().set_released(true);
                 self.release();
@@ -314,6 +317,13 @@ impl Command {
         if self.has_terminal && !self.is_terminating() {
             let piped = self.outputs.iter_mut().filter(|output| !output.is_collected());
             piped.for_each(|output| output.discard(&mut self.events));
+        }
+    }
+
+    /// Leftovers are about to be terminated, so the end of a stream that they hold is not its own.
+    fn note_outputs_cut(&mut self) {
+        for output in &mut self.outputs {
+            output.note_cut(&mut self.events);
         }
     }
 

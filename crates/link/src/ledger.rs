@@ -33,6 +33,7 @@ pub struct Ledger {
 struct Stream {
     /// False for an input, and once it has ended.
     open: bool,
+    is_cut: bool,
     credit: u64,
     /// For a piped stream, the offset that its next bytes must have.
     offset: u64,
@@ -43,6 +44,7 @@ impl Ledger {
     pub fn for_command(spec: &Spec, collectors: &[Option<Shared>]) -> Self {
         let stream = |(stdio, collector): (&Stdio, &Option<Shared>)| Stream {
             open: matches!(stdio, Stdio::Output | Stdio::Collect(_) | Stdio::Duplex),
+            is_cut: false,
             credit: spec.window.into(),
             offset: 0,
             collector: collector.clone(),
@@ -102,6 +104,9 @@ impl Ledger {
                 ensure(in_place && !bytes.is_empty(), "output that is empty or out of place")
             }
             Event::OutputEnded { fd, .. } => self.stream(*fd).map(Stream::end),
+            Event::OutputCut { fd } => {
+                ensure(!std::mem::replace(&mut self.stream(*fd)?.is_cut, true), "the same event twice")
+            }
             Event::Grew { .. } => Err("an event that only the host makes"),
             Event::Written { .. } => spend(&mut self.writes),
             Event::Released => spend(&mut self.releases),

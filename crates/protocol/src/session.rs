@@ -191,6 +191,8 @@ pub enum Event {
     OverLimit { limit: TreeLimit },
     /// What the tree has used in all. It comes just before `Gone`, unless the keeper was lost.
     Used { usage: TreeUsage },
+    /// A collected output is still held by some process, and will not be read to its own end.
+    OutputCut { fd: u8 },
 }
 
 /// How far a transcript has come.

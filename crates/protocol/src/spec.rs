@@ -29,6 +29,8 @@ pub struct Spec {
     pub idle_timeout_ms: Option<u32>,
     /// How long after the root's exit its output may stay open before the command is done.
     pub drain_ms: u32,
+    /// Ends the drain sooner, once the output has been silent for this long.
+    pub drain_idle_ms: Option<u32>,
     /// What becomes of processes that outlive the drain.
     #[ts(as = "Option<_>", optional)]
     pub leftovers: Leftovers,

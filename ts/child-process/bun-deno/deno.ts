@@ -6,7 +6,7 @@ import { constants } from 'node:os'
 import { types } from 'node:util'
 import { onAbort } from '../../async.ts'
 import { nextTick } from '../../timers.ts'
-import type { Container } from '../hooks.ts'
+import type { Container } from '../container.ts'
 import { warnUncontained } from '../warning.ts'
 import { AbortError, spawnError } from '../errors.ts'
 import {
@@ -104,8 +104,8 @@ function spawnSyncContained(
   const { file, env, encoding } = options
   const args = options.args.map(String)
   const input = typeof options.input === 'string' ? Buffer.from(options.input) : (options.input ?? undefined)
-  if (input !== undefined && !types.isArrayBufferView(input)) return CAUSES.options
-  const result = runSync(container, prepare({ file, args, env }, original), {
+  const isKnown = input === undefined || types.isArrayBufferView(input)
+  const result = runSync(container, isKnown ? prepare({ file, args, env }, original) : CAUSES.options, {
     ...options,
     input: input as ArrayBufferView | undefined,
     killSignal: options.killSignal ?? constants.signals.SIGTERM,

@@ -5,11 +5,12 @@
 // runs `exec`, `execFile` and `fork` on top of those two.
 
 import type { ChildProcess } from 'node:child_process'
-import type { Container } from '../hooks.ts'
+import type { Container } from '../container.ts'
+import type { RuntimeOptions } from '../internals.ts'
 import { warnUncontained } from '../warning.ts'
 import { bun } from './bun.ts'
 import { deno } from './deno.ts'
-import type { HostRuntime, RuntimeOptions } from './runtime.ts'
+import type { HostRuntime } from './runtime.ts'
 
 /** Bun or Deno, if this is one of them. Their sockets cannot be opened from a descriptor on Windows. */
 export const hostRuntime: HostRuntime | undefined =

@@ -3,20 +3,11 @@
 import type { ChildProcess } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { errnoOf } from '../../errors.ts'
-import type { Container } from '../hooks.ts'
-import type { SpawnOptions, SyncOptions, SyncResult } from '../internals.ts'
+import type { Container } from '../container.ts'
+import type { RuntimeOptions, SyncOptions, SyncResult } from '../internals.ts'
 import { readStdio } from '../stdio.ts'
 
 export type Environment = Record<string, unknown>
-
-/** The options that the runtime has checked, and hands to `ChildProcess.prototype.spawn`. */
-export interface RuntimeOptions extends Omit<SpawnOptions, 'stdio'> {
-  stdio?: unknown
-  env?: Environment | null | undefined
-  serialization?: unknown
-  signal?: AbortSignal | undefined
-  killSignal?: NodeJS.Signals | number | undefined
-}
 
 /** The part of a call that says what to run. */
 export interface Program {
@@ -76,6 +67,12 @@ export function runSync(
   program: Program | string,
   call: SyncCall,
 ): SyncResult | string {
+  const outcome = tryToRunSync(container, program, call)
+  if (typeof outcome === 'string') container.restrictions?.refuse(outcome)
+  return outcome
+}
+
+function tryToRunSync(container: Container, program: Program | string, call: SyncCall): SyncResult | string {
   if (typeof program === 'string') return program
   const stdio = readStdio(call.stdio)
   if (stdio === undefined || stdio.some(({ ipc }) => ipc)) return CAUSES.options
@@ -84,7 +81,7 @@ export function runSync(
   const { file, args, env } = program
   const result = container.runSync({ ...call, file, args, envPairs: toPairs(env), stdio })
   if (result === undefined) return CAUSES.denied
-  if (result.pid === 0 && isProgramFault(result.error)) return CAUSES.start
+  if (result.pid === 0 && isProgramFault(result.error) && !container.restrictions) return CAUSES.start
   // Neither runtime minds a child that does not read all of its input.
   if (result.error === errnoOf('EPIPE') || result.error === errnoOf('ECONNRESET')) delete result.error
   return result

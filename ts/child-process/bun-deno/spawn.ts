@@ -9,21 +9,14 @@ import { errnoOf } from '../../errors.ts'
 import { addon } from '../../native/load.ts'
 import { nameOfSignal } from '../../spec/check.ts'
 import { nextTick } from '../../timers.ts'
+import type { Call } from '../child.ts'
 import { extendContained, extendUncontained } from '../extend.ts'
-import type { ProcessHandle } from '../internals.ts'
-import { ContainedHandle, type Call } from '../process-handle.ts'
+import type { ProcessHandle, RuntimeOptions } from '../internals.ts'
+import { ContainedHandle } from '../process-handle.ts'
 import { readStdio, type Entry } from '../stdio.ts'
 import { Channel } from './channel.ts'
 import { nodeError, spawnError } from '../errors.ts'
-import {
-  CAUSES,
-  fromPairs,
-  isProgramFault,
-  toPairs,
-  type HostRuntime,
-  type Program,
-  type RuntimeOptions,
-} from './runtime.ts'
+import { CAUSES, fromPairs, isProgramFault, toPairs, type HostRuntime, type Program } from './runtime.ts'
 import { stopReading } from './sockets.ts'
 
 /** Streams that are another child's stdio. The host must not take their bytes. */
@@ -54,7 +47,9 @@ export function spawnContained(
   const errno = driver.handle.spawn({ ...options, file: program.file, args: program.args, envPairs, stdio })
   if (errno !== 0) {
     for (const { handle } of stdio) if (handle && handle.fd !== -1) addon().closeDescriptor(handle.fd)
-    if (isProgramFault(errno)) return CAUSES.start
+    if (call.restrictions?.failure) throw call.restrictions.failure
+    // The fault may be the restrictions' doing, and then the runtime would run the program without them.
+    if (isProgramFault(errno) && !call.restrictions) return CAUSES.start
   }
   assign(child, { spawnfile: program.file, spawnargs: program.args })
   if (errno !== 0) driver.fail(errno, program)

@@ -5,14 +5,15 @@
 
 import { performance } from 'node:perf_hooks'
 import type { E2bOptions, E2bSandbox } from '../../../types/remote.js'
-import { async, check, messageOf, requirePeer, timers } from '../../core.ts'
+import { async, check, requirePeer, timers } from '../../core.ts'
 import type { LinkEvent } from '../../native/types.ts'
 import type { Transport } from '../../runtime.ts'
 import { bootstrapScript, executableFor } from '../bootstrap.ts'
 import { Connection, makeTransport, token, type EndReport, type Settings } from '../connection.ts'
+import { Requests } from './requests.ts'
 import { Sender } from './sender.ts'
 import { SandboxStatus } from './status.ts'
-import { nameOf, Stream, type Listeners } from './stream.ts'
+import { Stream, type Listeners } from './stream.ts'
 
 const OLDEST_SDK = '2.52.0'
 const MAX_UPLOADS = 3
@@ -42,78 +43,88 @@ function sdkVersion(sandbox: object): string | undefined {
   return /^e2b-js-sdk\/(\S+)/.exec(connectionConfig?.headers?.['User-Agent'] ?? '')?.[1]
 }
 
+/** Where the link stands with the far side's output. It goes round these for as long as it lasts. */
+type Output =
+  /** A request for a stream is under way, or is about to be. */
+  | { phase: 'subscribing' }
+  /** `isIdle` says that nobody has waited for a while, so that no stream should follow this one. */
+  | { phase: 'listening'; stream: Stream; isIdle: boolean; farSideSilent: async.Deferred<void> }
+  /** The stream has been dropped on purpose. Resolving `wanted` brings it back. */
+  | { phase: 'parked'; wanted: async.Deferred<void> }
+
+type Listening = Extract<Output, { phase: 'listening' }>
+
 class E2bConnection extends Connection {
   readonly #sandbox: E2bSandbox
   readonly #user: { user?: string }
   readonly #status: SandboxStatus
-  readonly #sender: Sender
-  #stream: Stream | undefined
+  readonly #requests: Requests
+  readonly #sender = new Sender((bytes) => this.#requests.persist(() => this.#sendInput(bytes)))
+  #output: Output = { phase: 'subscribing' }
   #pid = -1
   #uploadWanted: string | undefined
-  #farSideSilent = async.deferred()
-  /** Set while the stream is dropped on purpose. Resolving it brings the stream back. */
-  #parked: async.Deferred<void> | undefined
   #cancelIdleTimer = async.noop
   #waiting = false
-  readonly #onBusy = new Set<() => void>()
   #usedAt = performance.now()
-  #idle = false
-  #lastError: unknown
-  #seenPaused = false
 
   constructor(settings: Settings, sandbox: E2bSandbox, user: string | undefined) {
     super(settings, undefined)
     this.#sandbox = sandbox
     this.#user = user === undefined ? {} : { user }
     this.#status = new SandboxStatus(sandbox, this.leaseMs)
-    this.#sender = new Sender({
-      commands: sandbox.commands,
+    const owner = {
       leaseMs: this.leaseMs,
-      pid: () => this.#pid,
-      isBusy: () => this.#isBusy,
-      persist: (attempt) => this.#persist(attempt),
-      // With no stream, taking input is the far side's only sign of life.
-      onDelivered: () => this.#parked && this.session.native.feed(''),
-    })
+      ending: this.ending,
+      isBusy: () => this.#waiting && this.session.usable,
+      isUnused: () => this.#isUnused,
+      cut: (reason: string) => this.cut(reason),
+    }
+    this.#requests = new Requests(owner, this.#status)
   }
 
   protected async run(): Promise<void> {
     // The call that opened this link has yet to say that it is waiting.
     await Promise.resolve()
-    let stream = await this.#bootstrap()
-    while (stream) {
-      this.#armIdleTimer()
-      const exited = await Promise.race([stream.over.promise, stream.spent.promise])
-      if (exited) throw new Error("the far side's process has exited")
-      if (exited === undefined) {
-        // Older sandboxes can wedge if a stream is dropped in the middle of output.
-        this.#farSideSilent = async.deferred()
-        this.session.native.pause()
-        await Promise.race([this.#farSideSilent.promise, stream.over.promise])
+    for (let listening = await this.#bootstrap(); listening;) {
+      await this.#listen(listening)
+      if (listening.isIdle && this.state === 'open') {
+        this.#output = { phase: 'parked', wanted: async.deferred() }
+        await this.#output.wanted.promise
       }
-      stream.close()
-      if (this.#idle && this.state === 'open') await (this.#parked = async.deferred()).promise
-      this.#parked = undefined
       const onSubscribed = (): void => this.session.native.resume()
-      stream = await this.#subscribe((options) => this.#sandbox.commands.connect(this.#pid, options), {
+      listening = await this.#subscribe((options) => this.#sandbox.commands.connect(this.#pid, options), {
         onSubscribed,
       })
     }
   }
 
+  /** Resolves once the stream has dropped, or has been closed in good order. */
+  async #listen({ stream, farSideSilent }: Listening): Promise<void> {
+    this.#armIdleTimer()
+    const exited = await Promise.race([stream.over.promise, stream.spent.promise])
+    if (exited) throw new Error("the far side's process has exited")
+    if (exited === undefined) {
+      // Older sandboxes can wedge if a stream is dropped in the middle of output.
+      this.session.native.pause()
+      await Promise.race([farSideSilent.promise, stream.over.promise])
+    }
+    stream.close()
+  }
+
   /** Starting the script twice is harmless: a server that never hears from a host just exits. */
-  async #bootstrap(): Promise<Stream | undefined> {
+  async #bootstrap(): Promise<Listening | undefined> {
     const { nonce, leaseMs } = this
     for (let uploads = 0, upload = `upload-${token()}`; ;) {
       const script = bootstrapScript({ nonce, leaseMs, upload, fromStdin: false })
-      const stream = await this.#subscribe((options) =>
+      const listening = await this.#subscribe((options) =>
         this.#sandbox.commands.run(script, { ...options, ...this.#user, background: true, stdin: true }),
       )
-      if (stream === undefined) return undefined
+      if (listening === undefined) return undefined
+      const { stream } = listening
       this.#pid = stream.pid
       const exited = await Promise.race([stream.over.promise, this.opened.promise])
       this.session.deliver()
-      if (this.state === 'open') return stream
+      if (this.state === 'open') return listening
       stream.close()
       if (this.ending.aborted) return undefined
 
@@ -134,7 +145,7 @@ class E2bConnection extends Connection {
           signal: this.ending,
         })
         .catch((error: unknown) => {
-          this.#lastError = error
+          this.#requests.lastError = error
         })
     }
   }
@@ -142,44 +153,29 @@ class E2bConnection extends Connection {
   async #subscribe(
     subscribe: Parameters<typeof Stream.open>[0],
     more?: Partial<Listeners>,
-  ): Promise<Stream | undefined> {
+  ): Promise<Listening | undefined> {
     const listeners: Listeners = {
       onStdout: (text) => this.session.native.feed(text),
       onStderr: (text) => this.noteStrayOutput(text),
       ...more,
     }
-    this.#stream = await this.#persist(() => Stream.open(subscribe, listeners, this.ending))
-    if (!this.ending.aborted || this.#stream === undefined) return this.#stream
+    this.#output = { phase: 'subscribing' }
+    const stream = await this.#requests.persist(() => Stream.open(subscribe, listeners, this.ending))
+    if (stream === undefined) return undefined
+    if (!this.ending.aborted)
+      return (this.#output = { phase: 'listening', stream, isIdle: false, farSideSilent: async.deferred() })
     // The link ended while this request was under way. A script that it started must not stay.
-    this.#stream.close()
-    if (this.#stream.pid !== this.#pid) void this.#closeFarSide(this.#stream.pid)
+    stream.close()
+    if (stream.pid !== this.#pid) void this.#closeFarSide(stream.pid)
     return undefined
   }
 
-  /** Tries until it works, or until the link has ended, as it will when the lease runs out. */
-  async #persist<T>(attempt: () => Promise<T>): Promise<T | undefined> {
-    for (let ms = 20; !this.ending.aborted; ms = Math.min(2 * ms, 1000, this.leaseMs / 8)) {
-      if (!this.#isBusy && !(await this.#mayContactSandbox())) {
-        await this.#unlessBusy(timers.pause(ms))
-        continue
-      }
-      try {
-        return await attempt()
-      } catch (error) {
-        if (this.ending.aborted) break
-        this.#lastError = error
-        if (nameOf(error) === 'NotFoundError') this.cut("the far side's process has exited")
-        else if (nameOf(error) === 'AuthenticationError') this.cut('the sandbox has refused the credentials')
-        else if (await this.#status.isGone()) this.cut('the sandbox is gone')
-      }
-      await timers.pause(ms)
-    }
-    return undefined
-  }
-
-  /** Whether a caller is waiting for the far side. Only then may a request wake a paused sandbox. */
-  get #isBusy(): boolean {
-    return this.#waiting && this.session.usable
+  async #sendInput(bytes: Buffer): Promise<void> {
+    // This is short enough to try again within the lease, and allows for a link of 100 kB a second.
+    const requestTimeoutMs = Math.ceil(this.leaseMs / 3 + bytes.length / 100)
+    await this.#sandbox.commands.sendStdin(this.#pid, bytes, { requestTimeoutMs })
+    // With no stream, taking input is the far side's only sign of life.
+    if (this.#output.phase === 'parked') this.session.native.feed('')
   }
 
   /** Whether ending the link would lose nothing: no tree, and no spill file that anyone can still use. */
@@ -187,30 +183,13 @@ class E2bConnection extends Connection {
     return this.session.isEmpty && !(this.session.hasSpilled && this.session.usable)
   }
 
-  /** Any request wakes a paused sandbox that resumes automatically, so an idle link asks the API first. */
-  async #mayContactSandbox(): Promise<boolean> {
-    const paused = await this.#unlessBusy(this.#status.isPaused())
-    if (paused && this.#isUnused) this.cut('the sandbox is paused')
-    this.#seenPaused = paused === true
-    return !paused && !this.ending.aborted
-  }
-
-  /** Waits for `promise`, but gives `undefined` as soon as a caller starts to wait for the far side. */
-  async #unlessBusy<T>(promise: Promise<T>): Promise<T | undefined> {
-    const result = async.deferred<T | undefined>()
-    const interrupt = (): void => result.resolve(undefined)
-    this.#onBusy.add(interrupt)
-    if (this.#isBusy) interrupt()
-    void promise.then(result.resolve)
-    return result.promise.finally(() => this.#onBusy.delete(interrupt))
-  }
-
   protected onScriptMessage(message: string): void {
     this.#uploadWanted = message
   }
 
   override receive(event: LinkEvent): void {
-    if (event.type === 'paused') return this.#farSideSilent.resolve()
+    const output = this.#output
+    if (event.type === 'paused' && output.phase === 'listening') return output.farSideSilent.resolve()
     if (event.type !== 'send') return super.receive(event)
     if (this.ending.aborted) return
     // Heartbeats come through here, which makes it the place to look after the link.
@@ -218,43 +197,41 @@ class E2bConnection extends Connection {
     if (this.#waiting || !this.#isUnused) this.#usedAt = now
     if (now - this.#usedAt > UNUSED_MS) return this.cut('nothing has used it for a while')
     this.#sender.send(event.bytes)
-    if (this.#parked && !this.session.isEmpty) this.#unpark()
-    else if (this.#stream && now - this.#stream.heardAt > this.leaseMs / 2) this.#stream.close()
+    if (output.phase === 'parked' && !this.session.isEmpty) output.wanted.resolve()
+    if (output.phase === 'listening' && now - output.stream.heardAt > this.leaseMs / 2) output.stream.close()
   }
 
   onDemand(waiting: boolean): void {
     this.#waiting = waiting
     this.#usedAt = performance.now()
     if (waiting) this.#unpark()
-    if (this.#isBusy) for (const interrupt of this.#onBusy) interrupt()
+    this.#requests.noteDemand()
     this.#armIdleTimer()
   }
 
   #unpark(): void {
-    this.#idle = false
-    this.#parked?.resolve()
+    if (this.#output.phase === 'listening') this.#output.isIdle = false
+    if (this.#output.phase === 'parked') this.#output.wanted.resolve()
   }
 
   #armIdleTimer(): void {
     this.#cancelIdleTimer()
     if (this.#waiting) return
     const dropStream = (): void => {
-      this.#idle = true
-      this.#stream?.spent.resolve()
+      if (this.#output.phase !== 'listening') return
+      this.#output.isIdle = true
+      this.#output.stream.spent.resolve()
     }
     this.#cancelIdleTimer = timers.startTimer(IDLE_MS, dropStream, { ref: false })
   }
 
   protected async cleanUp(orderly: boolean): Promise<EndReport> {
     this.#sender.close()
-    this.#stream?.close()
+    if (this.#output.phase === 'listening') this.#output.stream.close()
     this.#unpark()
     if (orderly) return { details: [] }
     void this.#closeFarSide(this.#pid)
-    const details = [
-      this.#seenPaused && 'the sandbox is paused',
-      this.#lastError !== undefined && `last error: ${messageOf(this.#lastError)}`,
-    ]
+    const details = this.#requests.troubles
     return { details, proven: !this.session.isEmpty && !this.closedEarly && (await this.#status.isGone()) }
   }
 

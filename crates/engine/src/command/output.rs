@@ -51,6 +51,8 @@ pub struct Output {
     spill: Option<Spill>,
     /// A drain that is waiting for the disk, and the offset at which it stops at the latest.
     drain: Option<(AfterDrain, u64)>,
+    /// Whether the host knows that it is not read to its own end, or that end has been reached.
+    is_judged: bool,
     ended: bool,
 }
 
@@ -67,6 +69,7 @@ impl Output {
             collector: None,
             spill: None,
             drain: None,
+            is_judged: false,
             ended: false,
         }
     }
@@ -199,7 +202,10 @@ impl Output {
             Ok(Chunk::Bytes) if self.spill.as_mut().is_some_and(|spill| spill.offer(&buffer)) => {}
             Ok(Chunk::Bytes) => self.deliver(&mut buffer, events),
             Ok(Chunk::Parcel(parcel)) => self.deliver_parcel(parcel, events),
-            Ok(Chunk::End) => self.close(None, events),
+            Ok(Chunk::End) => {
+                self.is_judged = true;
+                self.close(None, events);
+            }
             Err(failure) => self.close(Some(failure), events),
         });
         BUFFER.set(buffer);
@@ -247,6 +253,13 @@ impl Output {
         }
     }
 
+    /// Tells the host that a collected stream which is still open will not come to its own end.
+    pub fn note_cut(&mut self, events: &mut Vec<Event>) {
+        if self.is_collected() && !std::mem::replace(&mut self.is_judged, true) {
+            events.push(Event::OutputCut { fd: self.fd });
+        }
+    }
+
     /// Ends the stream, but goes on reading, so that writers neither block nor get `EPIPE`.
     pub fn discard(&mut self, events: &mut Vec<Event>) {
         self.end_with(None, events);
@@ -260,6 +273,7 @@ impl Output {
 
     fn end_with(&mut self, failure: Option<Failure>, events: &mut Vec<Event>) {
         if !self.ended {
+            self.note_cut(events);
             self.end();
             self.views.transcript.take().into_iter().for_each(|transcript| transcript.finish(events));
             events.push(Event::OutputEnded { fd: self.fd, failure });

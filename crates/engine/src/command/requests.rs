@@ -13,7 +13,10 @@ impl Command {
             Request::Terminate { cause: Cause::HostExit, .. } => self.end_for_exit(),
             // The route has already given these three to the tree.
             Request::Signal { .. } | Request::SetReleased { .. } => {}
-            Request::Terminate { .. } => {
+            Request::Terminate { cause, .. } => {
+                if cause == Cause::Cleanup && !self.is_terminating() {
+                    self.note_outputs_cut();
+                }
                 self.intent = Intent::Terminate;
                 self.timers.cancel_timeouts();
             }

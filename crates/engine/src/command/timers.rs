@@ -19,6 +19,8 @@ pub enum Alarm {
     /// A write to a spill file has stalled.
     Disk,
     Drain,
+    /// The output has been silent for long enough to end the drain early.
+    Silence,
     Timeout,
     Idle,
 }
@@ -31,7 +33,9 @@ pub struct Timers {
     /// Whether the present silence has already been given a second idle period.
     excused: bool,
     drain: Duration,
-    drained_at: Option<Instant>,
+    drain_idle: Option<Duration>,
+    /// When the root exited, for as long as the drain lasts.
+    draining_since: Option<Instant>,
     flush_at: Option<Instant>,
     /// Made on first need, as most commands never have one.
     sleep: Option<Pin<Box<Sleep>>>,
@@ -47,7 +51,8 @@ impl Timers {
             active_at: now,
             excused: false,
             drain: duration(spec.drain_ms),
-            drained_at: None,
+            drain_idle: spec.drain_idle_ms.map(duration),
+            draining_since: None,
             flush_at: None,
             sleep: None,
         }
@@ -68,11 +73,11 @@ impl Timers {
     }
 
     pub fn start_drain(&mut self, exited_at: Instant) {
-        self.drained_at = Some(exited_at + self.drain);
+        self.draining_since = Some(exited_at);
     }
 
     pub fn cancel_drain(&mut self) {
-        self.drained_at = None;
+        self.draining_since = None;
     }
 
     /// Sets the flush alarm unless it is set, and says whether it is still to come.
@@ -91,10 +96,14 @@ impl Timers {
 
     pub fn poll(&mut self, cx: &mut Context<'_>, disk_deadline: Option<Instant>) -> Poll<Alarm> {
         let idle = self.idle.map(|idle| self.active_at + idle);
+        // A reader that holds the output back puts the alarm off, which must take at least a moment.
+        let silent_since = self.draining_since.map(|since| since.max(self.active_at));
+        let silence = silent_since.zip(self.drain_idle).map(|(since, idle)| since + idle.max(FLUSH_DELAY));
         let deadlines = [
             (self.flush_at, Alarm::Flush),
             (disk_deadline, Alarm::Disk),
-            (self.drained_at, Alarm::Drain),
+            (self.draining_since.map(|since| since + self.drain), Alarm::Drain),
+            (silence, Alarm::Silence),
             (self.timeout, Alarm::Timeout),
             (idle, Alarm::Idle),
         ];

@@ -18,14 +18,34 @@ use super::wiring::Ends;
 
 /// Fails if the spec asks for something that Windows does not have.
 pub fn refuse_unsupported(program: &Program) -> Result<(), Failure> {
-    let Limits { cpu_seconds, open_files, file_bytes, data_bytes } = &program.limits;
+    // Every field is named, so a new one does not compile until it is either refused or honoured.
+    let Program {
+        file: _,
+        argv: _,
+        cwd: _,
+        env: _,
+        grace_ms: _,
+        like_execvp: _,
+        windows_verbatim_arguments: _,
+        windows_hide: _,
+        honours_inner_releases: _,
+        nice: _,
+        tree_limits: _,
+        user,
+        uid,
+        gid,
+        oom_score_adj,
+        cgroup,
+        confine,
+        limits: Limits { cpu_seconds, open_files, file_bytes, data_bytes },
+    } = program;
     let fields = [
-        ("user", program.user.is_some()),
-        ("uid", program.uid.is_some()),
-        ("gid", program.gid.is_some()),
-        ("oomScoreAdj", program.oom_score_adj.is_some()),
-        ("cgroup", program.cgroup.is_some()),
-        ("confine", program.confine.is_some()),
+        ("user", user.is_some()),
+        ("uid", uid.is_some()),
+        ("gid", gid.is_some()),
+        ("oomScoreAdj", oom_score_adj.is_some()),
+        ("cgroup", cgroup.is_some()),
+        ("confine", confine.is_some()),
         ("limits.cpuSeconds", cpu_seconds.is_some()),
         ("limits.openFiles", open_files.is_some()),
         ("limits.fileBytes", file_bytes.is_some()),
