@@ -15,6 +15,7 @@ export * from './types/readiness.js'
 export * from './types/run.js'
 export * from './types/runtime.js'
 export * from './types/shell.js'
+export * from './types/shell-session.js'
 export * from './types/spec.js'
 export * from './types/terminal.js'
 
@@ -28,6 +29,17 @@ export declare const spawnTerminal: Runtime['spawnTerminal']
 export declare const resolveExecutable: Runtime['resolveExecutable']
 /** Finds a shell, which turns a script into the `argv` that runs it. */
 export declare const resolveShell: Runtime['resolveShell']
+/**
+ * Makes a shell that remembers its directory, variables and functions, and in which each call is a tree of its own.
+ *
+ * @example
+ * await using session = await createShellSession({ cwd: project })
+ * await session.run('source .venv/bin/activate')
+ * await session.run('pytest', { timeoutMs: 60_000 })
+ * @throws What `run` throws if the shell cannot start. With `profile`, `ETIMEDOUT` if a start-up file hangs,
+ * and `COMMAND_FAILED` if one leaves the shell.
+ */
+export declare const createShellSession: Runtime['createShellSession']
 /** Reports the platform, and the containment in force. */
 export declare const capabilities: Runtime['capabilities']
 

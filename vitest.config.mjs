@@ -21,9 +21,13 @@ const core = [
 ].map((name) => `__test__/${name}.test.ts`)
 
 /** The files that need nothing of Linux. They are all that runs on macOS and Windows. */
-const portable = ['conformance/local', 'child-process/differential', 'remote/frames', 'windows/*'].map(
-  (name) => `__test__/${name}.test.ts`,
-)
+const portable = [
+  'conformance/local',
+  'child-process/differential',
+  'remote/frames',
+  'shell/session-portable',
+  'windows/*',
+].map((name) => `__test__/${name}.test.ts`)
 
 export default defineConfig({
   test: {

@@ -10,6 +10,7 @@ import { footprint, jobs, leaks, output, scale, spawning, startup, terminals } f
 import { here } from './measure.mjs'
 import { delayed, overSsh, throughE2b } from './remote.mjs'
 import { Report } from './report.mjs'
+import { sessions } from './sessions.mjs'
 import { plain, screen } from './text.mjs'
 
 const PARTS = {
@@ -23,6 +24,7 @@ const PARTS = {
   screen,
   jobs,
   limits,
+  sessions,
   delayed,
   throughE2b,
   overSsh,

@@ -16,6 +16,27 @@ const sharedCore = {
     bundler.onResolve({ filter: /\/core\.ts$/ }, ({ kind }) =>
       kind === 'entry-point' ? undefined : { path: './core.cjs', external: true },
     )
+    // The core loads a large part from its own file, at its first use.
+    bundler.onResolve({ filter: /^\.\/entries\// }, ({ path, kind }) =>
+      kind === 'require-call' ? { path: `./${basename(path, '.ts')}.cjs`, external: true } : undefined,
+    )
+  },
+}
+
+/**
+ * Turns a shell script into a string. Every call of a session parses it, so comments and indentation are left out.
+ *
+ * @type {import('esbuild').Plugin}
+ */
+const shellScripts = {
+  name: 'shell-scripts',
+  setup(bundler) {
+    bundler.onLoad({ filter: /\.(sh|ps1)$/ }, ({ path }) => {
+      const lines = readFileSync(path, 'utf8')
+        .split('\n')
+        .map((line) => line.trim())
+      return { contents: lines.filter((line) => line && !line.startsWith('#')).join('\n'), loader: 'text' }
+    })
   },
 }
 
@@ -51,6 +72,7 @@ export async function buildJavaScript() {
   mkdirSync('dist', { recursive: true })
   await bundle('ts/core.ts', 'cjs', CORE_OPTIONS)
   await Promise.all([bundle('ts/entries/register.ts', 'cjs'), bundle('ts/entries/remote.ts', 'cjs')])
+  await bundle('ts/entries/shell-session.ts', 'cjs')
   await Promise.all([bundle('ts/entries/vitest.ts', 'esm'), bundle('ts/entries/dsh.ts', 'esm')])
 
   const requires = Object.values(TARGETS).flatMap(({ triple }) =>
@@ -88,7 +110,7 @@ async function bundle(entry, format, options) {
     target: 'node20',
     packages: 'external',
     external: ['#bundled-addon'],
-    plugins: format === 'cjs' ? [sharedCore, builtins] : [sharedCore],
+    plugins: format === 'cjs' ? [sharedCore, builtins, shellScripts] : [sharedCore],
   })
   const [{ text }] = outputFiles
   const { version } = JSON.parse(readFileSync('package.json', 'utf8'))

@@ -93,6 +93,16 @@ export const FATES = {
     })
     await assert.rejects(running, { code: canConfine ? 'COMMAND_FAILED' : 'UNSUPPORTED' })
   },
+  async 'in a shell session'({ runtime, cwd, random }) {
+    const session = await runtime.createShellSession({ cwd, graceMs: random(5) })
+    try {
+      await session.run('a=old z=old; sleep 30 >/dev/null 2>&1 &')
+      const { timedOut } = await session.run('a=new z=new', { timeoutMs: 1 + random(5) })
+      assert.equal((await session.run('echo $a $z')).stdout, timedOut ? 'old old\n' : 'new new\n')
+    } finally {
+      await session.dispose()
+    }
+  },
   async 'rendered as plain text'({ runtime, cwd, random }) {
     const input = (async function* () {
       for (let left = random(4); left > 0; left--) yield '\u001B[32mworking\u001B[0m\r'.repeat(random(500))

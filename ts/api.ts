@@ -23,6 +23,7 @@ export const api: { [Name in keyof typeof declared as Exclude<Name, 'default'>]:
   spawnTerminal: defaultRuntime.spawnTerminal,
   resolveExecutable: defaultRuntime.resolveExecutable,
   resolveShell: defaultRuntime.resolveShell,
+  createShellSession: defaultRuntime.createShellSession,
   capabilities: defaultRuntime.capabilities,
   createRuntime: (options) => new Runtime(options),
   createJobs: (options) => new Jobs(options),

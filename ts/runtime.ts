@@ -108,6 +108,17 @@ export class Runtime implements api.Runtime {
     return resolveShell({ ...place, run: this.run, resolveExecutable: this.resolveExecutable }, options)
   }
 
+  readonly createShellSession = async (options?: api.ShellSessionOptions): Promise<api.ShellSession> => {
+    // The build makes this a file of its own.
+    const part = require('./entries/shell-session.ts') as typeof import('./entries/shell-session.ts')
+    return await part.createShellSession(this, options)
+  }
+
+  /** A directory on the runtime's machine that only this user can enter. It goes with the runtime or the host. */
+  async privateDirectory(): Promise<string> {
+    return (await this.#query({ type: 'privateDirectory' }, 'resolved')).path
+  }
+
   readonly resolveExecutable = async (
     command: string,
     given: api.Env = {},

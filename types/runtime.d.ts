@@ -2,6 +2,7 @@ import type { Handle, HandleWith } from './handle.js'
 import type { Collect, OutputReader } from './output.js'
 import type { RunResult, RunSpec } from './run.js'
 import type { Shell, ShellOptions } from './shell.js'
+import type { ShellSession, ShellSessionOptions } from './shell-session.js'
 import type { CommandSpec, Env, OutputMode, SpawnSpec, StdinMode } from './spec.js'
 import type { Terminal, TerminalSpec } from './terminal.js'
 
@@ -49,6 +50,8 @@ export interface Runtime extends AsyncDisposable {
   spawnTerminal(spec: TerminalSpec): Promise<Terminal>
   resolveExecutable(command: string, env?: Env, signal?: AbortSignal): Promise<string>
   resolveShell(options?: ShellOptions): Promise<Shell>
+  /** Makes a shell that remembers, on this runtime's machine. The package's `createShellSession` has an example. */
+  createShellSession(options?: ShellSessionOptions): Promise<ShellSession>
   capabilities(): Promise<Capabilities>
   /** The trees that are still alive, and have not been released. */
   list(): Handle[]

@@ -45,4 +45,14 @@ test('shell-tool', async () => {
   )
   expect(await tool.poll({ id, until: 'more', waitMs: 20_000 })).toMatch(/^more\n/)
   expect([await tool.stop({ id }), livingIn(cwd)]).toEqual(['[stopped]', []])
+
+  const left = await tool.bash({
+    command: `cd ${cwd}; greet() { echo "hi $1"; }; sleep 40 >/dev/null 2>&1 &`,
+  })
+  expect(await tool.bash({ command: 'sleep 40', waitMs: 50 })).toBe('[timed out]')
+  expect(await tool.bash({ command: 'greet $PWD', background: true, waitMs: 20_000 })).toBe(
+    `hi ${cwd}\n[exit code 0]`,
+  )
+  expect(livingIn(cwd)).toHaveLength(1)
+  expect([await tool.stop({ id: /job (\w+)/.exec(left)[1] }), livingIn(cwd)]).toEqual(['[stopped]', []])
 })

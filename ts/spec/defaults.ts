@@ -4,7 +4,9 @@ import type { CommandDefaults } from '../../index.js'
 import * as check from './check.ts'
 import { COMMAND_KEYS, checkCommand, STARTER } from './command.ts'
 
-const DEFAULT_KEYS = COMMAND_KEYS.filter((key) => key !== 'argv' && key !== 'argv0' && key !== 'signal')
+export const DEFAULT_KEYS = COMMAND_KEYS.filter(
+  (key) => key !== 'argv' && key !== 'argv0' && key !== 'signal',
+)
 
 /** The objects that restrict a command. One in a spec takes the place of the default, and is not merged with it. */
 const RESTRICTIONS = ['confine', 'treeLimits', 'limits'] as const

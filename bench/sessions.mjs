@@ -1,0 +1,61 @@
+// What a shell session adds to the cost of its shell.
+
+import { mkdtempSync, writeFileSync } from 'node:fs'
+import { createRuntime, createShellSession, run } from 'spawnkeep'
+import { viaCommand } from 'spawnkeep/remote'
+import { here, interleave, time } from './measure.mjs'
+
+const ROUND_TRIP_MS = 50
+
+/** About 100 kB of functions of the usual size, and a wait. */
+const PROFILE = `${Array.from(
+  { length: 250 },
+  (_, index) => `tool_${index}() {
+  local name="\${1:-default}" found=''
+  case "$name" in
+    --help | -h) printf 'usage: %s [name]\\n' "tool_${index}" >&2; return 2 ;;
+    *) found="$(command -v "$name" 2>/dev/null)" ;;
+  esac
+  if [ -n "$found" ] && [ -x "$found" ]; then
+    echo "tool ${index} has found $name at $found"
+  else
+    echo "tool ${index} cannot find $name in any of the usual places" >&2
+    return 1
+  fi
+}\n`,
+).join('')}sleep 0.3\n`
+
+/** @type {(session: import('spawnkeep').ShellSession) => () => Promise<number>} */
+const emptyCall = (session) => () => time(() => session.run('', { check: true }))
+
+/** @param {import('./report.mjs').Report} report */
+export async function sessions(report) {
+  const plain = await createShellSession()
+  const bare = () => time(() => run({ argv: [plain.shell.path, '-c', ':'] }))
+  const times = await interleave(1000, { spawnkeep: emptyCall(plain), '`bash -c :`': bare })
+  report.ratio('Session: an empty call', times, '`bash -c :`', 2)
+
+  // The old session has now had 1,000 calls. The new one takes its turns from the 10th on.
+  const young = await createShellSession()
+  for (let count = 0; count < 9; count++) await young.run('')
+  const ages = await interleave(50, { spawnkeep: emptyCall(plain), 'from the 10th': emptyCall(young) })
+  report.ratio('Session: calls from the 1,000th on', ages, 'from the 10th', 1.1)
+
+  const env = { HOME: mkdtempSync(`${report.scratch}/home-`) }
+  writeFileSync(`${env.HOME}/.bashrc`, PROFILE)
+  const withProfile = await createShellSession({ profile: true, env })
+  const anew = () => time(() => run({ argv: [plain.shell.path, '-i', '-c', ':'], env }))
+  const loaded = await interleave(15, { spawnkeep: emptyCall(withProfile), 'a new shell': anew })
+  report.speedup('Session: an empty call, after a profile of 300 ms and 100 kB', loaded, 'a new shell', 10)
+
+  const argv = [
+    process.execPath,
+    here('slow-link.mjs'),
+    String(ROUND_TRIP_MS / 2),
+    `${report.scratch}/bytes-session`,
+  ]
+  const far = createRuntime({ transport: viaCommand(argv, { env: { XDG_CACHE_HOME: report.scratch } }) })
+  const { call } = await interleave(9, { call: emptyCall(await far.createShellSession()) })
+  report.amount('Session: a call on a warm link', call / ROUND_TRIP_MS, 'round trips', 1.5)
+  await Promise.all([plain, young, withProfile, far].map((each) => each.dispose()))
+}

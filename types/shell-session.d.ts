@@ -1,0 +1,58 @@
+import type { Handle } from './handle.js'
+import type { RunResult, RunSpec } from './run.js'
+import type { CommandDefaults } from './runtime.js'
+import type { Shell } from './shell.js'
+import type { CommandSpec } from './spec.js'
+
+/** The other fields are defaults for every call. `cwd` is where the first one runs. */
+export interface ShellSessionOptions extends CommandDefaults {
+  /** Default: what `resolveShell()` gives. */
+  shell?: Shell | undefined
+  /** Reads the user's start-up files once, as a new terminal window would. Default: false. */
+  profile?: boolean | undefined
+}
+
+/** As for `run`, except that `leftovers` is `'keep'` by default. The timeouts and `signal` end with the call. */
+export type ShellCallOptions = Omit<RunSpec, 'argv' | 'cwd' | 'user' | 'confine'>
+
+export interface ShellResult<Output = string> extends RunResult<Output> {
+  /** The session's directory after the call. */
+  cwd: string
+  /** The session's directory before the call, if that had gone. The call then ran in its nearest ancestor. */
+  lostCwd?: string
+}
+
+/** A shell that remembers, in which each call is a tree of its own. */
+export interface ShellSession extends AsyncDisposable {
+  /** The shell that runs the scripts. */
+  readonly shell: Shell
+  /** Where the next call runs. */
+  readonly cwd: string
+  /**
+   * Runs a script once the earlier calls have finished, and keeps what it changes.
+   *
+   * @example
+   * await session.run('cd src && export DEBUG=1')
+   * const { stdout, cwd } = await session.run('make', { timeoutMs: 60_000 })
+   * @throws What `run` throws, `E2BIG` for a script over 8 MiB, and `DISPOSED`.
+   */
+  run(script: string, options: ShellCallOptions & { encoding: 'buffer' }): Promise<ShellResult<Buffer>>
+  run(script: string, options?: ShellCallOptions): Promise<ShellResult>
+  /**
+   * The spec of a job or a terminal that starts from the state as it is now, and never changes it.
+   * Pass it on whole or spread it, since its `argv` does not hold the script.
+   *
+   * @example
+   * jobs.start(owner, { ...session.command('npm run dev'), plain: true })
+   * @throws `E2BIG` for a script over 8 MiB, and `DISPOSED`.
+   */
+  command(script: string): CommandSpec
+  /** The trees of earlier calls that are still alive, and have not been released. */
+  list(): Handle[]
+  /**
+   * Ends those trees and a call that is running, waits for the proof, and forgets the state.
+   *
+   * @throws `SURVIVORS` if a process outlasts KILL.
+   */
+  dispose(): Promise<void>
+}
