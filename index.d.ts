@@ -61,7 +61,10 @@ export declare class FrameDecoder {
 }
 
 /** Turns off pagers, editors, colours, buffering and prompts. Spread it into `env`. */
-export declare const nonInteractiveEnv: Readonly<Record<string, string>>
+export declare const nonInteractiveEnv: Readonly<Record<string, string>> & {
+  /** It is removed, since some programs take any value to mean that they are on a terminal. */
+  readonly FORCE_COLOR: undefined
+}
 
 /** Drops escape sequences, and resolves redraws, within a line and across lines. */
 export declare function plainText(text: string | Uint8Array): string

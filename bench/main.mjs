@@ -8,6 +8,7 @@ import { parseArgs } from 'node:util'
 import { limits } from './limits.mjs'
 import { footprint, jobs, leaks, output, scale, spawning, startup, terminals } from './local.mjs'
 import { here } from './measure.mjs'
+import { neighbours, resizes } from './neighbours.mjs'
 import { delayed, overSsh, throughE2b } from './remote.mjs'
 import { Report } from './report.mjs'
 import { sessions } from './sessions.mjs'
@@ -22,6 +23,8 @@ const PARTS = {
   terminals,
   plain,
   screen,
+  neighbours,
+  resizes,
   jobs,
   limits,
   sessions,

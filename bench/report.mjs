@@ -52,11 +52,11 @@ export class Report {
   }
 
   /**
-   * A row of speeds. Without `least`, the target is to keep up with the peer.
+   * A row of speeds. The target is a speed in MB/s, or else a ratio to the peer's, which is 1 by default.
    *
-   * @type {(work: string, bytes: number, times: Record<string, number>, peer: string, least?: number) => void}
+   * @type {(work: string, bytes: number, times: Record<string, number>, peer: string, target?: { speed?: number, ratio?: number }) => void}
    */
-  throughput(work, bytes, times, peer, least) {
+  throughput(work, bytes, times, peer, { speed, ratio = 1 } = {}) {
     const [ours, theirs] = [times.spawnkeep, times[peer]].map((ms) => bytes / 1000 / ms)
     this.#add(
       [
@@ -64,9 +64,9 @@ export class Report {
         `${figure(ours)} MB/s`,
         `${peer}: ${figure(theirs)} MB/s`,
         `${(ours / theirs).toFixed(2)}× as fast`,
-        least ? `≥ ${least} MB/s` : '≥ 1×',
+        speed ? `≥ ${speed} MB/s` : `≥ ${ratio}×`,
       ],
-      ours >= (least ?? theirs),
+      ours >= (speed ?? theirs * ratio),
     )
   }
 

@@ -49,7 +49,7 @@ export async function plain(report) {
         checkEnd(tail)
       }),
   })
-  report.throughput('Coloured build output, with `plain`', bytes, times, 'strip-ansi', 100)
+  report.throughput('Coloured build output, with `plain`', bytes, times, 'strip-ansi', { speed: 100 })
 }
 
 /** @param {Report} report */
@@ -80,5 +80,7 @@ export async function screen(report) {
         emulator.dispose()
       }),
   })
-  report.throughput('The same through a terminal, onto a screen', bytes, times, '@xterm/headless')
+  report.throughput('The same through a terminal, onto a screen', bytes, times, '@xterm/headless', {
+    ratio: 1.5,
+  })
 }

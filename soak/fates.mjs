@@ -126,6 +126,26 @@ export const FATES = {
     assert.deepEqual((await terminal.screen()).lines.slice(0, 2), ['a', 'a'])
     await terminal.terminate()
   },
+  async 'watched until its last screen'({ runtime, cwd, random }) {
+    const last = 1 + random(3000)
+    const terminal = await runtime.spawnTerminal({
+      argv: ['seq', String(last)],
+      cwd,
+      screen: { scrollback: 50 },
+    })
+    let newest
+    for await (newest of terminal.screens({ styles: true }));
+    assert.equal(newest.lines.findLast(Boolean), String(last))
+  },
+  async 'terminated behind its renderer'({ runtime, cwd, random }) {
+    const terminal = await runtime.spawnTerminal({ argv: ['yes', '\u001B#8'], cwd, screen: true })
+    await sleep(random(10))
+    await terminal.terminate()
+  },
+  async 'printing binary data'({ runtime, cwd, random }) {
+    const { output } = await runtime.run({ argv: zeros(100 + random(400_000)), cwd, plain: true })
+    assert.equal(output.stdout.binary, true)
+  },
   async 'questioned as it exits'({ runtime, cwd }) {
     const handle = runtime.spawn({ argv: ['true'], cwd })
     const ready = assert.rejects(handle.waitFor({ port: true }), { code: 'NOT_READY' })
@@ -138,6 +158,7 @@ export const FATES = {
     const handle = runtime.spawn({ argv: sh('read word <&7; echo $word; echo pong >&7'), cwd, stdio })
     handle.extra[7].end('ping\n')
     assert.equal(String(await buffer(handle.extra[7])), 'pong\n')
+    await handle.waitFor({ output: 'ping' })
     await handle.waitForExit()
     assert.equal(readFileSync(file, 'utf8'), 'ping\n')
     rmSync(file)

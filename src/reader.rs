@@ -69,6 +69,7 @@ impl Reader {
             from_start: cut.from_start == Some(true),
         });
         if cut.consume == Some(true) {
+            collector.keep_start();
             collector.move_mark(excerpt.end);
         }
         Snapshot {
@@ -83,14 +84,16 @@ impl Reader {
     /// Moves the mark forward.
     #[napi(catch_unwind)]
     pub fn move_mark(&self, offset: f64) {
-        self.collector.lock().move_mark(offset as u64);
+        let mut collector = self.collector.lock();
+        collector.keep_start();
+        collector.move_mark(offset as u64);
     }
 
     /// The raw bytes since the mark, or all that are in memory.
     #[napi(catch_unwind)]
     pub fn pieces(&self, from_start: bool) -> Vec<Piece> {
         let collector = self.collector.lock();
-        let pieces = if from_start { collector.all_pieces() } else { collector.pieces() };
+        let pieces = if from_start { collector.all_pieces() } else { collector.pieces().into() };
         drop(collector);
         pieces
             .into_iter()

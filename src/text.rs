@@ -4,10 +4,10 @@ use napi::bindgen_prelude::Uint8Array;
 use napi::{Error, Result};
 use napi_derive::napi;
 
-/// What a terminal would show of `text`.
+/// What a terminal would show of `text`, unless that takes more than `max_bytes`.
 #[napi(catch_unwind)]
-pub fn plain_text(text: String) -> String {
-    spawnkeep_text::plain(&text)
+pub fn plain_text(text: String, max_bytes: u32) -> Option<String> {
+    spawnkeep_text::plain(&text, max_bytes as usize)
 }
 
 /// The decoder that the engine uses too. Which labels `TextDecoder` knows depends on the host's build.

@@ -87,3 +87,17 @@ function withControl(text: string): string | undefined {
 export function beginsSequence(key: Key): boolean {
   return key.normal === ESC
 }
+
+/**
+ * What a terminal sends for pasted text. Between brackets, whatever would end the paste early is made visible: the
+ * closing sequence, and the keys that raise a signal, at which the kernel drops the input before them.
+ */
+export function pasted(text: string, isBracketed: boolean): string {
+  const typed = text.replace(/\r?\n/g, '\r')
+  if (!isBracketed) return typed
+  // oxlint-disable-next-line no-control-regex -- These are the control characters in question.
+  const harmless = typed.replace(/\u001B(?=\[201~)|[\u0003\u001A\u001C]/g, (control) =>
+    String.fromCharCode('␀'.charCodeAt(0) + control.charCodeAt(0)),
+  )
+  return `\u001B[200~${harmless.replaceAll('\u009B201~', '␛[201~')}\u001B[201~`
+}

@@ -156,6 +156,7 @@ export class Runtime implements api.Runtime {
     const end = async (handle: CommandHandle): Promise<void> => {
       await handle[Symbol.asyncDispose]()
       await handle.session.await(handle.done).catch(noop)
+      await handle.finishRendering()
     }
     // A released tree that is terminated meanwhile belongs to the runtime again, so look once more.
     const endings = new Map<CommandHandle, Promise<void>>()

@@ -11,16 +11,18 @@ import type {
   Readiness,
   Ready,
   Screen,
+  ScreenOptions,
   Terminal,
   TerminalSpec,
   TreeUsage,
   Usage,
 } from '../index.js'
-import { noop, unlessAborted } from './async.ts'
+import { deferred, noop, unlessAborted } from './async.ts'
 import type { CommandHandle } from './command/handle.ts'
 import { codedError } from './errors.ts'
-import { beginsSequence, checkKey, type Key } from './keys.ts'
-import type { Screen as EngineScreen, Size, Stdio } from './native/types.ts'
+import { beginsSequence, checkKey, pasted, type Key } from './keys.ts'
+import type { Size, Stdio } from './native/types.ts'
+import type { ScreenCopy } from './screen.ts'
 import * as check from './spec/check.ts'
 import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './spec/command.ts'
 import { collect, checkEnding, ENDING_KEYS } from './spec/stdio.ts'
@@ -32,6 +34,11 @@ const TERMINAL_KEYS = [...COMMAND_KEYS, 'rows', 'cols', 'collect', 'screen', ...
 /** How long a program is given to see that Escape was a key, and not the start of a sequence. */
 const ESCAPE_PAUSE_MS = 50
 
+/** The least time between two screens from `screens`. No display shows more. */
+const FRAME_MS = 16
+
+const scrollbackRows = check.integer(0, 100_000)
+
 export async function spawnTerminal(
   start: (checked: CheckedSpec) => CommandHandle,
   spec: TerminalSpec,
@@ -42,7 +49,7 @@ export async function spawnTerminal(
   signal?.throwIfAborted()
   const handle = start(checked)
   // Whoever watches the screen may have no use for the stream.
-  if (handle.stdout) handle.stdout.dropsUnwanted = handle.hasScreen
+  if (handle.stdout) handle.stdout.dropsUnwanted = handle.screen !== undefined
   try {
     await unlessAborted(handle.started, signal)
   } catch (error) {
@@ -60,11 +67,27 @@ export function onTerminal(
   given: { rows?: unknown; cols?: unknown; screen?: unknown },
 ): void {
   const { rows = 24, cols = 80 } = given
-  checked.spec.screen = check.optional(check.flag, given.screen, 'screen') ?? false
+  const scrollback = check.optional(checkScreen, given.screen, 'screen')
+  checked.spec.screen = scrollback !== undefined
+  if (scrollback) checked.spec.scrollback = scrollback
   checked.spec.terminal = checkSize(rows, cols, checked.spec.screen)
   checked.spec.stdio = [{ type: 'input' }, output, { type: 'stdout' }]
   // The host's values describe the host's terminal. The caller's `env` comes after these.
   checked.spec.program.env.overrides?.unshift('TERM=xterm-256color', 'COLUMNS', 'LINES')
+}
+
+/** How many rows of history to keep, or nothing if no screen is wanted. */
+function checkScreen(value: unknown, name: string): number | undefined {
+  if (typeof value === 'boolean') return value ? 0 : undefined
+  if (typeof value !== 'object') throw check.wrongType(value, name, 'a boolean or an object')
+  const { scrollback } = check.fields(value, name, ['scrollback'])
+  return check.optional(scrollbackRows, scrollback, `${name}.scrollback`) ?? 0
+}
+
+function wantsStyles(options: unknown): boolean {
+  return (
+    check.optional(check.flag, check.fields(options, 'options', ['styles']).styles, 'options.styles') ?? false
+  )
 }
 
 function checkSize(rows: unknown, cols: unknown, hasScreen: boolean): Size {
@@ -85,7 +108,7 @@ export class PseudoTerminal implements Terminal {
   readonly collected: OutputReader | undefined
   readonly done: Promise<Outcome>
   readonly #handle: CommandHandle
-  /** Set while keys are being pressed. Later input waits for it, so that it stays in order. */
+  /** Set while keys are being pressed, or text pasted. Later input waits for it, so that it stays in order. */
   #pressing: Promise<void> | undefined
 
   constructor(handle: CommandHandle) {
@@ -126,11 +149,26 @@ export class PseudoTerminal implements Terminal {
     await this.#inTurn(() => this.#send(keys))
   }
 
-  async screen(): Promise<Screen> {
-    if (!this.#handle.hasScreen)
-      throw check.invalid('this terminal has no screen; start it with screen: true')
-    const { lines, row, col, alternate } = await this.#screen()
-    return { lines: [...lines], cursor: { row, col }, alternate }
+  async paste(text: string): Promise<void> {
+    if (typeof text !== 'string') throw check.wrongType(text, 'text', 'a string')
+    const screen = this.#screen()
+    await this.#inTurn(async () => {
+      const { bracketedPaste } = (await this.#refresh(screen)).report
+      await this.#handle.input?.put(Buffer.from(pasted(text, bracketedPaste)))
+    })
+  }
+
+  async screen(options: ScreenOptions = {}): Promise<Screen> {
+    const withStyles = wantsStyles(options)
+    return (await this.#refresh(this.#screen())).toScreen(withStyles)
+  }
+
+  screens(options: ScreenOptions = {}): AsyncIterable<Screen> {
+    return this.#follow(this.#screen(), wantsStyles(options))
+  }
+
+  kill(signal: NodeJS.Signals, options?: { tree?: boolean | undefined }): void {
+    this.#handle.kill(signal, options)
   }
 
   treeUsage(): Promise<TreeUsage> {
@@ -147,7 +185,7 @@ export class PseudoTerminal implements Terminal {
 
   async resize(size: Size): Promise<void> {
     const { rows, cols } = check.fields(size, 'size', ['rows', 'cols'])
-    await this.#handle.ask({ type: 'resize', size: checkSize(rows, cols, this.#handle.hasScreen) })
+    await this.#handle.ask({ type: 'resize', size: checkSize(rows, cols, this.#handle.screen !== undefined) })
   }
 
   async inspectForeground(): ReturnType<Terminal['inspectForeground']> {
@@ -192,13 +230,37 @@ export class PseudoTerminal implements Terminal {
     if (!this.#handle.released) await this.terminate()
   }
 
-  async #screen(): Promise<EngineScreen> {
+  #screen(): ScreenCopy {
+    if (this.#handle.screen) return this.#handle.screen
+    throw check.invalid('this terminal has no screen; start it with screen: true')
+  }
+
+  async #refresh(screen: ScreenCopy): Promise<ScreenCopy> {
     const handle = this.#handle
-    const answer = await handle.ask({ type: 'screen' })
-    if (answer.type === 'screen') return answer.screen
-    await handle.session.await(handle.closed)
-    // A command that never ran has shown nothing.
-    return handle.lastScreen ?? { lines: [], row: 0, col: 0, alternate: false, applicationKeys: false }
+    await handle.ask({ type: 'screen' })
+    // A tree that is gone takes no questions. Its last screen comes before it closes.
+    if (handle.proof.given) await handle.session.await(handle.closed)
+    return screen
+  }
+
+  async *#follow(screen: ScreenCopy, withStyles: boolean): AsyncGenerator<Screen> {
+    const handle = this.#handle
+    for (let version = -1; ;) {
+      const isLast = handle.settled
+      await this.#refresh(screen)
+      const frame = pause(FRAME_MS)
+      if (version !== screen.version) {
+        version = screen.version
+        yield screen.toScreen(withStyles)
+      }
+      if (isLast) return
+      const change = deferred()
+      const look = (): void =>
+        void ((screen.isStale || screen.version !== version || handle.settled) && change.resolve())
+      const stops = [screen.watch(look), handle.watch(look)]
+      await handle.session.await(Promise.all([change.promise, frame]))
+      for (const stop of stops) stop()
+    }
   }
 
   #inTurn(work: () => Promise<void>): Promise<void> {
@@ -211,10 +273,10 @@ export class PseudoTerminal implements Terminal {
   }
 
   async #send(keys: Key[]): Promise<void> {
-    const { hasScreen, input, session } = this.#handle
+    const { screen, input, session } = this.#handle
     for (const key of keys) {
       const inApplicationMode =
-        hasScreen && key.application !== key.normal && (await this.#screen()).applicationKeys
+        screen && key.application !== key.normal && (await this.#refresh(screen)).report.applicationKeys
       await input?.put(Buffer.from(inApplicationMode ? key.application : key.normal))
       if (beginsSequence(key)) await session.await(pause(ESCAPE_PAUSE_MS))
     }

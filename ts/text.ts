@@ -1,9 +1,10 @@
 // Help with output that a person will not be reading.
 
+import type { nonInteractiveEnv as declared } from '../index.js'
 import { addon } from './native/load.ts'
 import * as check from './spec/check.ts'
 
-export const nonInteractiveEnv: Readonly<Record<string, string>> = Object.freeze({
+export const nonInteractiveEnv = Object.freeze<Record<string, string | undefined>>({
   // Pagers.
   PAGER: 'cat',
   GIT_PAGER: 'cat',
@@ -21,10 +22,10 @@ export const nonInteractiveEnv: Readonly<Record<string, string>> = Object.freeze
   HGEDITOR: 'true',
   SVN_EDITOR: 'true',
   KUBE_EDITOR: 'true',
-  // Colours and progress bars. FORCE_COLOR=0 overrides a value that the host has.
+  // Colours and progress bars. FORCE_COLOR is removed, since to Python's Rich even 0 means a terminal.
   TERM: 'dumb',
   NO_COLOR: '1',
-  FORCE_COLOR: '0',
+  FORCE_COLOR: undefined,
   CLICOLOR: '0',
   CLICOLOR_FORCE: '0',
   CARGO_TERM_COLOR: 'never',
@@ -51,10 +52,15 @@ export const nonInteractiveEnv: Readonly<Record<string, string>> = Object.freeze
   COMPOSER_NO_INTERACTION: '1',
   COREPACK_ENABLE_DOWNLOAD_PROMPT: '0',
   TF_INPUT: '0',
-})
+}) as typeof declared
+
+/** The length of V8's longest string. */
+const MAX_TEXT_BYTES = 2 ** 29 - 24
 
 export function plainText(text: string | Uint8Array): string {
-  return addon().plainText(
-    typeof text === 'string' ? text : Buffer.from(check.bytes(text, 'text')).toString(),
-  )
+  const source = typeof text === 'string' ? text : Buffer.from(check.bytes(text, 'text')).toString()
+  const plain = addon().plainText(source, MAX_TEXT_BYTES)
+  if (plain !== null) return plain
+  const message = `the plain text would be longer than ${MAX_TEXT_BYTES} bytes, which is the limit for a string`
+  throw Object.assign(new RangeError(message), { code: 'ERR_STRING_TOO_LONG' })
 }

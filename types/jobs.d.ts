@@ -2,7 +2,7 @@ import type { EndedBy, Handle, Outcome, Port } from './handle.js'
 import type { Collect, Plain } from './output.js'
 import type { Runtime } from './runtime.js'
 import type { CommandSpec, Leftovers } from './spec.js'
-import type { Terminal } from './terminal.js'
+import type { ScreenSpec, Terminal, TerminalSpec } from './terminal.js'
 
 /** Makes a table of background jobs. */
 export declare function createJobs(options?: JobsOptions): Jobs
@@ -20,7 +20,7 @@ export interface JobSpec extends CommandSpec {
   /** Opens a pipe for `write`. */
   stdin?: boolean | undefined
   /** Runs on a pseudo-terminal with a screen, which `write` types into. All output is then in `stdout`. */
-  terminal?: boolean | { rows?: number | undefined; cols?: number | undefined } | undefined
+  terminal?: boolean | JobTerminal | undefined
   /** Puts all output in `stdout`, in the order in which it was written. */
   mergeStderr?: boolean | undefined
   /** Renders each poll's output before the cap is applied, and cuts between lines. */
@@ -32,6 +32,14 @@ export interface JobSpec extends CommandSpec {
   /** What becomes of processes that outlive the root. Default: `'keep'`, under which the job runs on. */
   leftovers?: Leftovers | undefined
   spill?: Collect['spill']
+}
+
+/** A job's terminal. */
+export interface JobTerminal extends Pick<TerminalSpec, 'rows' | 'cols'> {
+  /** Its emulated screen, as in `spawnTerminal`. Default: `true`. */
+  screen?: boolean | ScreenSpec | undefined
+  /** Short for `screen: { scrollback }`. Default: 0. */
+  scrollback?: number | undefined
 }
 
 export interface JobWait {

@@ -28,6 +28,8 @@ export interface OutputSummary {
   ended: boolean
   /** With `plain`, how many lines the text had before the cap. */
   totalLines?: number
+  /** With `plain`, whether binary data was replaced by a note of its size. */
+  binary?: boolean
   spillPath?: string
 }
 

@@ -1,10 +1,11 @@
 // `ports` and `waitFor`.
 
 import { once } from 'node:events'
+import { renameSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
 import { expect, onTestFinished, test } from 'vitest'
 import { actor, actorsIn, livingActors } from '../support/actors.ts'
-import { failureOf, scratch } from '../support/index.ts'
+import { failureOf, scratch, write } from '../support/index.ts'
 
 const collect = { maxBytes: 10_000 }
 
@@ -95,5 +96,31 @@ export function readiness(place) {
     onTestFinished(() => terminal.terminate())
     const { port } = await terminal.waitFor({ output: 'up', port: true })
     expect(await terminal.ports()).toEqual([{ port, address: '127.0.0.1', pid: terminal.pid }])
+  })
+
+  test('a log file is searched from where this command began to write', async () => {
+    const file = write(scratch(), 'log', 'port 1111\n')
+    const stdio = { stdin: 'pipe', stdout: { file, append: true }, stderr: 'stdout' }
+    const handle = start("count(1, 99_999); print('port 2222\\n'); read(); warn('bye ' + 'now')", { stdio })
+    expect((await handle.waitFor({ output: /port (\d+)\n/ })).match[1]).toBe('2222')
+    const waiting = handle.waitFor({ output: 'bye now' })
+    handle.stdin.write('\n')
+    await waiting
+    await handle.waitForExit()
+    expect((await failureOf(handle.waitFor({ output: 'port 1111' }))).message).toMatch(
+      /exited with code 0\n\nThe end of its stdout:\n[^]*\nbye now$/,
+    )
+
+    renameSync(write(scratch(), 'other', 'a secret, and then some'), file)
+    const { message } = await failureOf(handle.waitFor({ output: /secret|some/ }))
+    expect(message).toMatch(/could not be searched: cannot read '.*': another file has taken its place\.$/)
+  })
+
+  test('a wait that fails says how much had left the collector before it began', async () => {
+    const handle = start("print('ready'); flood(50_000)")
+    await handle.waitForExit()
+    expect((await failureOf(handle.waitFor({ output: 'ready' }))).message).toContain(
+      '40005 bytes had already left the collectors',
+    )
   })
 }

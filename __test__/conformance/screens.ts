@@ -80,4 +80,75 @@ export function screens(place) {
     ])
     await shows(terminal, 1, `${cursorKeys}|^\\u0003^[15~^OP^[1;5D^[Z^b+é\\r`)
   })
+
+  test.skipIf(isWindows)('history and styles are kept, and outlast the terminal', async () => {
+    const terminal = await open(
+      "show('gone\\n\\x1b[1;31mred\\x1b[0m 漢😀\\x1b[48;2;1;2;255m  \\x1b[0m\\n2\\n3\\n'); ask(); show('\\x1b[7mlast\\x1b[0m  ')",
+      { rows: 2, screen: { scrollback: 3 } },
+    )
+    await shows(terminal, 0, '3')
+    expect(await terminal.screen()).toMatchObject({ history: ['gone', 'red 漢😀', '2'] })
+    await terminal.press('Enter')
+    await terminal.waitForExit()
+    expect(await terminal.screen({ styles: true })).toStrictEqual({
+      history: ['red 漢😀', '2', '3'],
+      lines: ['', 'last'],
+      cursor: { row: 1, col: 6 },
+      alternate: false,
+      spans: [
+        [{ text: 'red', fg: 1, bold: true }, { text: ' 漢😀' }, { text: '  ', bg: '#0102ff' }],
+        [{ text: '2' }],
+        [{ text: '3' }],
+        [],
+        [{ text: 'last', inverse: true }],
+      ],
+    })
+  })
+
+  test.skipIf(isWindows)('a history that is larger than any packet arrives whole', async () => {
+    const line = (index) => String(index).padEnd(900, '.')
+    const terminal = await open(`for (let i = 0; i < 5000; i++) print((${line})(i) + '\\n')`, {
+      rows: 1,
+      cols: 1000,
+      screen: { scrollback: 100_000 },
+      collect: { maxBytes: 1 },
+    })
+    await terminal.done
+    expect((await terminal.screen()).history).toEqual(Array.from({ length: 5000 }, (_, index) => line(index)))
+  })
+
+  test('screens gives each change to a quick reader and only the newest to a slow one, and ends', async () => {
+    const terminal = await open(
+      "show('one'); ask(); show('two'); ask(); for (let i = 0; i < 99; i++) show(`\\r${i}`)",
+      { rows: 5 },
+    )
+    const slow = terminal.screens()[Symbol.asyncIterator]()
+    await slow.next()
+    const seen = []
+    for await (const { lines } of terminal.screens()) {
+      const text = lines.join(' ').trim()
+      if (text !== seen.at(-1) && /^one( two)?$/.test(text)) await terminal.press('Enter')
+      seen.push(text)
+    }
+    expect(seen).toEqual(expect.arrayContaining(['one', 'one two']))
+    expect(seen.at(-1)).toBe('one two 98')
+    expect([(await slow.next()).value.lines[2], (await slow.next()).done]).toEqual(['98', true])
+  })
+
+  test.skipIf(isWindows).for([
+    ['bracketed', '\x1b[?2004h', '^[200~a\\tb\\r␛[201~␃^[201~'],
+    ['as it is', '', 'a\\tb\\r^[201~\\u0003'],
+  ])('pasted text is %s, and stays in order', async ([, mode, expected]) => {
+    const terminal = await open(ECHO, {}, mode)
+    await shows(terminal, 0, 'ready')
+    await Promise.all([terminal.paste('a\tb\n\x1b[201~\x03'), terminal.write('|')])
+    await shows(terminal, 1, `${expected}|`)
+  })
+
+  test.skipIf(isWindows)('kill signals the root of a terminal', async () => {
+    const terminal = await open("show('up'); await sleep(40_000)")
+    await shows(terminal, 0, 'up')
+    terminal.kill('SIGUSR2')
+    expect(await terminal.done).toEqual({ exitCode: null, signal: 'SIGUSR2' })
+  })
 }

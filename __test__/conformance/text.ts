@@ -93,4 +93,20 @@ export function text(place) {
     const { stdout } = await run(script, { encoding: 'utf-16le', plain: true, maxBytes: 7 })
     expect(stdout).toBe('é\n[... 291 bytes omitted ...]\né\n')
   })
+
+  test('plain puts a note in the place of binary data, and keeps the text around it', async () => {
+    const script =
+      "print('before\\n'); print(require('node:zlib').gzipSync('abc'.repeat(999) + [...Array(9999).keys()])); print('after\\n')"
+    const { stdout, truncated, output } = await run(script, { plain: true })
+    const size = output.stdout.totalBytes - 'before\nafter\n'.length
+    expect(stdout).toBe(`before\n[... ${size} bytes of binary data omitted ...]\nafter\n`)
+    expect([truncated, output.stdout.binary, output.stderr.binary]).toEqual([true, true, false])
+  })
+
+  test('text with a few bad bytes, and with separators, is still text', async () => {
+    const result = await run("print(Buffer.from('caf\\xe9\\0a\\x1fb\\x01c\\n'.repeat(50), 'latin1'))", {
+      plain: true,
+    })
+    expect(result).toMatchObject({ stdout: 'caf\uFFFD\na␟b␁c\n'.repeat(50), truncated: false })
+  })
 }

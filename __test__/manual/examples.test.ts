@@ -11,6 +11,7 @@ test.for([
     /^1\n2\n[^]*bytes omitted[^]*20000000\n\nexit code 0, 168888897 bytes.*\nit left "sleep 60" .* proven gone\n$/,
   ],
   ['repl', /\n42\n>>> [^]*KeyboardInterrupt\n>>> \n$/],
+  ['live-screen', /38;5;3mbuilding.* 100%.*\n.*\[1;38;5;2mpassed.*\[7m 12 tests [^]*┘\n$/],
   ['dev-server', /^hello\nstopped\n$/],
   ['stdio-server', /^pong 1\nstill there: sleep 60\ngone, with exit code 0\n$/],
 ])('%s', async ([name, output]) => {

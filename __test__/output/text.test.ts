@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
 import { nonInteractiveEnv, plainText, run, spawnTerminal } from 'spawnkeep'
 import { expect, test } from 'vitest'
-import { bash, scratch, write } from '../support/index.ts'
+import { bash, ownRuntime, scratch, write } from '../support/index.ts'
 
 const ESC = '\u001B'
 const PLAIN = {
@@ -31,6 +31,8 @@ test.for([
   ['a sequence that was cut', `a${ESC}]0;cut\nb${ESC}[3`, 'a\nb'],
   ['a redraw of several lines', `a 1\nb 1\n${ESC}[2Aa 2\nb 2\n`, 'a 2\nb 2\n'],
   ['names that NUL separates', 'a.txt\0b.txt', 'a.txt\nb.txt'],
+  ['wide characters over narrow ones', 'working...\r処理完了！\n', '処理完了！\n'],
+  ['fields that controls separate', '12\u001F34\u000156', '12␟34␁56'],
   ['invalid UTF-8', Buffer.from([97, 0xff, 0xe2, 0x82, 98]), 'a\uFFFD\uFFFDb'],
 ])('plainText resolves %s', ([, input, expected]) => {
   expect(plainText(input)).toBe(expected)
@@ -44,6 +46,21 @@ test('inputs that are quadratic for a naive method are not here', () => {
   expect(plainText(long + '\b'.repeat(2 * count))).toHaveLength(count)
   expect(plainText(long + `\n${ESC}[Ay`.repeat(count))).toHaveLength(count + 1)
   expect(plainText(`${ESC}]`.repeat(count))).toBe('')
+})
+
+test('a text that no string could hold is refused, with the limit', () => {
+  expect(() => plainText(`${ESC}[999Cx`.repeat(2_200_000))).toThrow(
+    expect.objectContaining({ name: 'RangeError', message: expect.stringContaining('536870888 bytes') }),
+  )
+})
+
+test("nonInteractiveEnv removes FORCE_COLOR, any value of which makes Python's Rich see a terminal", async () => {
+  const runtime = ownRuntime({ defaults: { env: { FORCE_COLOR: '1' } } })
+  const { stdout } = await runtime.run({
+    argv: bash('echo ${FORCE_COLOR-unset}'),
+    env: { ...nonInteractiveEnv },
+  })
+  expect(stdout).toBe('unset\n')
 })
 
 test("git's colours, and a progress bar", async () => {

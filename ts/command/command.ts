@@ -347,7 +347,10 @@ export class Command implements Listener {
       case 'grew':
       case 'written':
       case 'transcribed':
-      case 'lastScreen':
+      case 'screen':
+      case 'screenRows':
+      case 'screenChanged':
+      case 'writesToFile':
         return
       default:
         // A new event does not compile until it has a case above.

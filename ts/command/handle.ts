@@ -4,10 +4,11 @@ import { resolve } from 'node:path'
 import type { Writable } from 'node:stream'
 import type { Handle, Readiness, Ready } from '../../index.js'
 import { noop } from '../async.ts'
-import type { CommandEvent, Screen, Spec } from '../native/types.ts'
+import type { CommandEvent, OutputFile, Spec } from '../native/types.ts'
+import { ScreenCopy } from '../screen.ts'
 import type { Session } from '../session.ts'
 import type { CheckedSpec } from '../spec/command.ts'
-import { nextTick } from '../timers.ts'
+import { nextTick, settlesWithin } from '../timers.ts'
 import { waitFor } from '../wait/ready.ts'
 import { Channel } from './channel.ts'
 import { Command } from './command.ts'
@@ -17,6 +18,9 @@ import { Reader } from './reader.ts'
 import { Transcript } from './transcript.ts'
 
 const NAMES = [undefined, 'stdout', 'stderr'] as const
+
+/** A little more than the engine gives the renderers of a tree that has been terminated. */
+const RENDERING_MS = 3000
 
 export class CommandHandle extends Command implements Handle {
   readonly stdin: Writable | undefined
@@ -31,9 +35,10 @@ export class CommandHandle extends Command implements Handle {
   /** Set if the outputs are also collected as decoded or plain text. */
   readonly transcripts: { stdout?: Transcript; stderr?: Transcript } | undefined
   readonly hasTerminal: boolean
-  readonly hasScreen: boolean
-  /** The terminal's screen, once the command has closed. */
-  lastScreen: Screen | undefined
+  /** Set if the terminal has an emulated screen. */
+  readonly screen: ScreenCopy | undefined
+  /** Set if an output goes to a file. Those that can be read back are listed by the time that the command starts. */
+  readonly files: { stdout?: OutputFile; stderr?: OutputFile } | undefined
   /** By descriptor. The transcripts are numbered after those. */
   readonly #outputs: (OutputStream | Reader | Channel | undefined)[] = []
   readonly #maySpill: boolean
@@ -43,7 +48,8 @@ export class CommandHandle extends Command implements Handle {
     const asked = checked.spec.stdio
     this.#maySpill = asked.some((entry) => entry.type === 'collect' && entry.spill !== undefined)
     this.hasTerminal = checked.spec.terminal !== undefined
-    this.hasScreen = checked.spec.screen === true
+    if (checked.spec.screen) this.screen = new ScreenCopy(checked.spec.scrollback ?? 0)
+    if (asked.some(({ type }) => type === 'file')) this.files = {}
     if (session.link) checked.spec = withoutHostDescriptors(checked.spec)
     else anchorSpills(checked.spec)
     const readers = this.launch(checked)
@@ -89,6 +95,11 @@ export class CommandHandle extends Command implements Handle {
     return waitFor(this, ready)
   }
 
+  /** Waits a bounded time for the last screen and text of a tree that is gone, which may still be on their way. */
+  async finishRendering(): Promise<void> {
+    if (this.screen ?? this.transcripts) await this.session.await(settlesWithin(this.closed, RENDERING_MS))
+  }
+
   /** Gives back the collectors' memory, for when nobody will read them again. */
   freeOutput(): void {
     for (const output of this.#outputs) if (output instanceof Reader) output.native.settle(true)
@@ -117,8 +128,14 @@ export class CommandHandle extends Command implements Handle {
         if (transcript instanceof Transcript) transcript.progress = event.progress
         return
       }
-      case 'lastScreen':
-        this.lastScreen = event.screen
+      case 'screenRows':
+        return this.screen?.addRows(event.rows)
+      case 'screen':
+        return this.screen?.update(event.screen)
+      case 'screenChanged':
+        return this.screen?.noteChange()
+      case 'writesToFile':
+        if (this.files) this.files[event.fd === 1 ? 'stdout' : 'stderr'] = event.file
         return
       default:
         return super.receive(event)

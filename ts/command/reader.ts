@@ -7,8 +7,8 @@ import * as check from '../spec/check.ts'
 import type { Command } from './command.ts'
 import { Credit } from './output.ts'
 
-/** Sees raw bytes, and their offset in the stream. */
-export type Tap = (bytes: Buffer, offset: number) => void
+/** Sees raw bytes, and their offset in the stream. If it returns a promise, the stream is held back until then. */
+export type Tap = (bytes: Buffer, offset: number) => unknown
 
 /** For a command that never reached the engine. */
 const EMPTY: NativeReader = {
@@ -102,14 +102,15 @@ export class Reader implements OutputReader {
     let end = 0
     for (const piece of this.native.pieces(fromStart)) {
       tap(piece.bytes, piece.offset)
-      end = piece.offset + piece.bytes.length
+      end = Math.max(end, piece.offset + piece.bytes.length)
     }
     return end
   }
 
   accept(bytes: Buffer, at: number): void {
-    this.#credit.consume(bytes.length)
-    for (const tap of this.#taps) tap(bytes, at)
+    const delays = [...this.#taps].map((tap) => tap(bytes, at)).filter((result) => result instanceof Promise)
+    if (delays.length === 0) this.#credit.consume(bytes.length)
+    else void Promise.all(delays).then(() => this.#credit.consume(bytes.length))
   }
 
   notify(): void {

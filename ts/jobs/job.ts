@@ -94,9 +94,10 @@ export class Job {
     this.#waits.add(wait)
     wakeAt(wakeOn, handle, wait)
     const readers = Object.values(handle.collected)
-    const match = await (until === undefined
-      ? wait.ended
-      : search({ pattern: until, readers, fromStart: false, raw: true }, wait))
+    const { match } =
+      (await (until === undefined
+        ? wait.ended
+        : search({ pattern: until, readers, fromStart: false, raw: true }, wait))) ?? {}
     wait.end()
     this.#waits.delete(wait)
     const sighting = await sight(wakeOn, handle)

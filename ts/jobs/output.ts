@@ -10,7 +10,7 @@ export type Output = Pick<JobPoll, 'stdout' | 'stderr' | 'truncated'>
 export class JobOutput {
   readonly #handle: CommandHandle
   readonly #polled = { stdout: 0, stderr: 0 }
-  readonly #clippedChars = { stdout: 0, stderr: 0 }
+  readonly #omissions = { stdout: 0, stderr: 0 }
 
   constructor(handle: CommandHandle) {
     this.#handle = handle
@@ -40,12 +40,12 @@ export class JobOutput {
       output[stream] = excerpt.text
       output.truncated ||= excerpt.omittedBytes > 0
 
-      const progress = transcripts?.[stream]?.progress
-      if (progress === undefined) continue
+      const transcript = transcripts?.[stream]
+      if (transcript === undefined) continue
       // `until` searches the raw bytes, which have a mark of their own.
-      collected[stream]?.native.moveMark(progress.sourceBytes)
-      output.truncated ||= progress.clippedChars > this.#clippedChars[stream]
-      this.#clippedChars[stream] = progress.clippedChars
+      collected[stream]?.native.moveMark(transcript.progress.sourceBytes)
+      output.truncated ||= transcript.omissions > this.#omissions[stream]
+      this.#omissions[stream] = transcript.omissions
     }
     return output
   }

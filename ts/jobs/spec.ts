@@ -39,14 +39,25 @@ export function checkJob(spec: unknown, maxPollBytes: number): CheckedSpec {
   checked.spec.stdio = [{ type: piped ? 'input' : 'ignore' }, collect, merged ? { type: 'stdout' } : collect]
 
   const size = check.optional(terminal, given.terminal, 'terminal')
-  if (size) onTerminal(checked, collect, { ...size, screen: true })
+  if (size) onTerminal(checked, collect, size)
   if (maxLineChars !== undefined)
     checked.spec.transcripts = (merged || size ? [1] : [1, 2]).map((fd) => ({ fd, maxLineChars, keep }))
   return checked
 }
 
-function terminal(value: unknown, name: string): { rows?: unknown; cols?: unknown } | undefined {
-  if (typeof value === 'boolean') return value ? {} : undefined
+function terminal(
+  value: unknown,
+  name: string,
+): { rows?: unknown; cols?: unknown; screen: unknown } | undefined {
+  if (typeof value === 'boolean') return value ? { screen: true } : undefined
   if (typeof value !== 'object') throw check.wrongType(value, name, 'a boolean or an object')
-  return check.fields(value, name, ['rows', 'cols'])
+  const { rows, cols, screen, scrollback } = check.fields(value, name, [
+    'rows',
+    'cols',
+    'screen',
+    'scrollback',
+  ])
+  if (screen !== undefined && scrollback !== undefined)
+    throw check.invalid(`${name} takes screen or scrollback, and not both`)
+  return { rows, cols, screen: screen ?? { scrollback } }
 }

@@ -17,7 +17,7 @@ export interface Addon {
   environment(): string
   /** Ends the trees of every session in the process, and blocks until they are gone. */
   finishTrees(): void
-  plainText(text: string): string
+  plainText(text: string, maxBytes: number): string | null
   socketPair(): [number, number]
   closeDescriptor(fd: number): void
 }

@@ -66,6 +66,10 @@ window?: number,
  */
 screen?: boolean,
 /**
+ * How many rows of history that screen keeps.
+ */
+scrollback?: number,
+/**
  * The outputs that are also collected as text.
  */
 transcripts?: Array<Transcript>,
@@ -374,17 +378,17 @@ export type Question = { "type": "processes" } | { "type": "resize", size: Size,
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
  */
-export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "privateDirectory" };
+export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" };
 
 /**
  * What happens to a command.
  */
-export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "lastScreen", screen: Screen, } | { "type": "droppedEnv", names: Array<string>, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, } | { "type": "outputCut", fd: number, };
+export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "screen", screen: Screen, } | { "type": "screenRows", rows: Array<ScreenRow>, } | { "type": "screenChanged" } | { "type": "droppedEnv", names: Array<string>, } | { "type": "writesToFile", fd: number, file: OutputFile, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, } | { "type": "outputCut", fd: number, };
 
 /**
  * The reply to a [`Question`] or a [`Query`].
  */
-export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "screen", screen: Screen, } | { "type": "flushed" } | { "type": "usage", usage: TreeUsage, };
+export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "usage", usage: TreeUsage, };
 
 /**
  * How the root ended, and what it and the children that it waited for used.
@@ -404,11 +408,50 @@ export type Port = { port: number, address: string, pid: number, };
 /**
  * What an emulated screen shows, and the cursor's place on it.
  */
-export type Screen = { lines: Array<string>, row: number, col: number, alternate: boolean,
+export type Screen = {
+/**
+ * The rows that have joined the history since the last `Screen`, and then those that it shows.
+ */
+rows: Array<ScreenRow>, height: number,
+/**
+ * How many of the newest rows the history holds now.
+ */
+historyLength: number, row: number, col: number, alternate: boolean,
 /**
  * Whether the program has asked for the cursor keys' application sequences.
  */
-applicationKeys: boolean, };
+applicationKeys: boolean,
+/**
+ * Whether the program has asked for pasted text to be marked as such.
+ */
+bracketedPaste: boolean, };
+
+/**
+ * One row of a screen or of its history.
+ */
+export type ScreenRow = { text: string,
+/**
+ * `length,foreground,background,attributes;` for each stretch of the text, such as `5,1,#ff8000,bu;`. Lengths
+ * are in UTF-16. This is one string so that a host which wants no styles spends next to no time on them.
+ */
+styles: string, };
+
+/**
+ * A regular file that one of a command's outputs goes to.
+ */
+export type OutputFile = {
+/**
+ * It is absolute.
+ */
+path: string,
+/**
+ * Tells this file from another that takes its place.
+ */
+identity: string,
+/**
+ * The offset at which the command began to write.
+ */
+start: number, };
 
 /**
  * How far a transcript has come.
@@ -421,7 +464,15 @@ sourceBytes: number, lines: number,
 /**
  * How many characters have been clipped from long lines.
  */
-clippedChars: number, };
+clippedChars: number,
+/**
+ * How many bytes have been left out as binary data.
+ */
+binaryBytes: number,
+/**
+ * How many bytes there was no time to render.
+ */
+skippedBytes: number, };
 
 /**
  * What a machine can promise about the trees that run on it.

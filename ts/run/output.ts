@@ -96,9 +96,10 @@ export function kept(
     output = excerpt.text
     summary.omittedBytes = excerpt.omittedBytes
   }
+  const { lines = 0, binaryBytes = 0 } = transcript?.progress ?? {}
   return {
     output,
-    summary: form === 'plain' ? { ...summary, totalLines: transcript?.progress.lines ?? 0 } : summary,
-    truncated: summary.omittedBytes > 0 || (transcript?.progress.clippedChars ?? 0) > 0,
+    summary: form === 'plain' ? { ...summary, totalLines: lines, binary: binaryBytes > 0 } : summary,
+    truncated: summary.omittedBytes > 0 || (transcript?.omissions ?? 0) > 0,
   }
 }

@@ -2,13 +2,16 @@
 //
 // A regular expression as innocent as /.*ready/ takes quadratic time on a long line. So each attempt
 // has a time limit. A text on which it runs out is searched again in overlapping parts, and the event
-// loop gets a turn before each.
+// loop gets its turns between them.
 
 import { performance } from 'node:perf_hooks'
 import { createContext, Script, type Context } from 'node:vm'
-import { nextTurn } from '../timers.ts'
+import { turnToSearch } from './turns.ts'
+import type { Wait } from './wait.ts'
 
 const ATTEMPT_MS = 20
+/** How long a regular expression may still work on the text that is already there, once the time is up. */
+const OVERTIME_MS = 100
 const PARTS = 8
 /** A longer match can be missed if it crosses the border between two parts. */
 const OVERLAP_CHARS = 512
@@ -37,10 +40,16 @@ interface SlowSearch extends Expressions {
 }
 
 export class Pattern {
+  /** Set once an attempt has run out of time. */
+  isSlow = false
+  hasSkippedLines = false
+  isAbandoned = false
   readonly #source: string | Expressions
-  #isAbandoned = false
+  readonly #wait: Wait
+  #overtimeMs = 0
 
-  constructor(pattern: string | RegExp) {
+  constructor(pattern: string | RegExp, wait: Wait) {
+    this.#wait = wait
     const withFlag = ({ source, flags }: RegExp, flag: string): RegExp =>
       new RegExp(source, flags.replace(/[gy]/g, '') + flag)
     this.#source =
@@ -58,15 +67,23 @@ export class Pattern {
   find(text: string): Match | undefined | Promise<Match | undefined> {
     const source = this.#source
     if (typeof source === 'string') return text.includes(source) ? [source] : undefined
+    const began = performance.now()
     const found = hasLongLine(text) ? 'late' : attempt(source.anywhere, text, 0)
+    this.#noteWork(began)
+    this.isSlow ||= found === 'late'
     return found === 'late'
       ? this.#findInParts({ ...source, text, skipTo: 0 }, 0, text.length)
       : toMatch(found)
   }
 
-  /** Makes slow searches give up. */
+  /** Makes every search give up. */
   abandon(): void {
-    this.#isAbandoned = true
+    this.isAbandoned = true
+  }
+
+  #noteWork(began: number): void {
+    this.#overtimeMs += Math.min(performance.now() - began, this.#wait.overdueMs)
+    if (this.#overtimeMs > OVERTIME_MS) this.abandon()
   }
 
   async #findInParts(search: SlowSearch, from: number, to: number): Promise<Match | undefined> {
@@ -74,10 +91,11 @@ export class Pattern {
     for (const [first, end] of isShortest ? repeat(from, to) : divide(from, to)) {
       const start = Math.max(first, search.skipTo)
       if (start >= end) continue
-      await nextTurn()
-      if (this.#isAbandoned) return undefined
+      await turnToSearch()
+      if (this.isAbandoned) return undefined
       const began = performance.now()
       let match = tryPart(search, start, end)
+      this.#noteWork(began)
       if (match === undefined && performance.now() - began > HOPELESS_MS)
         match = await this.#skipLine(search, start, end)
       if (match === 'late' && isShortest) continue
@@ -89,6 +107,7 @@ export class Pattern {
 
   /** The pattern takes exponential time on the line at `from`. It still gets its chance on the later ones. */
   async #skipLine(search: SlowSearch, from: number, to: number): Promise<Match | undefined> {
+    this.hasSkippedLines = true
     search.skipTo = search.text.indexOf('\n', from) + 1 || search.text.length
     return search.skipTo < to ? this.#findInParts(search, search.skipTo, to) : undefined
   }

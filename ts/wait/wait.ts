@@ -32,6 +32,11 @@ export class Wait {
     return Math.max(0, this.#deadline - performance.now())
   }
 
+  /** How long ago its time ran out. */
+  get overdueMs(): number {
+    return Math.max(0, performance.now() - this.#deadline)
+  }
+
   readonly end = (): void => {
     this.isOver = true
     this.#ended.resolve()
@@ -47,10 +52,10 @@ export class Wait {
   /** Calls `look` again and again, until it finds something or the wait is over. */
   async lookFor<T>(look: () => Promise<T | undefined>): Promise<T | undefined> {
     for (let ms = FIRST_PAUSE_MS; !this.isOver; ms = Math.min(ms * 1.5, LONGEST_PAUSE_MS)) {
-      const found = await this.#unlessOver(look())
+      const found = await this.unlessOver(look())
       if (found !== undefined) return found
       let cancel = noop
-      await this.#unlessOver(
+      await this.unlessOver(
         new Promise<void>((resolve) => (cancel = startTimer(ms, resolve, { ref: false }))),
       )
       cancel()
@@ -59,7 +64,7 @@ export class Wait {
   }
 
   /** Unlike a race with `ended`, this leaves nothing behind that would add up over a long wait. */
-  #unlessOver<T>(promise: Promise<T>): Promise<T | undefined> {
+  unlessOver<T>(promise: Promise<T>): Promise<T | undefined> {
     return new Promise((resolve, reject) => {
       const giveUp = (): void => resolve(undefined)
       this.atEnd(giveUp)

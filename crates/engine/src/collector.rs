@@ -26,6 +26,8 @@ pub struct Collector {
     tail_capacity: usize,
     mark: u64,
     head: Vec<u8>,
+    /// The head that the stream had at 0, if [`keep_start`](Self::keep_start) has asked for it.
+    start: Option<Vec<u8>>,
     tail: VecDeque<u8>,
     total: u64,
     ended: bool,
@@ -66,7 +68,7 @@ impl Collector {
 
     /// The memory that it holds.
     pub fn footprint(&self) -> usize {
-        self.head.capacity() + self.tail.capacity()
+        self.head.capacity() + self.start.as_ref().map_or(0, Vec::capacity) + self.tail.capacity()
     }
 
     /// Adds the stream's next bytes.
@@ -75,6 +77,10 @@ impl Collector {
             self.head.extend_from_slice(
                 &bytes[..bytes.len().min(self.head_capacity.saturating_sub(self.head.len()))],
             );
+        }
+        if let Some(start) = self.start.as_mut().filter(|start| start.len() as u64 == self.total) {
+            start
+                .extend_from_slice(&bytes[..bytes.len().min(self.head_capacity.saturating_sub(start.len()))]);
         }
         let kept = &bytes[bytes.len().saturating_sub(self.tail_capacity)..];
         self.tail.drain(..(self.tail.len() + kept.len()).saturating_sub(self.tail_capacity));
@@ -147,14 +153,33 @@ impl Collector {
         [(start, head.to_vec()), self.bytes_from(start.max(self.head_end()))]
     }
 
-    /// All the raw bytes that are in memory, whatever the mark.
-    pub fn all_pieces(&self) -> [Piece; 2] {
-        if self.unbroken_from() <= self.mark { [(0, Vec::new()), self.bytes_from(0)] } else { self.pieces() }
+    /// All the raw bytes that are in memory, whatever the mark. The pieces are in order, and may overlap.
+    pub fn all_pieces(&self) -> Vec<Piece> {
+        let start = (0, self.start.clone().unwrap_or_default());
+        if self.unbroken_from() <= self.mark {
+            vec![start, self.bytes_from(0)]
+        } else {
+            [start].into_iter().chain(self.pieces()).collect()
+        }
     }
 
     /// Moves the mark forward, to an offset from which the stream is unbroken.
     pub fn move_mark(&mut self, offset: u64) {
         (self.mark, self.head) = self.bytes_from(offset);
+    }
+
+    /// Keeps the start of the stream from now on, wherever the mark goes.
+    pub fn keep_start(&mut self) {
+        if self.start.is_none() && self.mark == 0 {
+            self.start = Some(self.head.clone());
+        }
+    }
+
+    /// A copy whose mark has never moved, if the start has been kept apart.
+    fn rewound(&self) -> Option<Self> {
+        let (head, (_, tail)) = (self.start.clone()?, self.bytes_from(0));
+        let Self { head_capacity, total, ended, .. } = *self;
+        Some(Self { head_capacity, head, tail: tail.into(), total, ended, ..Self::default() })
     }
 
     fn head_end(&self) -> u64 {

@@ -3,10 +3,9 @@
 //! Three facts are kept apart: the root has exited, its output has ended, and the tree is gone. The
 //! command is done when the first two hold, and closes when all three do.
 //!
-//! The task never waits for one thing alone. So a stalled start, disk or process table cannot keep
-//! it from acting on a timeout or a request.
+//! The task never waits for one thing alone. So a stalled start, disk, renderer or process table
+//! cannot keep it from acting on a timeout or a request.
 
-mod display;
 mod input;
 mod output;
 mod questions;
@@ -14,8 +13,6 @@ mod reports;
 mod requests;
 mod route;
 mod timers;
-mod transcript;
-mod views;
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -34,9 +31,9 @@ use self::input::Input;
 use self::output::{AfterDrain, Output};
 pub use self::route::{KILL_LIMIT, Route};
 use self::timers::{Alarm, Timers};
-use self::views::Views;
 use crate::SharedSink;
 use crate::collector::Shared;
+use crate::renderer::Renderer;
 use crate::spill::{Spill, Store};
 
 /// How far the command has come towards `Done`.
@@ -98,7 +95,9 @@ pub struct Command {
     has_terminal: bool,
     inputs: Vec<Input>,
     outputs: Vec<Output>,
+    /// What the command has asked for itself. These do not wait behind the host's questions.
     replies: FuturesOrdered<BoxFuture<'static, Reply>>,
+    answers: FuturesOrdered<BoxFuture<'static, Answer>>,
     timers: Timers,
     /// Sent in one batch at the end of each turn.
     events: Vec<Event>,
@@ -115,18 +114,18 @@ impl Command {
         sink: &SharedSink,
     ) -> Result<(Route, Self), Failure> {
         spec.program.check_size()?;
-        let mut views = Views::for_spec(&spec, collectors)?;
+        let mut renderers = Renderer::for_spec(&spec, collectors)?;
         let dropped = spec.list_dropped_env.then(|| Event::DroppedEnv { names: spec.program.env.dropped() });
         let timers = Timers::new(&spec);
         let grace_at_exit = (!spec.carries_link).then(|| Duration::from_millis(spec.program.grace_ms.into()));
         let Spec { program, stdio, terminal, share_group, .. } = spec;
-        let Launched { tree, inputs, outputs } =
+        let Launched { tree, inputs, outputs, files } =
             platform.launch(Launch { id, program, stdio: &stdio, terminal, share_group })?;
 
         let outputs = outputs.into_iter().map(|(fd, reader)| {
-            let views = Views::of(&mut views, fd).map(std::mem::take).unwrap_or_default();
-            let mut output = Output::new(fd, reader, spec.window, views);
             let index = usize::from(fd);
+            let renderer = index.checked_sub(1).and_then(|index| renderers.get_mut(index)?.take());
+            let mut output = Output::new(fd, reader, spec.window, renderer);
             if let (Some(Stdio::Collect(collect)), Some(Some(collector))) =
                 (stdio.get(index), collectors.get(index))
             {
@@ -138,6 +137,7 @@ impl Command {
             }
             output
         });
+        let files = files.into_iter().map(|(fd, file)| Event::WritesToFile { fd, file });
         let (task, requests) = unbounded_channel();
         let route = Route { control: tree.control(), task, grace_at_exit };
         let command = Self {
@@ -156,8 +156,9 @@ impl Command {
             inputs: inputs.into_iter().map(|(fd, writer)| Input::new(fd, writer)).collect(),
             outputs: outputs.collect(),
             replies: FuturesOrdered::new(),
+            answers: FuturesOrdered::new(),
             timers,
-            events: Vec::from_iter(dropped),
+            events: dropped.into_iter().chain(files).collect(),
         };
         Ok((route, command))
     }
@@ -203,17 +204,25 @@ impl Command {
         if let Poll::Ready(Some(reply)) = self.replies.poll_next_unpin(cx) {
             return Poll::Ready(Wake::Reply(reply));
         }
+        if let Poll::Ready(Some(answer)) = self.answers.poll_next_unpin(cx) {
+            return Poll::Ready(Wake::Reply(Reply::Answer(answer)));
+        }
         // A slow disk holds a running command back. It does not get to hold up the command's end.
         let is_ending = self.is_terminating() || !matches!(self.stage, Stage::Starting | Stage::Running);
         let disk_deadline = self.outputs.iter().filter(|_| is_ending).filter_map(Output::disk_deadline).min();
         if let Poll::Ready(alarm) = self.timers.poll(cx, disk_deadline) {
             return Poll::Ready(Wake::Alarm(alarm));
         }
-        if self.stage == Stage::Starting {
-            return Poll::Pending;
-        }
         // Every stream gets its turn, so that a flood on one cannot starve another.
         let mut moved = None;
+        for renderer in self.outputs.iter_mut().flat_map(|output| &mut output.renderer) {
+            if renderer.poll(cx, &mut self.events).is_ready() {
+                moved = Some(0);
+            }
+        }
+        if self.stage == Stage::Starting {
+            return moved.map_or(Poll::Pending, |bytes| Poll::Ready(Wake::Io(bytes)));
+        }
         for input in &mut self.inputs {
             if input.poll(cx, &mut self.events).is_ready() {
                 moved.get_or_insert(0);
@@ -225,6 +234,10 @@ impl Command {
             }
         }
         moved.map_or(Poll::Pending, |bytes| Poll::Ready(Wake::Io(bytes)))
+    }
+
+    fn renderers(&mut self) -> impl Iterator<Item = &mut Renderer> {
+        self.outputs.iter_mut().filter_map(|output| output.renderer.as_deref_mut())
     }
 
     fn is_terminating(&self) -> bool {
@@ -258,7 +271,7 @@ impl Command {
         }
     }
 
-    /// Whether the command has output waiting, or is being held back by its reader or by the disk.
+    /// Whether the command has output waiting, or is being held back by its reader, its renderer or the disk.
     fn is_active(&mut self) -> bool {
         self.stage != Stage::Starting
             && self
@@ -347,11 +360,16 @@ impl Command {
         for output in &mut self.outputs {
             output.drain(AfterDrain::Close, &mut self.events);
         }
+        if !self.outputs.iter().all(Output::has_ended) {
+            return false;
+        }
+        let hurry = self.is_terminating();
+        self.renderers().for_each(|renderer| renderer.close(hurry));
+        let is_rendered = self.renderers().all(|renderer| renderer.is_idle());
         let closing =
-            self.outputs.iter().all(Output::has_ended) && self.replies.is_empty() && self.requests.is_empty();
+            is_rendered && self.replies.is_empty() && self.answers.is_empty() && self.requests.is_empty();
         if closing {
             self.inputs.iter_mut().for_each(|input| input.break_off(&mut self.events));
-            self.events.extend(self.screen().map(|screen| Event::LastScreen { screen }));
             self.events.push(Event::Closed);
         }
         closing

@@ -111,6 +111,12 @@ impl Session for Engine {
                 Query::Resolve { command, path, inherit } => {
                     platform.resolve(command, path, inherit).await.map(|path| Answer::Resolved { path })
                 }
+                Query::ReadFile { file, offset } => match platform.disk().read(file.clone(), offset).await {
+                    Ok((bytes, size)) => Ok(Answer::FileBytes { bytes, size }),
+                    Err(error) => {
+                        Err(Failure::system("EIO", format!("cannot read '{}': {error}", file.path)))
+                    }
+                },
                 Query::PrivateDirectory => match store.private_directory().await {
                     Ok(path) => Ok(Answer::Resolved { path: path.to_string_lossy().into_owned() }),
                     Err(error) => Err(os_failure(error, "cannot make a private directory")),

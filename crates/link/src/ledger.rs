@@ -5,11 +5,14 @@ use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use spawnkeep_engine::collector::Shared;
-use spawnkeep_protocol::session::{Answer, EXIT_CREDIT, Event, Process, Question, Request};
+use spawnkeep_protocol::session::{Answer, EXIT_CREDIT, Event, Process, Question, Request, ScreenRow};
 use spawnkeep_protocol::{Spec, Stdio};
 
 /// The largest offset that JavaScript counts exactly.
 const MAX_OFFSET: u64 = (1 << 53) - 1;
+
+/// The rows of one screen and its history weigh less than this.
+const MAX_SCREEN_BYTES: usize = 192 << 20;
 
 type Verdict<T = ()> = Result<T, &'static str>;
 
@@ -19,6 +22,7 @@ pub struct Ledger {
     pub grace: Option<Duration>,
     streams: Vec<Stream>,
     seen: Vec<Discriminant<Event>>,
+    files: u64,
     writes: u64,
     answers: u64,
     releases: u64,
@@ -26,6 +30,10 @@ pub struct Ledger {
     /// How many transcripts the command has, and how many more times one may be flushed.
     transcripts: u64,
     flushes: u64,
+    /// How many more screens may come, the weight of the next one's rows so far, and whether a change may be told of.
+    screens: u64,
+    screen_bytes: usize,
+    screen_changes: u64,
     /// True for a command until its proof, or the reason why there is none.
     owes_proof: bool,
 }
@@ -57,6 +65,8 @@ impl Ledger {
             streams: spec.stdio.iter().chain(&transcripts).zip(collectors).map(stream).collect(),
             transcripts: transcripts.len() as u64,
             flushes: transcripts.len() as u64,
+            files: spec.stdio.iter().filter(|stdio| matches!(stdio, Stdio::File { .. })).count() as u64,
+            screens: spec.screen.into(),
             // The far side releases by itself for `leftovers: 'release'`.
             releases: 1,
             // A termination that the far side begins can escalate and leave survivors, and a lost
@@ -80,6 +90,7 @@ impl Ledger {
             Request::Ask { question } => {
                 self.answers += 1;
                 self.flushes += if let Question::Flush = question { self.transcripts } else { 0 };
+                self.screens += u64::from(matches!(question, Question::Screen));
             }
             Request::Credit { fd, bytes } => {
                 if let Ok(stream) = self.stream(*fd) {
@@ -135,10 +146,19 @@ impl Ledger {
                 "a failed start after a pid",
             )
             .and(self.once(event)),
-            Event::TimedOut | Event::WentIdle | Event::LastScreen { .. } | Event::DroppedEnv { .. } => {
-                self.once(event)
-            }
+            Event::TimedOut | Event::WentIdle | Event::DroppedEnv { .. } => self.once(event),
             Event::OverLimit { .. } | Event::Used { .. } => self.once(event),
+            Event::ScreenRows { rows } => {
+                self.screen_bytes += rows.iter().map(ScreenRow::weight).sum::<usize>();
+                let is_due = self.screens > 0 && !rows.is_empty() && self.screen_bytes <= MAX_SCREEN_BYTES;
+                ensure(is_due, "rows that belong to no screen")
+            }
+            Event::Screen { .. } => {
+                (self.screen_bytes, self.screen_changes) = (0, 1);
+                spend(&mut self.screens)
+            }
+            Event::WritesToFile { .. } => spend(&mut self.files),
+            Event::ScreenChanged => spend(&mut self.screen_changes),
             Event::Transcribed { .. } => spend(&mut self.flushes),
             Event::Closed => ensure(!self.owes_proof, "the end of a command without its proof"),
         }

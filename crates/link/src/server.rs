@@ -234,6 +234,7 @@ impl Server {
                     return relays.iter_mut().for_each(|relay| relay.stale |= relay.fd == *fd);
                 }
                 Event::Started { .. } | Event::Written { .. } => {}
+                Event::Screen { .. } | Event::ScreenRows { .. } | Event::ScreenChanged => {}
                 Event::Answer { answer } if *answer != Answer::Flushed => {}
                 Event::Output { fd, .. } => {
                     relays

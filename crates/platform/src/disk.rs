@@ -1,4 +1,4 @@
-//! The files that output spills into.
+//! The files that output goes to.
 
 use std::fs;
 use std::io::{self, Write};
@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use spawnkeep_protocol::session::OutputFile;
 use tempfile::{Builder, TempPath};
 use tokio::sync::Semaphore;
 
@@ -28,6 +29,9 @@ pub trait Disk: Send + Sync {
 
     /// Removes a file, or a directory and all that is in it. This goes on if the future is dropped.
     fn remove(&self, path: PathBuf) -> BoxFuture<'static, ()>;
+
+    /// Reads some of a command's output file from `offset` on. It also gives the file's size.
+    fn read(&self, file: OutputFile, offset: u64) -> BoxFuture<'static, io::Result<(Vec<u8>, u64)>>;
 }
 
 /// A file that is being written. Dropping it closes the file, and leaves it in place.
@@ -97,6 +101,10 @@ impl Disk for RealDisk {
             Ok(Box::new(RealFile { file: Some(Arc::new(file)), path: path.to_path_buf() }) as Box<dyn File>)
         }
         .boxed()
+    }
+
+    fn read(&self, file: OutputFile, offset: u64) -> BoxFuture<'static, io::Result<(Vec<u8>, u64)>> {
+        in_background(move || crate::output_file::read(&file, offset))
     }
 
     fn remove(&self, path: PathBuf) -> BoxFuture<'static, ()> {

@@ -11,6 +11,7 @@
 mod disk;
 #[cfg(any(test, feature = "fake"))]
 pub mod fake;
+mod output_file;
 #[cfg(any(unix, test))]
 mod pool;
 mod stream;
@@ -37,7 +38,7 @@ pub use native::{
 };
 #[cfg(windows)]
 pub use native::{finish_releases, overlapped_pair, run_helper};
-use spawnkeep_protocol::session::Capabilities;
+use spawnkeep_protocol::session::{Capabilities, OutputFile};
 use spawnkeep_protocol::{Failure, Id, Program, Size, Stdio};
 pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
 pub use tree::{Control, Foreground, Report, Tree};
@@ -100,6 +101,8 @@ pub struct Launched {
     pub inputs: Vec<(u8, Box<dyn Writer>)>,
     /// One for each `Output`, `Collect` or `Duplex` descriptor, with its number.
     pub outputs: Vec<(u8, Box<dyn Reader>)>,
+    /// One for each `File` descriptor that leads to a regular file, with its number.
+    pub files: Vec<(u8, OutputFile)>,
 }
 
 /// Where to find spawnkeep's own executable, which does the work that must happen outside the host.

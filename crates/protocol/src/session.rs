@@ -1,7 +1,7 @@
 //! The conversation between the host and an engine, here or on the far side.
 //!
 //! A command's events begin with `Started`, `Failed` or `Cancelled`, and end with `Closed`. `Lost`,
-//! `TimedOut`, `WentIdle` and `DroppedEnv` may come even before those. Requests for a
+//! `TimedOut`, `WentIdle`, `DroppedEnv` and `WritesToFile` may come even before those. Requests for a
 //! command that has closed are ignored.
 
 #![allow(missing_docs, reason = "each variant's comment covers its fields")]
@@ -80,7 +80,7 @@ pub enum Question {
     },
     /// Lists the TCP ports on which the tree listens.
     Ports,
-    /// Describes the terminal's emulated screen.
+    /// Brings the host's copy of the emulated screen up to date, with a `Screen` event if it has changed.
     Screen,
     /// Brings the collectors up to date, with a `Transcribed` event for each transcript that is open.
     Flush,
@@ -101,6 +101,8 @@ pub enum Query {
         path: Option<String>,
         inherit: bool,
     },
+    /// Reads some of a command's output file. This works after the command has closed, too.
+    ReadFile { file: OutputFile, offset: u64 },
     /// Names the directory that only this user can enter, and that is removed once the host has gone.
     PrivateDirectory,
 }
@@ -131,10 +133,13 @@ pub enum Answer {
     Ports {
         ports: Vec<Port>,
     },
-    Screen {
-        screen: Screen,
-    },
     Flushed,
+    FileBytes {
+        #[serde(serialize_with = "as_base64")]
+        #[ts(type = "string")]
+        bytes: Vec<u8>,
+        size: u64,
+    },
     Usage {
         usage: TreeUsage,
     },
@@ -183,10 +188,16 @@ pub enum Event {
     WentIdle,
     /// A transcript has been flushed, on request or because its output has ended.
     Transcribed { stream: u8, progress: Transcribed },
-    /// The emulated screen, as the command leaves it.
-    LastScreen { screen: Screen },
+    /// The emulated screen, on request or as the command leaves it.
+    Screen { screen: Screen },
+    /// The first rows of the next `Screen`, if it has too many for one event.
+    ScreenRows { rows: Vec<ScreenRow> },
+    /// The last `Screen` is out of date. This comes at most once after each.
+    ScreenChanged,
     /// These names of the base environment were not passed on.
     DroppedEnv { names: Vec<String> },
+    /// This output goes to a file that can be read back. It comes before `Started`.
+    WritesToFile { fd: u8, file: OutputFile },
     /// The tree has passed one of its limits, and is being killed.
     OverLimit { limit: TreeLimit },
     /// What the tree has used in all. It comes just before `Gone`, unless the keeper was lost.
@@ -195,8 +206,24 @@ pub enum Event {
     OutputCut { fd: u8 },
 }
 
+/// A regular file that one of a command's outputs goes to.
+#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, Deserialize, TS)]
+#[serde(deny_unknown_fields)]
+pub struct OutputFile {
+    /// It is absolute.
+    pub path: String,
+    /// Tells this file from another that takes its place.
+    pub identity: String,
+    /// The offset at which the command began to write.
+    pub start: u64,
+}
+
+fn as_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&base64::display::Base64Display::new(bytes, &base64::prelude::BASE64_STANDARD))
+}
+
 /// How far a transcript has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct Transcribed {
     /// How many bytes of the output it covers.
@@ -204,18 +231,44 @@ pub struct Transcribed {
     pub lines: u64,
     /// How many characters have been clipped from long lines.
     pub clipped_chars: u64,
+    /// How many bytes have been left out as binary data.
+    pub binary_bytes: u64,
+    /// How many bytes there was no time to render.
+    pub skipped_bytes: u64,
 }
 
 /// What an emulated screen shows, and the cursor's place on it.
 #[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct Screen {
-    pub lines: Vec<String>,
+    /// The rows that have joined the history since the last `Screen`, and then those that it shows.
+    pub rows: Vec<ScreenRow>,
+    pub height: u16,
+    /// How many of the newest rows the history holds now.
+    pub history_length: u32,
     pub row: u16,
     pub col: u16,
     pub alternate: bool,
     /// Whether the program has asked for the cursor keys' application sequences.
     pub application_keys: bool,
+    /// Whether the program has asked for pasted text to be marked as such.
+    pub bracketed_paste: bool,
+}
+
+/// One row of a screen or of its history.
+#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
+pub struct ScreenRow {
+    pub text: String,
+    /// `length,foreground,background,attributes;` for each stretch of the text, such as `5,1,#ff8000,bu;`. Lengths
+    /// are in UTF-16. This is one string so that a host which wants no styles spends next to no time on them.
+    pub styles: String,
+}
+
+impl ScreenRow {
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.text.len() + self.styles.len()
+    }
 }
 
 /// A TCP port on which a member of a tree listens.

@@ -51,6 +51,9 @@ pub struct Spec {
     /// Keeps an emulated screen for the terminal, which also answers the program's queries.
     #[ts(as = "Option<_>", optional)]
     pub screen: bool,
+    /// How many rows of history that screen keeps.
+    #[ts(as = "Option<_>", optional)]
+    pub scrollback: u32,
     /// The outputs that are also collected as text.
     #[ts(as = "Option<_>", optional)]
     pub transcripts: Vec<Transcript>,

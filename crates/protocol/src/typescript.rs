@@ -5,8 +5,8 @@ use std::{env, fs};
 use ts_rs::{Config, TS};
 
 use crate::session::{
-    Answer, Capabilities, Cause, Containment, Event, Exit, Port, Process, Query, Question, Request, Screen,
-    Transcribed,
+    Answer, Capabilities, Cause, Containment, Event, Exit, OutputFile, Port, Process, Query, Question,
+    Request, Screen, ScreenRow, Transcribed,
 };
 use crate::{
     Collect, Confine, Environment, ErrorCode, Failure, Leftovers, Limits, Program, Size, Spec, Spill, Stdio,
@@ -37,6 +37,8 @@ fn generate() -> String {
         Process,
         Port,
         Screen,
+        ScreenRow,
+        OutputFile,
         Transcribed,
         Capabilities,
         Containment,

@@ -1,176 +1,108 @@
 //! Plain text: the lines that a terminal would be left with, without its escape sequences.
 //!
-//! The newest lines stay in a window, where a program can still move the cursor and redraw them. A
-//! line that scrolls out of the window is final. Each byte costs at most a constant amount of work,
-//! and memory is bounded by the window's height times the longest line that is kept.
+//! There are two renderers. A terminal's text is read from an emulator, and so agrees with its screen. A pipe
+//! has no width or height, which an emulator's grid needs, so its text is kept as lines of any length.
 
+mod controls;
 mod line;
+mod piped;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod window;
 
-use vte::{Params, Parser, Perform};
+use std::fmt::Write;
 
-use self::window::Window;
+use self::piped::Piped;
+use self::terminal::OnTerminal;
 
-/// The plain text of a whole stream, with no line clipped.
-pub fn plain(text: &str) -> String {
-    let mut plain = Plain::new(usize::MAX, None);
-    plain.push(text);
+/// The plain text of a whole stream, with no line clipped, unless that takes more than `max_bytes`.
+pub fn plain(mut text: &str, max_bytes: usize) -> Option<String> {
+    let mut plain = Piped::new(usize::MAX);
+    // A jump of the cursor makes much text out of little, so the size is checked along the way.
+    while !text.is_empty() && plain.least_bytes() <= max_bytes {
+        let end = (64 << 10..text.len()).find(|&end| text.is_char_boundary(end)).unwrap_or(text.len());
+        plain.push(&text[..end]);
+        text = &text[end..];
+    }
+    if plain.least_bytes() > max_bytes {
+        return None;
+    }
     plain.flush();
-    plain.window.text
+    Some(std::mem::take(&mut plain.rendered().text)).filter(|text| text.len() <= max_bytes)
 }
 
 /// Renders a stream as it comes.
-pub struct Plain {
-    parser: Parser,
-    /// Whether the parser has had a part of the current line, and so may be inside a sequence.
-    is_parsing: bool,
-    window: Window,
+pub struct Plain(Renderer);
+
+enum Renderer {
+    Piped(Box<Piped>),
+    OnTerminal(Box<OnTerminal>),
+}
+
+/// Text that is final.
+#[derive(Default)]
+struct Rendered {
+    text: String,
+    clipped_chars: u64,
 }
 
 impl Plain {
-    /// `rows` is the height of the terminal that the text was written to, if that is known.
-    pub fn new(max_line_chars: usize, rows: Option<u16>) -> Self {
-        Self { parser: Parser::new(), is_parsing: false, window: Window::new(max_line_chars, rows) }
+    /// `terminal` has the rows and columns of the terminal that the text is written to, if there is one.
+    pub fn new(max_line_chars: usize, terminal: Option<(u16, u16)>) -> Self {
+        Self(match terminal {
+            None => Renderer::Piped(Box::new(Piped::new(max_line_chars))),
+            Some((rows, cols)) => Renderer::OnTerminal(Box::new(OnTerminal::new(max_line_chars, rows, cols))),
+        })
     }
 
     /// Takes the stream's next text.
-    pub fn push(&mut self, mut text: &str) {
-        while !text.is_empty() {
-            if !self.is_parsing {
-                text = self.push_ordinary(text);
-            }
-            text = self.parse_line(text);
+    pub fn push(&mut self, text: &str) {
+        match &mut self.0 {
+            Renderer::Piped(piped) => piped.push(text),
+            Renderer::OnTerminal(terminal) => terminal.push(text),
         }
     }
 
-    /// Takes text, line ends and colours, which are nearly all of most output, at several times the
-    /// parser's speed. Returns the rest, from the first thing that is none of those.
-    fn push_ordinary<'a>(&mut self, mut text: &'a str) -> &'a str {
-        loop {
-            // 0xC2 begins the C1 controls.
-            let length = text.bytes().position(|byte| matches!(byte, ..0x20 | 0x7f | 0xc2));
-            let (printable, rest) = text.split_at(length.unwrap_or(text.len()));
-            self.window.put_all(printable);
-            let length = match rest.as_bytes() {
-                [b'\n', ..] => {
-                    self.window.new_line();
-                    1
-                }
-                [control @ (b'\r' | b'\t'), ..] => {
-                    self.window.execute(*control);
-                    1
-                }
-                [0x1b, b'[', sequence @ ..] => {
-                    match sequence.iter().position(|byte| !matches!(byte, b'0'..=b';')) {
-                        Some(end) if sequence[end] == b'm' => end + 3,
-                        _ => return rest,
-                    }
-                }
-                _ => return rest,
-            };
-            text = &rest[length..];
-        }
-    }
-
-    /// Gives the parser the rest of a line, and returns what follows it.
-    fn parse_line<'a>(&mut self, text: &'a str) -> &'a str {
-        let Some((line, rest)) = text.split_once('\n') else {
-            self.parser.advance(&mut self.window, text.as_bytes());
-            self.is_parsing |= !text.is_empty();
-            return "";
-        };
-        self.parser.advance(&mut self.window, line.as_bytes());
-        // CAN abandons a sequence that was cut short, which would otherwise swallow later lines.
-        self.parser.advance(&mut self.window, b"\x18");
-        self.window.new_line();
-        self.is_parsing = false;
-        rest
-    }
-
-    /// Renders the window as it stands. Text that is redrawn after this is rendered again.
+    /// Renders the lines as they stand. Text that is redrawn after this is rendered again.
     pub fn flush(&mut self) {
-        self.window.flush();
+        match &mut self.0 {
+            Renderer::Piped(piped) => piped.flush(),
+            Renderer::OnTerminal(terminal) => terminal.flush(),
+        }
+    }
+
+    /// Notes the terminal's new size.
+    pub fn resize(&mut self, rows: u16, cols: u16) {
+        if let Renderer::OnTerminal(terminal) = &mut self.0 {
+            terminal.resize(rows, cols);
+        }
     }
 
     /// Takes the text that has been rendered since the last call.
     pub fn take(&mut self) -> String {
-        std::mem::take(&mut self.window.text)
+        std::mem::take(&mut self.rendered().text)
     }
 
-    /// How many characters have been clipped from the rendered lines.
-    pub fn clipped_chars(&self) -> u64 {
-        self.window.clipped_chars
+    /// How many characters have been clipped from the lines that were rendered since the last call.
+    pub fn take_clipped_chars(&mut self) -> u64 {
+        std::mem::take(&mut self.rendered().clipped_chars)
     }
 
-    /// Notes the terminal's new height.
-    pub fn resize(&mut self, rows: u16) {
-        self.window.resize(rows);
+    fn rendered(&mut self) -> &mut Rendered {
+        match &mut self.0 {
+            Renderer::Piped(piped) => piped.rendered(),
+            Renderer::OnTerminal(terminal) => terminal.rendered(),
+        }
     }
 }
 
-impl Perform for Window {
-    #[inline]
-    fn print(&mut self, character: char) {
-        if character != '\x7f' {
-            self.put(character);
-        }
-    }
-
-    fn execute(&mut self, control: u8) {
-        match control {
-            b'\r' => self.column = 0,
-            b'\x08' => self.column = self.column.saturating_sub(1),
-            b'\t' => self.put('\t'),
-            // NUL separates names, as in the output of `find -print0`.
-            b'\0' if self.column > 0 => self.new_line(),
-            _ => {}
-        }
-    }
-
-    fn esc_dispatch(&mut self, intermediates: &[u8], _ignored: bool, action: u8) {
-        match (intermediates, action) {
-            ([], b'7') => self.save_cursor(),
-            ([], b'8') => self.restore_cursor(),
-            ([], b'E') => self.new_line(),
-            ([], b'M') => self.up(1),
-            ([], b'c') => self.clear(),
-            _ => {}
-        }
-    }
-
-    fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], _ignored: bool, action: char) {
-        if action == 'm' {
-            return;
-        }
-        let mut numbers = params.iter().map(|param| param.first().map_or(0, |&value| usize::from(value)));
-        let first = numbers.next().unwrap_or(0);
-        let count = first.max(1);
-        match (intermediates, action, first) {
-            ([], 'A', _) => self.up(count),
-            ([], 'B', _) => self.down(count),
-            ([], 'C', _) => self.column = self.column.saturating_add(count),
-            ([], 'D', _) => self.column = self.column.saturating_sub(count),
-            ([], 'E', _) => {
-                self.down(count);
-                self.column = 0;
-            }
-            ([], 'F', _) => {
-                self.up(count);
-                self.column = 0;
-            }
-            ([], 'G', _) => self.column = count - 1,
-            ([], 'H' | 'f', _) => self.go_to(count - 1, numbers.next().unwrap_or(0).saturating_sub(1)),
-            ([], 'J', 0) => self.erase_below(),
-            ([], 'J', 2) => self.clear(),
-            ([], 'K', 0) => self.erase_right(),
-            ([], 'K', 1) => self.erase_left(),
-            ([], 'K', 2) => self.erase_line(),
-            ([], 's', _) => self.save_cursor(),
-            ([], 'u', _) => self.restore_cursor(),
-            ([b'?'], 'h' | 'l', 47 | 1047 | 1049) => self.switch_screens(action == 'h'),
-            _ => {}
+impl Rendered {
+    /// Says that this many characters of the line are left out here.
+    fn note_clipped(&mut self, count: usize) {
+        if count > 0 {
+            let _ = write!(self.text, "[... {count} characters omitted ...]");
+            self.clipped_chars += count as u64;
         }
     }
 }

@@ -29,6 +29,9 @@ pub struct Excerpt {
 impl Collector {
     /// The text since the mark, cut to `budget` between characters.
     pub fn excerpt(&self, budget: Budget) -> Excerpt {
+        if let Some(rewound) = budget.from_start.then(|| self.rewound()).flatten() {
+            return rewound.excerpt(budget);
+        }
         let start = if budget.from_start { 0 } else { self.mark };
         let end = self.text_end().max(start);
         let unbroken = self.unbroken_from() <= start;

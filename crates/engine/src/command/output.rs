@@ -9,9 +9,9 @@ use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
 use spawnkeep_protocol::{Failure, Id};
 use tokio::time::Instant;
 
-use super::views::Views;
 use crate::ParcelSink;
 use crate::collector::Shared;
+use crate::renderer::{Renderer, Task};
 use crate::spill::Spill;
 
 /// The most that one `Output` event holds, and that is written to a spill file at once.
@@ -38,7 +38,7 @@ pub enum AfterDrain {
 /// Reads a pipe for the host, for a collector, for both, or once it has ended for nobody.
 pub struct Output {
     pub fd: u8,
-    pub views: Views,
+    pub renderer: Option<Box<Renderer>>,
     /// `None` once it is closed.
     reader: Option<Box<dyn Reader>>,
     parcels: Option<(Arc<dyn ParcelSink>, Id)>,
@@ -57,10 +57,10 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(fd: u8, reader: Box<dyn Reader>, credit: u32, views: Views) -> Self {
+    pub fn new(fd: u8, reader: Box<dyn Reader>, credit: u32, renderer: Option<Box<Renderer>>) -> Self {
         Self {
             fd,
-            views,
+            renderer,
             reader: Some(reader),
             parcels: None,
             offset: 0,
@@ -95,9 +95,13 @@ impl Output {
         self.drain.is_some()
     }
 
-    /// Whether it is waiting for the host's reader or for the disk, rather than for the command.
+    /// Whether it is waiting for the host's reader, the renderer or the disk, rather than for the command.
     pub fn is_held_back(&self) -> bool {
-        self.lacks_credit() || self.bytes_in_spill() > 0
+        self.lacks_credit() || self.bytes_in_spill() > 0 || self.is_renderer_behind()
+    }
+
+    fn is_renderer_behind(&self) -> bool {
+        self.renderer.as_ref().is_some_and(|renderer| renderer.is_behind())
     }
 
     fn lacks_credit(&self) -> bool {
@@ -141,6 +145,7 @@ impl Output {
         }
         match self.drain {
             Some(_) => self.continue_drain(events),
+            None if self.is_renderer_behind() => return Poll::Pending,
             None => ready!(self.step(Some(cx), events)),
         }
         Poll::Ready((self.offset - before) as usize)
@@ -149,6 +154,11 @@ impl Output {
     /// Reads once without waiting for the runtime to notice anything, and says whether that worked.
     pub fn read_waiting(&mut self, events: &mut Vec<Event>) -> bool {
         self.step(None, events).is_ready()
+    }
+
+    /// Gives the renderer what is in the pipe now, unless it has enough to do.
+    pub fn feed_renderer(&mut self, events: &mut Vec<Event>) {
+        while self.renderer.is_some() && !self.is_renderer_behind() && self.read_waiting(events) {}
     }
 
     /// Passes on what is in the pipe now, as far as the credit goes. This finishes at once, unless
@@ -214,13 +224,14 @@ impl Output {
 
     fn limits(&self) -> ReadLimits {
         if !self.forwarding {
-            let is_flood = self.offset > CHUNK_BYTES as u64 && self.spill.is_none();
+            let is_flood =
+                self.offset > CHUNK_BYTES as u64 && self.spill.is_none() && self.renderer.is_none();
             return ReadLimits::bytes(if is_flood { FLOOD_BYTES } else { CHUNK_BYTES });
         }
         let credit = usize::try_from(self.credit).unwrap_or(usize::MAX);
         ReadLimits {
             bytes: credit.min(CHUNK_BYTES),
-            parcel_bytes: if self.parcels.is_some() && self.views.display.is_none() { credit } else { 0 },
+            parcel_bytes: if self.parcels.is_some() && self.renderer.is_none() { credit } else { 0 },
         }
     }
 
@@ -243,7 +254,9 @@ impl Output {
             collector.push(buffer);
             events.extend(collector.take_watch().then_some(Event::Grew { fd: self.fd }));
         }
-        self.views.push(buffer, events);
+        if let Some(renderer) = &mut self.renderer {
+            renderer.push(buffer);
+        }
         if self.forwarding {
             self.credit -= buffer.len() as u64;
             // A buffer that is mostly full is given away, which saves a copy.
@@ -275,7 +288,9 @@ impl Output {
         if !self.ended {
             self.note_cut(events);
             self.end();
-            self.views.transcript.take().into_iter().for_each(|transcript| transcript.finish(events));
+            if let Some(renderer) = &mut self.renderer {
+                renderer.order(Task::EndTranscript);
+            }
             events.push(Event::OutputEnded { fd: self.fd, failure });
         }
     }

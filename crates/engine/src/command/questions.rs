@@ -2,11 +2,13 @@
 
 use std::future::ready;
 
+use futures::future::join_all;
 use futures::{FutureExt, TryFutureExt};
 use spawnkeep_platform::{Foreground, Later};
-use spawnkeep_protocol::session::{Answer, Port, Question, Screen};
+use spawnkeep_protocol::session::{Answer, Port, Question};
 
-use super::{AfterDrain, Command, Stage};
+use super::{Command, Stage};
+use crate::renderer::Task;
 
 /// The most entries in a list of ports, which must fit in one of a link's packets.
 const MAX_PORTS: usize = 50_000;
@@ -19,16 +21,8 @@ impl Command {
             input_waiting,
         };
         match (question, self.tree.as_deref_mut()) {
-            (Question::Screen, _) => {
-                self.read_waiting_output();
-                now(self.screen().map_or(Answer::Nothing, |screen| Answer::Screen { screen }))
-            }
-            (Question::Flush, _) => {
-                self.read_waiting_output();
-                let transcripts = self.outputs.iter_mut().flat_map(|output| &mut output.views.transcript);
-                transcripts.for_each(|transcript| transcript.flush(&mut self.events));
-                now(Answer::Flushed)
-            }
+            (Question::Screen, _) => self.after_rendering(|| Task::ReportScreen, Answer::Nothing),
+            (Question::Flush, _) => self.after_rendering(|| Task::Flush, Answer::Flushed),
             (_, None) => now(Answer::Nothing),
             (Question::Processes, Some(tree)) => {
                 tree.members().map_ok(|processes| Answer::Processes { processes }).boxed()
@@ -44,31 +38,33 @@ impl Command {
             (Question::Resize { size }, Some(tree)) => {
                 let resized = tree.resize(size);
                 if resized.is_ok() && matches!(self.stage, Stage::Starting | Stage::Running) {
-                    self.outputs.iter_mut().for_each(|output| output.views.resize(size));
+                    self.renderers().for_each(|renderer| renderer.order(Task::Resize(size)));
                 }
                 ready(resized.map(|()| Answer::Nothing)).boxed()
             }
         }
     }
 
-    pub(super) fn screen(&self) -> Option<Screen> {
-        Some(self.outputs.first()?.views.display.as_ref()?.snapshot())
-    }
-
     /// Types the emulated screen's replies into the terminal.
     pub(super) fn answer_queries(&mut self) {
-        if let Some(display) = self.outputs.first_mut().and_then(|output| output.views.display.as_mut())
-            && !display.replies.is_empty()
+        let replies = self.renderers().next().map(|renderer| std::mem::take(&mut renderer.replies));
+        if let (Some(replies), Some(input)) =
+            (replies.filter(|text| !text.is_empty()), self.inputs.first_mut())
         {
-            let replies = std::mem::take(&mut display.replies);
-            self.inputs.first_mut().into_iter().for_each(|input| input.reply(replies.clone().into()));
+            input.reply(replies.into());
         }
     }
 
-    fn read_waiting_output(&mut self) {
+    /// Answers once each renderer has dealt with the output so far, and then done a task.
+    fn after_rendering(&mut self, task: fn() -> Task, answer: Answer) -> Later<Answer> {
         if self.stage != Stage::Starting {
-            self.outputs.iter_mut().for_each(|output| output.drain(AfterDrain::Continue, &mut self.events));
+            self.outputs.iter_mut().for_each(|output| output.feed_renderer(&mut self.events));
         }
+        let tasks = self.renderers().map(|renderer| {
+            renderer.order(task());
+            renderer.caught_up()
+        });
+        join_all(tasks).map(|_| Ok(answer)).boxed()
     }
 }
 

@@ -4,7 +4,7 @@ use futures::{FutureExt, TryFutureExt};
 use spawnkeep_protocol::Leftovers;
 use spawnkeep_protocol::session::{Answer, Cause, Event, Request};
 
-use super::{AfterDrain, Command, Input, Intent, Reply};
+use super::{AfterDrain, Command, Input, Intent};
 
 impl Command {
     pub(super) fn obey(&mut self, request: Request) {
@@ -56,7 +56,7 @@ impl Command {
             Request::Ask { question } => {
                 let answer = self.ask(question);
                 let answer = answer.unwrap_or_else(|failure| Answer::Refused { failure });
-                self.replies.push_back(answer.map(Reply::Answer).boxed());
+                self.answers.push_back(answer.boxed());
             }
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use spawnkeep_protocol::session::OutputFile;
 use tokio::sync::watch;
 
 use crate::{Disk, File};
@@ -69,6 +70,10 @@ impl Disk for FakeDisk {
             disk.files.lock().insert(path.clone(), Vec::new());
             Ok(Box::new(FakeFile { disk, path }) as Box<dyn File>)
         })
+    }
+
+    fn read(&self, _file: OutputFile, _offset: u64) -> BoxFuture<'static, io::Result<(Vec<u8>, u64)>> {
+        self.when_ready(|_| Err(io::ErrorKind::NotFound.into()))
     }
 
     fn remove(&self, path: PathBuf) -> BoxFuture<'static, ()> {

@@ -40,7 +40,8 @@ impl FakePlatform {
 impl Platform for FakePlatform {
     fn launch(&self, launch: Launch<'_>) -> Result<Launched, Failure> {
         let tree = FakeTree::new(launch.stdio.len());
-        let mut launched = Launched { tree: tree.held(), inputs: Vec::new(), outputs: Vec::new() };
+        let mut launched =
+            Launched { tree: tree.held(), inputs: Vec::new(), outputs: Vec::new(), files: Vec::new() };
         for (fd, stdio) in (0..).zip(launch.stdio) {
             match stdio {
                 Stdio::Input => launched.inputs.push((fd, tree.pipe(fd).writer())),

@@ -74,7 +74,8 @@ impl Platform for Unix {
         };
         let terminal = terminal.map(Terminal::open).transpose();
         let terminal = terminal.map_err(|error| os_failure(error, "cannot open a terminal"))?;
-        let Wiring { slots, passed, for_keeper, inputs, outputs } = Wiring::new(stdio, terminal.as_ref())?;
+        let Wiring { slots, passed, for_keeper, inputs, outputs, files } =
+            Wiring::new(stdio, terminal.as_ref())?;
         let (settings, umask) =
             self.inherited().map_err(|error| os_failure(error, "cannot read the host's limits"))?;
         let order = wire::Launch {
@@ -93,7 +94,7 @@ impl Platform for Unix {
         let fds = directory.into_iter().chain(passed).chain(for_keeper).collect();
         let tree = KeptTree::new(id, self.pool.clone(), self.pool.take(settings)?, terminal);
         tree.launch(order, fds, wiring::may_pass_sockets(stdio))?;
-        Ok(Launched { tree: Box::new(tree), inputs, outputs })
+        Ok(Launched { tree: Box::new(tree), inputs, outputs, files })
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {

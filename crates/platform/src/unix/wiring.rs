@@ -7,12 +7,13 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use spawnkeep_protocol::keeper::{MAX_DESCRIPTORS, Slot};
+use spawnkeep_protocol::session::OutputFile;
 use spawnkeep_protocol::{Failure, Stdio};
 use spawnkeep_sys::{Errno, fd, os_failure, socket};
 
 use super::stream::{self, Kind};
 use super::terminal::Terminal;
-use crate::{Reader, Writer};
+use crate::{Reader, Writer, output_file};
 
 #[derive(Default)]
 pub struct Wiring {
@@ -23,6 +24,7 @@ pub struct Wiring {
     pub for_keeper: Vec<OwnedFd>,
     pub inputs: Vec<(u8, Box<dyn Writer>)>,
     pub outputs: Vec<(u8, Box<dyn Reader>)>,
+    pub files: Vec<(u8, OutputFile)>,
 }
 
 /// Whether any of the command's ends may be a socket.
@@ -61,7 +63,9 @@ impl Wiring {
                 return Ok(if *fresh { Slot::Fresh } else { Slot::Borrowed });
             }
             (Stdio::File { path, append }, _) => {
-                self.passed.push(open_output(path, *append)?);
+                let file = open_output(path, *append)?;
+                self.files.extend(output_file::describe(&file, path).map(|described| (number, described)));
+                self.passed.push(file.into());
                 return Ok(Slot::Borrowed);
             }
             (_, Some(terminal)) => (Kind::Terminal, terminal.ends()?),
@@ -84,7 +88,7 @@ impl Wiring {
 }
 
 /// Opens a file as a shell's `>` or `>>` does, except that a FIFO without a reader fails instead of blocking.
-fn open_output(path: &str, append: bool) -> io::Result<OwnedFd> {
+fn open_output(path: &str, append: bool) -> io::Result<File> {
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
     let file = File::options()
         .write(true)
@@ -94,5 +98,5 @@ fn open_output(path: &str, append: bool) -> io::Result<OwnedFd> {
         .custom_flags(flags.bits())
         .open(path)?;
     fcntl(&file, FcntlArg::F_SETFL(if append { OFlag::O_APPEND } else { OFlag::empty() }))?;
-    Ok(file.into())
+    Ok(file)
 }

@@ -68,7 +68,12 @@ impl Platform for Windows {
         let start = program::Start::new(launch.program, ends)?;
         let tree = tree::JobTree::start(start, streams.terminal, streams.copies, self.helper.clone())
             .map_err(|error| os_failure(error, "cannot make a job for the command"))?;
-        Ok(Launched { tree: Box::new(tree), inputs: streams.inputs, outputs: streams.outputs })
+        Ok(Launched {
+            tree: Box::new(tree),
+            inputs: streams.inputs,
+            outputs: streams.outputs,
+            files: streams.files,
+        })
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {

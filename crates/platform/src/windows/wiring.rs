@@ -5,13 +5,14 @@ use std::io;
 use std::os::windows::io::{AsHandle, OwnedHandle};
 use std::sync::Arc;
 
+use spawnkeep_protocol::session::OutputFile;
 use spawnkeep_protocol::{Failure, Stdio};
 use spawnkeep_sys::windows::pipe::{self, ChildEnd};
 use spawnkeep_sys::windows::{console, libuv};
 
 use super::terminal::{Terminal, Unopened};
 use super::{os_failure, stream};
-use crate::{Launch, Reader, Writer};
+use crate::{Launch, Reader, Writer, output_file};
 
 /// As many descriptors as Node passes to a child.
 const MAX_DESCRIPTORS: usize = 255;
@@ -21,6 +22,7 @@ const MAX_DESCRIPTORS: usize = 255;
 pub struct Streams {
     pub inputs: Vec<(u8, Box<dyn Writer>)>,
     pub outputs: Vec<(u8, Box<dyn Reader>)>,
+    pub files: Vec<(u8, OutputFile)>,
     /// Copies of the outputs, for the helper that reads them if the tree outlives the host.
     pub copies: Vec<(u8, OwnedHandle)>,
     pub terminal: Option<Arc<Terminal>>,
@@ -100,6 +102,7 @@ impl Streams {
                     .append(*append)
                     .truncate(!append)
                     .open(path)?;
+                self.files.extend(output_file::describe(&file, path).map(|described| (fd, described)));
                 return Ok(Some(file.into()));
             }
             Stdio::Input => ChildEnd::Reads,

@@ -1,102 +1,85 @@
-//! The newest lines, and the cursor that moves among them.
+//! The newest lines of a pipe's text, and the cursor that moves among them.
 
 use std::collections::VecDeque;
 
+use super::Rendered;
 use super::line::Line;
 
-/// How many lines can be redrawn, if the terminal's height is not known.
-const DEFAULT_HEIGHT: usize = 200;
-const MAX_HEIGHT: usize = 1000;
+/// How many lines can be redrawn.
+const HEIGHT: usize = 200;
 
 pub struct Window {
-    /// Rendered text, which is final.
-    pub text: String,
-    pub clipped_chars: u64,
+    pub rendered: Rendered,
     pub column: usize,
-    /// The cursor's line.
-    line: Line,
-    /// The lines above the cursor, from the top.
-    above: VecDeque<Line>,
-    /// The lines below the cursor, from the bottom.
-    below: Vec<Line>,
-    height: usize,
+    /// The index of the cursor's line, which always exists.
+    row: usize,
+    lines: VecDeque<Line>,
     max_line_chars: usize,
-    /// Whether the window is known to be a terminal's screen, so that row numbers mean something.
-    is_terminal: bool,
-    /// Whether the program has cleared the screen or gone to its top. The window then holds a frame,
-    /// which the next one replaces. What came before the first frame is kept.
+    /// Whether the program has cleared the screen or gone to its top. The window then holds a frame, which the
+    /// next one replaces, and row numbers mean something. What came before the first frame is kept.
     has_frame: bool,
     /// A saved row and column.
     saved: Option<(usize, usize)>,
 }
 
 impl Window {
-    pub fn new(max_line_chars: usize, rows: Option<u16>) -> Self {
-        Self {
-            text: String::new(),
-            clipped_chars: 0,
-            column: 0,
-            line: Line::default(),
-            above: VecDeque::new(),
-            below: Vec::new(),
-            height: rows.map_or(DEFAULT_HEIGHT, height),
-            max_line_chars,
-            is_terminal: rows.is_some(),
-            has_frame: false,
-            saved: None,
-        }
+    pub fn new(max_line_chars: usize) -> Self {
+        let (rendered, lines) = (Rendered::default(), VecDeque::from([Line::default()]));
+        Self { rendered, column: 0, row: 0, lines, max_line_chars, has_frame: false, saved: None }
     }
 
-    pub fn resize(&mut self, rows: u16) {
-        self.height = height(rows);
-        while self.above.len() >= self.height {
-            self.scroll();
-        }
+    /// No flush could make the text shorter than this, if no line is clipped.
+    pub fn least_bytes(&self) -> usize {
+        self.rendered.text.len() + self.lines.iter().map(Line::width).sum::<usize>()
     }
 
     #[inline]
     pub fn put(&mut self, character: char) {
-        self.column = self.line.put(self.column, character, self.max_line_chars);
+        self.column = self.lines[self.row].put(self.column, character, self.max_line_chars);
     }
 
     pub fn put_all(&mut self, text: &str) {
-        if self.line.try_append(self.column, text, self.max_line_chars) {
-            self.column = self.line.len();
+        let line = &mut self.lines[self.row];
+        if line.try_append(self.column, text, self.max_line_chars) {
+            self.column = line.width();
         } else {
             text.chars().for_each(|character| self.put(character));
         }
     }
 
+    pub fn add_mark(&mut self, mark: char) {
+        self.lines[self.row].add_mark(self.column, mark);
+    }
+
     pub fn new_line(&mut self) {
-        self.step_down();
-        self.column = 0;
+        if self.row + 1 == self.lines.len() {
+            let spare = if self.lines.len() == HEIGHT { self.scroll() } else { None };
+            self.lines.push_back(spare.unwrap_or_default());
+        }
+        (self.row, self.column) = (self.row + 1, 0);
     }
 
     pub fn up(&mut self, count: usize) {
-        for _ in 0..count {
-            let Some(line) = self.above.pop_back() else { break };
-            self.below.push(std::mem::replace(&mut self.line, line));
-        }
+        self.row = self.row.saturating_sub(count);
     }
 
     /// Unlike a new line, this never scrolls.
     pub fn down(&mut self, count: usize) {
-        let room = self.height.saturating_sub(self.above.len() + 1);
-        let room = if self.is_terminal || self.has_frame { room } else { room.min(self.below.len()) };
-        (0..count.min(room)).for_each(|_| self.step_down());
+        self.row = (self.row + count).min(if self.has_frame { HEIGHT } else { self.lines.len() } - 1);
+        self.lines.resize_with(self.lines.len().max(self.row + 1), Line::default);
     }
 
     pub fn go_to(&mut self, row: usize, column: usize) {
         if (row, column) == (0, 0) && !self.has_frame {
             self.begin_frame();
         }
-        if self.is_terminal || self.has_frame {
+        if self.has_frame {
             self.move_to(row, column);
         }
     }
 
     pub fn save_cursor(&mut self) {
-        self.saved = Some((self.above.len(), self.column));
+        self.saved = Some((self.row, self.column));
     }
 
     pub fn restore_cursor(&mut self) {
@@ -106,12 +89,12 @@ impl Window {
     }
 
     pub fn erase_right(&mut self) {
-        self.line.truncate(self.column);
+        self.lines[self.row].truncate(self.column);
     }
 
     /// Blanking a part of a line would cost its length each time, so only a whole line is erased.
     pub fn erase_left(&mut self) {
-        if self.column.saturating_add(1) >= self.line.len() {
+        if self.column.saturating_add(1) >= self.lines[self.row].width() {
             self.erase_line();
         }
     }
@@ -124,7 +107,7 @@ impl Window {
 
     pub fn erase_below(&mut self) {
         self.erase_right();
-        self.below.clear();
+        self.lines.truncate(self.row + 1);
     }
 
     pub fn clear(&mut self) {
@@ -140,58 +123,45 @@ impl Window {
 
     /// Renders every line, except for blank ones below the cursor, which a shorter frame leaves behind.
     pub fn flush(&mut self) {
-        let blank = self.below.iter().take_while(|line| line.len() == 0).count();
-        let below = self.below[blank..].iter_mut().rev();
-        let mut lines = self.above.iter_mut().chain([&mut self.line]).chain(below).peekable();
-        while let Some(line) = lines.next() {
-            let with_end = lines.peek().is_some() || (blank > 0 && line.len() > 0);
-            self.clipped_chars += line.render(&mut self.text, self.max_line_chars, with_end) as u64;
+        let (last, total) = (self.used_lines().max(self.row + 1) - 1, self.lines.len());
+        for (row, line) in self.lines.range_mut(..=last).enumerate() {
+            let with_end = row < last || (last + 1 < total && !line.is_empty());
+            line.render(&mut self.rendered, self.max_line_chars, with_end);
         }
+    }
+
+    /// The number of lines down to the last that has any text.
+    fn used_lines(&self) -> usize {
+        self.lines.iter().rposition(|line| !line.is_empty()).map_or(0, |row| row + 1)
     }
 
     /// Makes all the lines final, and starts an empty window.
     fn begin_frame(&mut self) {
-        let blank = self.below.iter().take_while(|line| line.len() == 0).count();
-        (blank..self.below.len()).for_each(|_| self.step_down());
-        if self.line.len() > 0 {
-            self.step_down();
-        }
         // Before they clear the screen, some programs push its text away with blank lines.
-        while self.above.back().is_some_and(|line| line.len() == 0) {
-            self.above.pop_back();
+        let used = self.used_lines();
+        for line in self.lines.range_mut(..used) {
+            line.render(&mut self.rendered, self.max_line_chars, true);
         }
-        while !self.above.is_empty() {
-            self.scroll();
-        }
-        self.below.clear();
-        (self.column, self.saved, self.has_frame) = (0, None, true);
+        self.lines.truncate(1);
+        self.lines[0].reset();
+        (self.row, self.column, self.saved, self.has_frame) = (0, 0, None, true);
     }
 
     fn move_to(&mut self, row: usize, column: usize) {
-        self.up(self.above.len().saturating_sub(row));
-        self.down(row.saturating_sub(self.above.len()));
-        self.column = column;
-    }
-
-    fn step_down(&mut self) {
-        self.above.push_back(std::mem::take(&mut self.line));
-        let spare = if self.above.len() >= self.height { self.scroll() } else { None };
-        self.line = self.below.pop().or(spare).unwrap_or_default();
+        (self.row, self.column) = (0, column);
+        self.down(row);
     }
 
     /// Renders the top line for good, and returns it as an empty line.
     fn scroll(&mut self) -> Option<Line> {
-        let mut line = self.above.pop_front()?;
-        self.clipped_chars += line.render(&mut self.text, self.max_line_chars, true) as u64;
+        let mut line = self.lines.pop_front()?;
+        line.render(&mut self.rendered, self.max_line_chars, true);
         line.reset();
-        // A program that saves the cursor means a row of the screen, and only a terminal's rows are known.
-        if let Some((row, _)) = self.saved.as_mut().filter(|_| !self.is_terminal) {
+        self.row -= 1;
+        // The height of the program's terminal is not known, so a saved cursor stays with its line.
+        if let Some((row, _)) = &mut self.saved {
             *row = row.saturating_sub(1);
         }
         Some(line)
     }
-}
-
-fn height(rows: u16) -> usize {
-    usize::from(rows).clamp(1, MAX_HEIGHT)
 }
