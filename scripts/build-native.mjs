@@ -38,6 +38,8 @@ export function buildNative(
     env.RUSTFLAGS ?? env[`CARGO_TARGET_${target.toUpperCase().replaceAll('-', '_')}_RUSTFLAGS`] ?? ''
   // Paths of the builder's home would otherwise end up in panic messages.
   const remap = `--remap-path-prefix=${env.CARGO_HOME ?? join(homedir(), '.cargo')}=cargo`
+  // Before Rust 1.98, stripping can misalign a library, which macOS 27 then refuses to load.
+  const unstripped = system === 'darwin' && { CARGO_PROFILE_RELEASE_STRIP: 'none' }
   /** @type {(args: string[], isStatic: boolean, more?: NodeJS.ProcessEnv) => unknown} */
   const cargo = (args, isStatic, more) => {
     // For musl the default is static, and a static library cannot be loaded.
@@ -49,7 +51,7 @@ export function buildNative(
     return execFileSync('cargo', [withZig ? 'zigbuild' : 'build', '--locked', ...args], {
       stdio: ['ignore', 2, 2],
       // In this form, a flag can hold a space, as the path of a home may.
-      env: { ...env, ...more, CARGO_ENCODED_RUSTFLAGS: flags.filter(Boolean).join('\x1f') },
+      env: { ...env, ...unstripped, ...more, CARGO_ENCODED_RUSTFLAGS: flags.filter(Boolean).join('\x1f') },
     })
   }
 

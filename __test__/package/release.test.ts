@@ -84,3 +84,16 @@ test.for([
     status: verdict === 'is portable' ? 0 : 1,
   })
 })
+
+test.for([
+  [4096, 'is portable'],
+  [4100, 'has misaligned strings'],
+])('the check of a Mach-O file with its strings at %i says: %s', ([offset, verdict]) => {
+  const [folder, name] = [scratch(), 'spawnkeep.darwin-arm64.node']
+  const [header, uuid] = [
+    [0xfeed_facf, 0, 0, 6, 2, 48, 0, 0],
+    [0x1b, 24, 0, 0, 0, 0],
+  ]
+  write(folder, name, Uint32Array.from([...header, ...uuid, 2, 24, 0, 0, offset, 0]))
+  expect(node(`${repository}scripts/check-portable.mjs`, folder).stdout).toBe(`${name} ${verdict}\n`)
+})

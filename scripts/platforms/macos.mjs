@@ -23,6 +23,6 @@ export function test(bench) {
   for (const target of ['aarch64-apple-darwin', 'x86_64-apple-darwin']) {
     if (!bench.wants(target)) continue
     buildNative(target, { into: bench.folder, portable: true, env })
-    bench.tally.passed++
+    if (bench.tally.step([process.execPath, 'scripts/check-portable.mjs', bench.folder])) bench.tally.passed++
   }
 }

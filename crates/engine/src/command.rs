@@ -65,6 +65,7 @@ enum Reply {
     Answer(Answer),
     Leftovers(Vec<Process>),
     Survivors(Vec<Process>),
+    Released,
 }
 
 /// Why the task has woken.
@@ -229,6 +230,9 @@ impl Command {
             }
         }
         for output in &mut self.outputs {
+            if is_ending {
+                output.grant_for_ending();
+            }
             if let Poll::Ready(bytes) = output.poll(cx, &mut self.events) {
                 *moved.get_or_insert(0) += bytes;
             }
@@ -343,6 +347,7 @@ impl Command {
     fn take_reply(&mut self, reply: Reply) {
         match reply {
             Reply::Answer(answer) => self.events.push(Event::Answer { answer }),
+            Reply::Released => self.events.push(Event::Released),
             Reply::Leftovers(leftovers) if self.stage == Stage::Listing => self.handle_leftovers(leftovers),
             Reply::Survivors(processes) if self.tree.is_some() => {
                 self.events.push(Event::Survivors { processes })

@@ -4,7 +4,7 @@ mod ending;
 mod hangup;
 mod host_group;
 mod members;
-mod meter;
+pub(crate) mod meter;
 mod outputs;
 mod released;
 mod root;

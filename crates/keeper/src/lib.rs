@@ -17,6 +17,7 @@ mod account;
 mod control;
 mod explain;
 mod keeper;
+mod kernel;
 mod launch;
 mod nursery;
 mod signaller;

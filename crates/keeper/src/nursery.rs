@@ -70,7 +70,7 @@ impl Nursery {
             control,
             children: SignalEvents::new([Signal::SIGCHLD])?,
             adopts_orphans: tier.adopt_orphans()?,
-            context: Context { process, tier, signaller: Signaller { host_session: unistd::getsid(None)? } },
+            context: Context { process, tier, signaller: Signaller::for_parent()? },
             keepers: HashMap::new(),
             awaiting_proof: Vec::new(),
             killing: None,
@@ -93,6 +93,7 @@ impl Nursery {
                         }
                         NurseryOrder::Fork => {
                             if let Some(socket) = self.fork() {
+                                self.children.leave_to_parent();
                                 return Ok(Some(socket));
                             }
                             let _ = io::Write::write(&mut self.control.socket, &[0]);

@@ -1,11 +1,14 @@
 //! Signalling the members of a tree, and nobody else.
 
 use std::collections::HashSet;
+use std::io;
 
 use nix::sys::signal::Signal;
-use nix::unistd::getpgid;
+use nix::unistd::{getpgid, getppid, getsid};
+use spawnkeep_sys::Pid;
 use spawnkeep_sys::table::{Entry, State};
-use spawnkeep_sys::{Pid, signal};
+
+use crate::kernel::{Kernel, Native};
 
 /// The signals with which programs are asked to stop. nodemon uses USR2.
 pub const STOP_SIGNALS: [Signal; 5] =
@@ -14,46 +17,58 @@ pub const STOP_SIGNALS: [Signal; 5] =
 /// Signals members by process group where it can, since a signal to a group also reaches a child
 /// that is being forked at that moment.
 #[derive(Debug, Clone, Copy)]
-pub struct Signaller {
+pub struct Signaller<K = Native> {
+    pub kernel: K,
     /// Groups in this session may hold strangers. Any other session of a member was made by one.
     pub host_session: Pid,
+    /// This group is never signalled, whatever the kernel says about sessions.
+    pub host_group: Option<Pid>,
 }
 
 impl Signaller {
+    /// For a child of the host that is still in the host's session.
+    pub fn for_parent() -> io::Result<Self> {
+        Ok(Self { kernel: Native, host_session: getsid(None)?, host_group: getpgid(Some(getppid())).ok() })
+    }
+}
+
+impl<K: Kernel> Signaller<K> {
     /// Sends each of `signals`, in order, once to each of `members`, and to none of `others`.
     pub fn send(self, members: &[Entry], signals: &[Signal], others: &[Entry]) {
         let shared: HashSet<Pid> = others.iter().map(|other| other.group).collect();
-        let one_by_one = |member: &Entry| signals.iter().for_each(|&each| _ = signal::to_entry(member, each));
+        let one_by_one =
+            |member: &Entry| signals.iter().for_each(|&each| _ = self.kernel.signal_entry(member, each));
         let mut reached = HashSet::new();
         // An inner keeper must learn that its tree has been signalled before it sees its host die of
         // that. A hidden member is identified through its parent, so that must still be alive.
         let (first, rest): (Vec<&Entry>, Vec<_>) =
             members.iter().partition(|member| member.is_helper || member.state == State::Hidden);
         for member in first.into_iter().chain(rest) {
-            if member.session == self.host_session || member.is_helper || shared.contains(&member.group) {
+            let group =
+                self.own_group(member.pid).filter(|group| !member.is_helper && !shared.contains(group));
+            let Some(group) = group else {
                 one_by_one(member);
                 continue;
-            }
-            if getpgid(Some(member.pid)).is_ok_and(|group| group == member.group && reached.contains(&group))
-            {
+            };
+            // It may have exited since the walk, and then the group was read from a stranger with its id.
+            if reached.contains(&group) || !matches!(self.kernel.refresh(member), Ok(Some(_))) {
                 continue;
             }
-            // It may have exited since the walk, and then its group's id may be a stranger's by now.
-            let Ok(Some(member)) = member.refresh() else { continue };
-            if reached.insert(member.group) {
-                signals.iter().for_each(|&each| _ = signal::to_group(member.group, each));
-                // It may have left that group just before the signal.
-                if getpgid(Some(member.pid)).is_ok_and(|now| now != member.group) {
-                    one_by_one(&member);
-                }
+            reached.insert(group);
+            signals.iter().for_each(|&each| _ = self.kernel.signal_group(group, each));
+            // It may have left that group just before the signal.
+            if self.kernel.group_of(member.pid).is_some_and(|now| now != group) {
+                one_by_one(member);
             }
         }
     }
 
     /// Signals a child that this process has not reaped, with its group if that holds no stranger.
-    pub fn send_to_child(self, child: Pid, signal: Signal) -> std::io::Result<()> {
-        self.group_of(child)
-            .map_or_else(|| signal::to_child(child, signal), |group| signal::to_group(group, signal))
+    pub fn send_to_child(self, child: Pid, signal: Signal) -> io::Result<()> {
+        match self.own_group(child) {
+            Some(group) => self.kernel.signal_group(group, signal),
+            None => self.kernel.signal_child(child, signal),
+        }
     }
 
     /// Kills children of this process that it has not reaped, and their groups.
@@ -61,22 +76,23 @@ impl Signaller {
     pub fn kill_children(self, children: &[Pid]) -> bool {
         let mut reached = HashSet::new();
         let mut kill = |child: Pid| {
-            if let Some(group) = self.group_of(child).filter(|&group| reached.insert(group)) {
-                let _ = signal::to_group(group, Signal::SIGKILL);
+            if let Some(group) = self.own_group(child).filter(|&group| reached.insert(group)) {
+                let _ = self.kernel.signal_group(group, Signal::SIGKILL);
             }
-            signal::to_child(child, Signal::SIGKILL).is_ok()
+            self.kernel.signal_child(child, Signal::SIGKILL).is_ok()
         };
         children.iter().filter(|&&child| kill(child)).count() > 0
     }
 
     /// Kills each of `members`, and says whether it was allowed to signal any.
     pub fn kill_each(self, members: &[Entry]) -> bool {
-        members.iter().filter(|member| signal::to_entry(member, Signal::SIGKILL).is_ok()).count() > 0
+        members.iter().filter(|member| self.kernel.signal_entry(member, Signal::SIGKILL).is_ok()).count() > 0
     }
 
-    fn group_of(self, child: Pid) -> Option<Pid> {
+    /// A member's group, if that is known to hold only members.
+    fn own_group(self, member: Pid) -> Option<Pid> {
         // The session is read first: a process that has left the host's can never return to it.
-        nix::unistd::getsid(Some(child)).ok().filter(|&session| session != self.host_session)?;
-        getpgid(Some(child)).ok()
+        self.kernel.session_of(member).filter(|&session| session != self.host_session)?;
+        self.kernel.group_of(member).filter(|&group| Some(group) != self.host_group)
     }
 }

@@ -20,7 +20,7 @@ pub fn sweep(root: Pid, born_by: u64) {
         // While the root exists, a session with its id can only be its own.
         let has_root = table::entry(root).is_ok_and(|entry| entry.is_some_and(|entry| entry.born <= born_by));
         let members = walk::with_descendants(table, |entry| {
-            (has_root && (entry.pid == root || entry.session == root))
+            (has_root && (entry.pid == root || entry.session == Some(root)))
                 || found.contains(&(entry.pid, entry.born))
         });
         members.iter().for_each(|member| _ = signal::to_entry(member, signal));

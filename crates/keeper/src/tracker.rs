@@ -1,6 +1,6 @@
 //! How a keeper knows the members of its tree. This is the only thing in which the tiers differ.
 
-mod signs;
+pub(crate) mod signs;
 mod subreaper;
 
 use std::io;
@@ -10,8 +10,10 @@ use std::time::Instant;
 use spawnkeep_protocol::session::Containment;
 use spawnkeep_protocol::{ErrorCode, Failure};
 use spawnkeep_sys::Pid;
-use spawnkeep_sys::process::{self, SingleThread};
+use spawnkeep_sys::process::{self, Reaped, SingleThread};
 use spawnkeep_sys::table::{self, Entry};
+
+use crate::kernel::Native;
 
 /// Follows one tree. A tracker that the kernel does the work for needs only the first two methods.
 pub trait Tracker {
@@ -58,8 +60,15 @@ pub trait Tracker {
     /// Says that members are about to be signalled, and may then exit and leave orphans.
     fn expect_exits(&mut self) {}
 
-    /// Says that the root has been reaped, so its id may pass to a stranger.
-    fn note_root_reaped(&mut self) {}
+    /// Reaps one of the keeper's children, if any has exited.
+    fn reap(&mut self) -> Reaped {
+        process::reap(false)
+    }
+
+    /// Whether orphans are reaped by somebody else, so that their usage is lost unless it is read in time.
+    fn loses_orphans(&self) -> bool {
+        false
+    }
 }
 
 /// A way of containing trees.
@@ -115,7 +124,7 @@ impl Tier {
     pub(crate) fn track(self, process: SingleThread) -> Box<dyn Tracker> {
         match self {
             Self::Subreaper => Box::new(subreaper::Subreaper),
-            Self::Signs => Box::new(signs::Signs::new(process)),
+            Self::Signs => Box::new(signs::Signs::new(Native, move || process.find_adopter())),
         }
     }
 }

@@ -106,7 +106,7 @@ pub mod tests {
             pid,
             parent,
             group: session,
-            session,
+            session: Some(session),
             born,
             state: State::Waiting,
             ignored,
@@ -126,7 +126,7 @@ pub mod tests {
             entry(20, 1, 20, 9),
             entry(21, 13, 21, 0),
         ];
-        let members = with_descendants(table, |entry| [11, 14].contains(&entry.session.as_raw()));
+        let members = with_descendants(table, |entry| [11, 14].contains(&entry.group.as_raw()));
         assert_eq!(
             members.iter().map(|member| member.pid.as_raw()).collect::<Vec<_>>(),
             [11, 13, 14, 12, 15]

@@ -24,6 +24,11 @@ pub trait Reader: Send {
     /// noticed the bytes yet. `Pending` means that all that has been written so far has been read,
     /// and arranges no wake-up.
     fn try_read(&mut self, buffer: &mut Vec<u8>, limits: ReadLimits) -> Poll<Result<Chunk, Failure>>;
+
+    /// Whether the root cannot finish exiting until this has been read, as with a terminal on macOS.
+    fn holds_up_exit(&self) -> bool {
+        false
+    }
 }
 
 /// How much one read may take. A reader may always take less, and need never make a parcel.

@@ -38,6 +38,12 @@ pub trait Tree: Send {
     /// What the tree has used in all, once it is `Gone`. That is not known if it was `Lost`.
     fn final_usage(&self) -> Option<TreeUsage>;
 
+    /// Finishes, in a bounded time, once a tree that has just been released can outlive the host. It is
+    /// `None` if that is so already.
+    fn pending_release(&mut self) -> Option<Later<()>> {
+        None
+    }
+
     /// Says that the engine has closed this output, so that the tree's writes to it should fail.
     fn close_output(&mut self, fd: u8);
 

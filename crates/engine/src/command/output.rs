@@ -47,6 +47,7 @@ pub struct Output {
     /// Whether bytes go to the host, which makes them subject to `credit`.
     forwarding: bool,
     credit: u64,
+    has_ending_credit: bool,
     collector: Option<Shared>,
     spill: Option<Spill>,
     /// A drain that is waiting for the disk, and the offset at which it stops at the latest.
@@ -66,6 +67,7 @@ impl Output {
             offset: 0,
             forwarding: true,
             credit: credit.into(),
+            has_ending_credit: false,
             collector: None,
             spill: None,
             drain: None,
@@ -123,6 +125,14 @@ impl Output {
 
     pub fn grant(&mut self, bytes: u64) {
         self.credit = self.credit.saturating_add(bytes);
+    }
+
+    /// Lets an output that would keep a terminated root from exiting be read further, once.
+    pub fn grant_for_ending(&mut self) {
+        if !self.has_ending_credit && self.reader.as_ref().is_some_and(|reader| reader.holds_up_exit()) {
+            self.has_ending_credit = true;
+            self.grant(EXIT_CREDIT);
+        }
     }
 
     /// Starts or stops forwarding a collected stream. It starts with what is in memory.

@@ -87,6 +87,9 @@ impl Command {
         for output in self.outputs.iter_mut().filter(|output| output.is_collected()) {
             output.drain(AfterDrain::Discard, &mut self.events);
         }
-        self.events.push(Event::Released);
+        match self.tree.as_mut().and_then(|tree| tree.pending_release()) {
+            Some(pending) => self.replies.push_back(pending.map(|_| Reply::Released).boxed()),
+            None => self.events.push(Event::Released),
+        }
     }
 }

@@ -117,3 +117,19 @@ async fn a_slow_disk_holds_a_running_command_back_and_loses_nothing() {
     bench.engine.close().await;
     assert!(bench.platform.disk.files().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unread_output_that_holds_up_the_exit_is_read_once_termination_begins() {
+    for (holds_up_exit, left_unread) in [(true, ""), (false, "56")] {
+        let bench = Bench::start(Spec { window: 4, ..with_output(Stdio::Output) });
+        if holds_up_exit {
+            bench.tree.pipe(1).hold_up_exit();
+        }
+        bench.tree.report(STARTED);
+        bench.tree.pipe(1).write(b"123456");
+        assert_eq!(bench.kinds_after(10).await, "Started Output");
+        bench.engine.request(0, Request::Terminate { signal: "SIGTERM".into(), cause: Cause::Request });
+        assert_eq!(bench.kinds_after(10).await, if holds_up_exit { "Output" } else { "" });
+        assert_eq!(bench.tree.pipe(1).take(), left_unread.as_bytes());
+    }
+}

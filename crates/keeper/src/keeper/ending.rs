@@ -50,18 +50,25 @@ pub struct Ending {
     witness: Option<OwnedFd>,
     /// Set during the grace of a terminal.
     hangup: Option<Hangup>,
+    killing_since: Option<Instant>,
 }
 
 impl Ending {
     pub fn new(terms: Terms, placement: Placement, witness: Option<OwnedFd>) -> Self {
         let machine = Termination::new(process::monotonic_time(), terms);
-        Self { machine, placement, witness, hangup: None }
+        Self { machine, placement, witness, hangup: None, killing_since: None }
     }
 
     /// When to give [`Input::Tick`], if nothing else happens first.
     pub fn deadline(&self) -> Option<Instant> {
         let hangup = self.hangup.as_ref().map(|hangup| hangup.due);
         self.machine.wake_at().map(instant_of).into_iter().chain(hangup).min()
+    }
+
+    /// Whether a terminal's tree has outlasted KILL by long enough for the engine to have read all it can.
+    pub fn is_terminal_stuck(&self) -> bool {
+        const PATIENCE: Duration = Duration::from_millis(100);
+        self.placement == Placement::Terminal && self.killing_since.is_some_and(|at| at.elapsed() > PATIENCE)
     }
 
     /// Notes a signal that was sent at `sent`, if it is one with which programs are asked to stop.
@@ -111,7 +118,8 @@ impl Ending {
                 tree.send(&members, &[signal, SIGCONT], &[&asked_before[..], &released].concat());
                 if self.placement == Placement::Terminal {
                     let all = members.into_iter().chain(asked_before);
-                    self.hangup = Some(Hangup::new(all.filter(|it| it.session == tree.root.pid).collect()));
+                    self.hangup =
+                        Some(Hangup::new(all.filter(|it| it.session == Some(tree.root.pid)).collect()));
                 }
                 return Some(Input::Asked { heard: true });
             }
@@ -123,6 +131,7 @@ impl Ending {
             }
             Output::Kill { thorough, except_released } => {
                 self.hangup = None;
+                self.killing_since.get_or_insert_with(Instant::now);
                 let accepted = tree.kill(thorough, except_released);
                 return thorough.then_some(Input::Killed { accepted });
             }

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use nix::sys::signal::Signal;
 use spawnkeep_protocol::Failure;
 use spawnkeep_protocol::keeper::{Member, Target};
-use spawnkeep_sys::process::{self, Change, Reaped};
+use spawnkeep_sys::process::{Change, Reaped};
 use spawnkeep_sys::table::{self, Entry};
 use spawnkeep_sys::{Pid, os_failure, signal};
 use spawnkeep_termination::Reach;
@@ -29,13 +29,12 @@ impl Members {
     pub fn reap(&mut self, meter: &mut Meter) -> (Option<Change>, bool) {
         let mut exit = None;
         loop {
-            match process::reap(false) {
+            match self.tracker.reap() {
                 // A child that asked to be traced reports its stops too.
                 Reaped::Child(change) if change.status.stopped_signal().is_some() => {}
                 Reaped::Child(change) => {
                     meter.note_reaped(&change);
                     if change.pid == self.root.pid {
-                        self.tracker.note_root_reaped();
                         exit.get_or_insert(change);
                     }
                 }

@@ -12,8 +12,10 @@ use spawnkeep_sys::process::Change;
 use spawnkeep_sys::table::{Entry, State};
 use spawnkeep_sys::{Pid, usage};
 
-#[derive(Default)]
-pub struct Meter {
+use crate::kernel::{Kernel, Native};
+
+pub struct Meter<K = Native> {
+    kernel: K,
     /// The time of the members that have gone, as far as it is in no member's account.
     past_cpu: Duration,
     /// Members whose time will reach nobody's account, each with the time that it had at the last
@@ -29,7 +31,18 @@ pub struct Meter {
     peak_total_bytes: u64,
 }
 
-impl Meter {
+impl Default for Meter {
+    fn default() -> Self {
+        Self::new(Native)
+    }
+}
+
+impl<K: Kernel> Meter<K> {
+    pub fn new(kernel: K) -> Self {
+        let (past_cpu, highest_cpu) = (Duration::ZERO, Duration::ZERO);
+        Self { kernel, past_cpu, unclaimed: HashMap::new(), highest_cpu, peak_bytes: 0, peak_total_bytes: 0 }
+    }
+
     pub fn note_reaped(&mut self, change: &Change) {
         self.past_cpu += Duration::from_secs_f64((change.user_ms + change.system_ms) / 1e3);
         self.unclaimed.retain(|&(pid, _), _| pid != change.pid);
@@ -78,9 +91,9 @@ impl Meter {
         *of_gone += own_times.extract_if(|process, _| !present.contains(process)).map(|(_, cpu)| cpu).sum();
 
         let (mut sample, mut cpu) = (Sample::default(), self.past_cpu);
-        let mut reapers = HashSet::from([Pid::this()]);
+        let mut reapers = HashSet::from([self.kernel.this()]);
         for process in processes {
-            let used = usage::read(process.pid).unwrap_or_default();
+            let used = self.kernel.usage(process.pid).unwrap_or_default();
             cpu += used.cpu + used.children_cpu;
             let own = self.seen.0.entry((process.pid, process.born)).or_default();
             *own = used.cpu.max(*own);

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::termios::{QueueSelector, tcflush};
 use spawnkeep_sys::Errno;
 
 /// The reading ends, each with the number that the command writes to.
@@ -19,6 +20,13 @@ impl Outputs {
             |output| matches!(nix::unistd::read(output, &mut [0; 16 << 10]), Ok(1..) | Err(Errno::EAGAIN));
         let ended = self.0.iter().zip(ready).filter(|&((_, output), &ready)| ready && !is_open(output));
         ended.map(|(&(number, _), _)| number).collect()
+    }
+
+    /// Throws away what waits in a terminal, and undoes a Ctrl-S.
+    pub fn flush_terminal(&self) {
+        for output in self.sources() {
+            let _ = tcflush(output, QueueSelector::OFlush);
+        }
     }
 
     pub fn close(&mut self, fd: u8) {

@@ -74,6 +74,9 @@ impl Tree {
     }
 
     fn carry_out(&mut self, action: Action, reports: &mut Vec<Report>) {
+        if matches!(action, Action::Terminate { .. } | Action::Signal { .. }) {
+            self.measure_orphans();
+        }
         match action {
             Action::Terminate { signal, cause } => self.tell(Input::Terminate { signal, cause }, reports),
             Action::SetReleased(released) => self.tell(Input::Release(released), reports),
@@ -108,6 +111,13 @@ impl Tree {
             }
             return ControlFlow::Break(());
         }
+        if !has_children {
+            self.measure_orphans();
+        }
+        // There a session's leader cannot finish its exit, even after KILL, while its terminal holds output.
+        if cfg!(target_os = "macos") && self.members.root.is_unreaped() && self.ending.is_terminal_stuck() {
+            self.outputs.flush_terminal();
+        }
         if self.members.root.failure().is_some() {
             self.tell(Input::StartFailed, reports);
         }
@@ -130,6 +140,16 @@ impl Tree {
             self.meter.total_memory(&processes);
         }
         self.meter.usage_now(&processes)
+    }
+
+    /// Reads the members' time, on the tier where an orphan would otherwise take its own with it.
+    fn measure_orphans(&mut self) {
+        if self.members.tracker.loses_orphans()
+            && self.members.root.has_started()
+            && let Ok(processes) = self.members.tracker.processes()
+        {
+            self.meter.sample(&processes);
+        }
     }
 
     fn enforce_limits(&mut self, reports: &mut Vec<Report>) {

@@ -22,6 +22,7 @@ struct State {
     /// Whether only `try_read` sees the contents.
     unnoticed: bool,
     dropped: bool,
+    holds_up_exit: bool,
     waker: Option<Waker>,
 }
 
@@ -49,6 +50,11 @@ impl FakePipe {
         let mut state = self.0.lock();
         state.bytes.extend(bytes);
         state.unnoticed = true;
+    }
+
+    /// Makes it like a terminal on macOS.
+    pub fn hold_up_exit(&self) {
+        self.0.lock().holds_up_exit = true;
     }
 
     /// Closes the test's end, cleanly or with an error.
@@ -100,6 +106,10 @@ impl Reader for End {
             Some(end) => Poll::Ready(end.map(|()| Chunk::End)),
             None => Poll::Pending,
         }
+    }
+
+    fn holds_up_exit(&self) -> bool {
+        self.0.0.lock().holds_up_exit
     }
 }
 

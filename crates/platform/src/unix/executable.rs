@@ -64,7 +64,8 @@ fn cached(directory: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
     }
     let mut hasher = DefaultHasher::new();
     hasher.write(bytes);
-    let path = directory.join(format!("keeper-{:016x}", hasher.finish()));
+    // macOS names a process after its file, and an outer keeper knows a helper by that name.
+    let path = directory.join(format!("spawnkeep-keeper-{:016x}", hasher.finish()));
     if !fs::read(&path).is_ok_and(|contents| contents == bytes) {
         let mut copy =
             tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempfile_in(directory)?;

@@ -7,6 +7,8 @@ mod executable;
 #[cfg(target_os = "linux")]
 mod input_wait;
 mod keeper;
+#[cfg(any(target_os = "macos", test))]
+mod macos;
 mod nursery;
 mod resolve;
 mod stream;
@@ -67,9 +69,15 @@ impl Platform for Unix {
         &self,
         Launch { id, program, stdio, terminal, share_group }: Launch<'_>,
     ) -> Result<Launched, Failure> {
-        let directory = match fd::working_directory() {
-            Ok(directory) => Some(directory),
-            Err(error) if spawnkeep_sys::errno_of(&error) == Errno::EACCES => None,
+        #[cfg(target_os = "macos")]
+        macos::refuse_unsupported(&program)?;
+        let (directory, program) = match fd::working_directory() {
+            Ok(directory) => (Some(directory), program),
+            #[cfg(target_os = "macos")]
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                (None, macos::with_absolute_cwd(program, std::env::current_dir)?)
+            }
+            Err(error) if spawnkeep_sys::errno_of(&error) == Errno::EACCES => (None, program),
             Err(error) => return Err(os_failure(error, "cannot open the host's directory")),
         };
         let terminal = terminal.map(Terminal::open).transpose();

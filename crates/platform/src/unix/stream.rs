@@ -137,6 +137,10 @@ impl Reader for FdReader {
             result => Poll::Ready(result.map_err(read_failure)),
         }
     }
+
+    fn holds_up_exit(&self) -> bool {
+        cfg!(target_os = "macos") && self.state.kind == Kind::Terminal
+    }
 }
 
 fn read_failure(error: io::Error) -> Failure {

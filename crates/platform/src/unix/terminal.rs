@@ -14,15 +14,13 @@ pub struct Terminal {
     /// Without this, the output would end if the root closed its descriptors, although it can open
     /// `/dev/tty` again.
     slave: OwnedFd,
-    device: u64,
 }
 
 impl Terminal {
     pub fn open(size: Size) -> io::Result<Self> {
         let (master, slave) = pty::open()?;
         pty::resize(&master, size.rows, size.cols)?;
-        let device = nix::sys::stat::fstat(&slave)?.st_rdev as _;
-        Ok(Self { master, slave, device })
+        Ok(Self { master, slave })
     }
 
     /// Copies of the master and the slave.
@@ -44,22 +42,31 @@ impl Terminal {
         cfg!(target_os = "linux") && tcgetpgrp(&self.master) == Err(Errno::ENOTTY)
     }
 
-    /// A test of whether a process is blocked until this terminal has input. The test reads files,
-    /// so it should run off the engine's thread.
-    pub fn input_wait_test(&self) -> impl Fn(Pid) -> bool + Send + use<> {
+    /// A test of whether a foreground group, given as its processes, is blocked until this terminal has
+    /// input. The test reads files, so it should run off the engine's thread.
+    pub fn input_wait_test(&self) -> impl Fn(&[Pid]) -> bool + Send + use<> {
         // Input that has been written and not yet read is about to wake its reader.
         let has_input =
             poll(&mut [PollFd::new(self.slave.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1);
-        let device = self.device;
-        move |pid| !has_input && waits_for_input(pid, device)
+        let is_waiting = self.group_wait_test();
+        move |group| !has_input && is_waiting(group)
     }
-}
 
-#[cfg(target_os = "linux")]
-use super::input_wait::waits_for_input;
+    #[cfg(target_os = "linux")]
+    fn group_wait_test(&self) -> impl Fn(&[Pid]) -> bool + Send + use<> {
+        let device = nix::sys::stat::fstat(&self.slave).map(|stat| stat.st_rdev);
+        move |group| {
+            device
+                .is_ok_and(|device| group.iter().any(|&pid| super::input_wait::waits_for_input(pid, device)))
+        }
+    }
 
-/// Other kernels do not say.
-#[cfg(not(target_os = "linux"))]
-fn waits_for_input(_pid: Pid, _terminal: u64) -> bool {
-    false
+    #[cfg(target_os = "macos")]
+    fn group_wait_test(&self) -> impl Fn(&[Pid]) -> bool + Send + use<> {
+        let modes = rustix::termios::tcgetattr(&self.slave).map(|modes| modes.local_modes);
+        move |group| {
+            let asleep = group.iter().map(|&pid| spawnkeep_sys::table::is_asleep(pid));
+            modes.is_ok_and(|modes| super::macos::looks_like_prompt(modes, asleep))
+        }
+    }
 }

@@ -317,9 +317,9 @@ impl Tree for KeptTree {
         let (list, group) = (self.list(), group.as_raw());
         async move {
             let members = list.await?;
-            let mut in_group = members.into_iter().filter(move |member| member.group == group);
-            let input_waiting = inspects
-                && blocking(move || Ok(in_group.any(|member| is_waiting(Pid::from_raw(member.pid))))).await?;
+            let in_group = members.iter().filter(|member| member.group == group);
+            let pids: Vec<Pid> = in_group.map(|member| Pid::from_raw(member.pid)).collect();
+            let input_waiting = inspects && blocking(move || Ok(is_waiting(&pids))).await?;
             Ok(Some(Foreground { group, input_waiting }))
         }
         .boxed()

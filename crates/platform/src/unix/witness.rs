@@ -44,6 +44,8 @@ impl Witness {
 
     fn start(&self) -> Result<Running, Failure> {
         let (ours, theirs) = socket::pair().map_err(failure)?;
+        // Keepers send on copies of this, and must not wait for a witness that has been stopped.
+        rustix::io::ioctl_fionbio(&ours, true).map_err(|errno| failure(errno.into()))?;
         // It writes nothing to this, which only shows when it has exited.
         let (lifeline, stdout) = Channel::pair(Peer::Nursery).map_err(failure)?;
         let mut child = self.executable.spawn(|path| {

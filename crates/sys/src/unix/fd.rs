@@ -80,7 +80,8 @@ pub fn read_into(fd: impl AsFd, buffer: &mut Vec<u8>, limit: usize) -> io::Resul
 pub fn working_directory() -> io::Result<OwnedFd> {
     #[cfg(target_os = "linux")]
     let access = OFlags::PATH;
-    #[cfg(not(target_os = "linux"))]
-    let access = OFlags::RDONLY;
+    // This needs no right to read the directory. Before macOS 13 it is ignored, and does need that.
+    #[cfg(target_os = "macos")]
+    let access = OFlags::from_bits_retain(libc::O_SEARCH as _);
     Ok(rustix::fs::open(c".", access | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
 }

@@ -122,6 +122,14 @@ pub enum Reaped {
     NoChildren,
 }
 
+/// Whether a child has exited. It is left to be reaped, so the table still describes it.
+pub fn has_exited(child: Pid) -> bool {
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    rustix::process::Pid::from_raw(child.as_raw())
+        .is_none_or(|child| !matches!(waitid(WaitId::Pid(child), options), Ok(None)))
+}
+
 /// Reaps any one child, or with `stops` reports a stopped one, without waiting.
 pub fn reap(stops: bool) -> Reaped {
     let mut status = 0;

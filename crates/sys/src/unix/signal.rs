@@ -95,6 +95,15 @@ impl SignalEvents {
     }
 }
 
+impl SignalEvents {
+    /// Lets go of it in a forked child. A kqueue is not inherited, so its number is not the child's to close.
+    pub fn leave_to_parent(self) {
+        if cfg!(target_os = "macos") {
+            std::mem::forget(self);
+        }
+    }
+}
+
 impl AsFd for SignalEvents {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.source.as_fd()

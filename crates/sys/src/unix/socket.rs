@@ -5,9 +5,10 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg,
+    SendFlags, recvmsg, sendmsg, sockopt,
 };
 
 /// Room for as many descriptors as Linux allows in one message.
@@ -15,16 +16,27 @@ const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(253));
 
 /// Two connected sockets.
 pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
-    UnixStream::pair().map(|(one, other)| (one.into(), other.into()))
+    let (one, other) = UnixStream::pair()?;
+    // By default they hold 8 KiB there, and a Node child that calls `process.exit()` loses what does
+    // not fit. libuv asks for this much, and also carries on without it.
+    if cfg!(target_os = "macos") {
+        for socket in [&one, &other] {
+            let _ = sockopt::set_socket_send_buffer_size(socket, 64 << 10);
+            let _ = sockopt::set_socket_recv_buffer_size(socket, 64 << 10);
+        }
+    }
+    Ok((one.into(), other.into()))
 }
 
 /// Sends as much of `bytes` as fits now. If any byte goes, all of `fds` go with it.
+///
+/// The socket must be non-blocking, since macOS would wait for room in spite of `MSG_DONTWAIT`.
 pub fn send(socket: impl AsFd, bytes: &[u8], fds: &[OwnedFd]) -> io::Result<usize> {
     let fds: Vec<BorrowedFd<'_>> = fds.iter().map(AsFd::as_fd).collect();
     let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(&fds)) {
-        return Err(rustix::io::Errno::INVAL.into());
+        return Err(Errno::INVAL.into());
     }
     let flags = SendFlags::DONTWAIT | SendFlags::from_bits_retain(nix::libc::MSG_NOSIGNAL as _);
     Ok(sendmsg(socket, &[IoSlice::new(bytes)], &mut control, flags)?)
@@ -40,7 +52,13 @@ pub fn receive(socket: impl AsFd, buffer: &mut [u8], fds: &mut impl Extend<Owned
     let flags = RecvFlags::empty();
     let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let message = recvmsg(socket, &mut [IoSliceMut::new(buffer)], &mut control, flags)?;
+    let message = match recvmsg(&socket, &mut [IoSliceMut::new(buffer)], &mut control, flags) {
+        // macOS has thrown the descriptors away, and kept the bytes for the next call.
+        Err(Errno::MSGSIZE | Errno::MFILE) => {
+            recvmsg(&socket, &mut [IoSliceMut::new(buffer)], &mut control, flags)?
+        }
+        message => message?,
+    };
     for part in control.drain() {
         let RecvAncillaryMessage::ScmRights(received) = part else { continue };
         for fd in received {

@@ -22,8 +22,8 @@ pub struct Entry {
     pub parent: Pid,
     /// Its process group.
     pub group: Pid,
-    /// Its session.
-    pub session: Pid,
+    /// Its session. macOS does not say for a process that has begun to exit.
+    pub session: Option<Pid>,
     /// When it began, in the kernel's own unit. Together with `pid`, this identifies it for good.
     /// For a hidden process, it is the time at which its parent began.
     pub born: u64,
@@ -65,14 +65,19 @@ impl Signals {
 /// Numbers that macOS gives to a process and never reuses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Lineage {
-    /// Its own, which changes at each exec.
+    /// Its own, for life.
+    pub serial: u64,
+    /// Its parent's. An orphan keeps this until its next exec, and then has launchd's.
+    pub parent_serial: u64,
+    /// Another of its own, which changes at each exec.
     pub version: u32,
-    /// The one that its parent had at the fork. Unlike the parent's id, this stays when it is orphaned.
-    pub parent_version: u32,
+    /// The version that its parent had at the fork. An orphan keeps this for life, but it is recorded
+    /// only from macOS 15.4 on.
+    pub parent_version: Option<u32>,
 }
 
 /// Whether a process's name, which the kernel may have cut short, is that of one of spawnkeep's own.
-fn is_helper_name(name: &[u8]) -> bool {
+pub(crate) fn is_helper_name(name: &[u8]) -> bool {
     [b"spawnkeep-keep", b"spawnkeep-nurs", b"spawnkeep-witn"].iter().any(|start| name.starts_with(*start))
 }
 
@@ -83,7 +88,7 @@ impl Entry {
             pid,
             parent: self.pid,
             group: getpgid(Some(pid)).ok()?,
-            session: getsid(Some(pid)).ok()?,
+            session: Some(getsid(Some(pid)).ok()?),
             born: self.born,
             state: State::Hidden,
             ignored: Signals::default(),

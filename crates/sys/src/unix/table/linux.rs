@@ -59,7 +59,7 @@ pub fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Entry> {
         pid,
         parent: id(4)?,
         group: id(5)?,
-        session: id(6)?,
+        session: Some(id(6)?),
         born: count(22)?,
         state: match field(3)? {
             "R" => State::Running,
@@ -170,7 +170,7 @@ mod tests {
     #[test]
     fn a_name_cannot_forge_the_fields() {
         let entry = stat("x) S 1 1 1 (", 'S', 1).unwrap();
-        assert_eq!([entry.parent, entry.group, entry.session].map(Pid::as_raw), [4, 5, 6]);
+        assert_eq!([entry.parent, entry.group, entry.session.unwrap()].map(Pid::as_raw), [4, 5, 6]);
         assert_eq!(entry.born, 77);
     }
 

@@ -1,12 +1,14 @@
 //! A process's usage, from `proc_pid_rusage`. Memory is the footprint that Activity Monitor shows,
 //! which charges a shared page to one owner.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::libc;
 use nix::unistd::Pid;
 
 use super::Usage;
+use crate::unix::{libproc, xnu};
 
 fn info(pid: Pid) -> Option<libc::rusage_info_v4> {
     // SAFETY: the structure holds only integers, and it is the one for this flavour.
@@ -22,9 +24,12 @@ fn duration(ticks: u64) -> Duration {
     unsafe extern "C" {
         safe fn mach_timebase_info(ratio: &mut [u32; 2]) -> libc::c_int;
     }
-    let mut ratio = [1, 1];
-    mach_timebase_info(&mut ratio);
-    Duration::from_nanos(ticks.saturating_mul(ratio[0].into()) / u64::from(ratio[1].max(1)))
+    static CLOCK: LazyLock<([u32; 2], bool)> = LazyLock::new(|| {
+        let mut timebase = [1, 1];
+        mach_timebase_info(&mut timebase);
+        (timebase, libproc::is_translated())
+    });
+    xnu::duration(ticks, CLOCK.0, CLOCK.1)
 }
 
 /// A process's own processor time.
