@@ -1,9 +1,10 @@
-// `resolveShell`: finds a shell on a runtime's machine, and knows how to hand it a script.
+// `resolveShell`: finds a shell on a runtime's machine.
 
 import { userInfo } from 'node:os'
 import { win32 } from 'node:path'
 import type { RunResult, RunSpec, Runtime, Shell, ShellOptions } from '../index.js'
 import { codedError, CommandError } from './errors.ts'
+import { forCmd, forMsys, forPosix, forPowerShell } from './shell-commands.ts'
 import * as check from './spec/check.ts'
 
 /** The machine on which commands run. */
@@ -62,10 +63,11 @@ async function* onWindows(machine: Machine, usersOwn: boolean): AsyncGenerator<s
   ]
   // Windows has no login shell. Its terminals open PowerShell.
   if (usersOwn) yield* [SHELL, ...powerShells]
-  // Git's `bin\bash.exe` sets up PATH for the tools that come with it. `git.exe` is in `cmd` or `mingw64\bin`.
+  // Git's `bin\bash.exe` sets up PATH for the tools that come with it. `git.exe` is in `cmd` or `mingw64\bin`,
+  // or is one of Scoop's shims.
   const git = await find(machine, 'git')
   const roots = [
-    ...(git ? [`${git}\\..\\..`, `${git}\\..\\..\\..`] : []),
+    ...(git ? [`${git}\\..\\..`, `${git}\\..\\..\\..`, `${git}\\..\\..\\apps\\git\\current`] : []),
     ProgramFiles && `${ProgramFiles}\\Git`,
     LOCALAPPDATA && `${LOCALAPPDATA}\\Programs\\Git`,
   ]
@@ -103,25 +105,13 @@ function isWslLauncher(path: string): boolean {
 }
 
 function describe(path: string, kind: Shell['kind'], isWindows: boolean): Shell {
-  const command: Shell['command'] = (source, options = {}) => {
-    const script = check.text(source, 'script')
-    const login = check.optional(check.flag, check.fields(options, 'options', ['login']).login, 'login')
-    if (kind === 'powershell')
-      return {
-        argv: [path, '-NoLogo', ...(login ? [] : ['-NoProfile']), '-NonInteractive', '-Command', script],
-      }
-    if (kind === 'cmd') {
-      if (/[\r\n]/.test(script.trimEnd()))
-        throw check.invalid('script must be a single line, as cmd would ignore the others; join them with &&')
-      return {
-        argv: [path, ...(login ? [] : ['/d']), '/s', '/c', `"${script.trimEnd()}"`],
-        windowsVerbatimArguments: true,
-      }
-    }
-    const flags = [...(login ? ['-l'] : []), '-c', ...(/^[-+]/.test(script) ? ['--'] : [])]
-    if (!isWindows) return { argv: [path, ...flags, script] }
-    // Git Bash splits its command line by Cygwin's rules, under which the usual quoting loses backslashes.
-    return { argv: [path, ...flags, `"${script.replace(/["\\]/g, '\\$&')}"`], windowsVerbatimArguments: true }
-  }
+  const write =
+    kind === 'powershell' ? forPowerShell : kind === 'cmd' ? forCmd : isWindows ? forMsys : forPosix
+  const command: Shell['command'] = (script, options = {}) =>
+    write(
+      path,
+      check.text(script, 'script'),
+      check.optional(check.flag, check.fields(options, 'options', ['login']).login, 'login') ?? false,
+    )
   return Object.freeze({ path, kind, command })
 }

@@ -3,6 +3,7 @@
 import type { nonInteractiveEnv as declared } from '../index.js'
 import { addon } from './native/load.ts'
 import * as check from './spec/check.ts'
+import { isWindows } from './windows.ts'
 
 export const nonInteractiveEnv = Object.freeze<Record<string, string | undefined>>({
   // Pagers.
@@ -44,7 +45,8 @@ export const nonInteractiveEnv = Object.freeze<Record<string, string | undefined
   GIT_ASKPASS: '',
   GCM_INTERACTIVE: 'never',
   GH_PROMPT_DISABLED: '1',
-  SSH_ASKPASS_REQUIRE: 'never',
+  // On Windows a command always has a console, where ssh would ask unseen. So it is sent to a program that fails.
+  ...(isWindows ? { SSH_ASKPASS_REQUIRE: 'force', SSH_ASKPASS: 'false' } : { SSH_ASKPASS_REQUIRE: 'never' }),
   DEBIAN_FRONTEND: 'noninteractive',
   APT_LISTCHANGES_FRONTEND: 'none',
   PIP_NO_INPUT: '1',

@@ -51,7 +51,7 @@ export function pathKey(session: Session, env: object): string | undefined {
 
 let waitsAtExit = false
 
-/** A thread of the host starts each command, so a host that exits right after `release()` must let it finish. */
+/** A thread of the host sets a released tree free, so a host that exits right after `release()` must let it finish. */
 export function finishReleaseAtExit(session: Session): void {
   if (waitsAtExit || !runsOnWindows(session)) return
   waitsAtExit = true

@@ -170,7 +170,7 @@ describe('the environment', () => {
     const names = (await variables(/./, { inheritEnv: 'none', env: { temp: undefined } })).map(([name]) =>
       name.toUpperCase(),
     )
-    expect(names).toEqual(expect.arrayContaining(['SYSTEMROOT', 'USERPROFILE']))
+    expect(names).toEqual(expect.arrayContaining(['SYSTEMROOT', 'USERPROFILE', 'PATHEXT']))
     expect(names).not.toContain('TEMP')
     expect(names).not.toContain('SPAWNKEEP_TEST_ROOT')
   })

@@ -1,6 +1,6 @@
 //! Windows. A tree is a Job object, which its root joins as it is created.
 //!
-//! The kernel does most of a keeper's work here: every descendant joins the job, none can leave it,
+//! The kernel does most of a keeper's work here: every descendant joins the job and may not leave it,
 //! and all are killed when the host's handle closes, however the host ends. The rest is done by one
 //! thread for each tree (`keeper`), and by a short-lived helper process for what a host cannot do itself.
 
@@ -9,6 +9,7 @@ mod error;
 mod helper;
 mod keeper;
 mod members;
+mod msys;
 mod program;
 mod stream;
 mod syntax;

@@ -10,11 +10,15 @@ use spawnkeep_sys::windows::pseudo_console::PseudoConsole;
 use spawnkeep_sys::windows::spawn::{Console, Spawn, Suspended};
 use spawnkeep_sys::windows::{self, codes};
 
-use super::os_failure;
 use super::syntax::environment::Block;
 use super::syntax::search::{Rules, Search, has_directory};
-use super::syntax::{batch, command_line, length};
-use super::wiring::Ends;
+use super::syntax::{batch, command_line, length, msys_line};
+use super::tree::KILLED;
+use super::wiring::{self, Ends};
+use super::{msys, os_failure};
+
+/// The longest working directory that `CreateProcessW` takes, even where long paths are enabled.
+const MAX_DIRECTORY: usize = 258;
 
 /// Fails if the spec asks for something that Windows does not have.
 pub fn refuse_unsupported(program: &Program) -> Result<(), Failure> {
@@ -80,7 +84,10 @@ impl Start {
         let directory = path::absolute(program.cwd.as_deref().unwrap_or("."))
             .map_err(|error| os_failure(error, "cwd: cannot make it absolute"))?;
         let directory = if program.like_execvp { directory } else { without_verbatim_prefix(directory) };
-        let environment = Block::new(std::mem::take(&mut program.env), |name| env::var(name).ok());
+        // Without PATHEXT, PowerShell finds no program. Node does not pass it on, so its functions must not.
+        let from_host =
+            |name: &str| env::var(name).ok().filter(|_| name != "PATHEXT" || !program.like_execvp);
+        let environment = Block::new(std::mem::take(&mut program.env), from_host);
         Ok(Self { program, environment, directory, ends })
     }
 
@@ -90,14 +97,21 @@ impl Start {
         let file = find(&self.program.file, self.search(), &self.directory)?;
         let (executable, line) = self.command_line(&file)?;
         let (descriptors, shares_console, terminal) = match self.ends {
-            Ends::Pipes { descriptors, shares_console } => (descriptors, shares_console, None),
+            Ends::Pipes { mut descriptors, shares_console, appended } => {
+                if !appended.is_empty() && msys::starts_one(&file) {
+                    wiring::write_from_end(&mut descriptors, &appended)?;
+                }
+                (descriptors, shares_console, None)
+            }
             Ends::Terminal(unopened) => (Vec::new(), false, Some(unopened.open()?)),
         };
+        let is_too_long = length(&self.directory.display().to_string()) > MAX_DIRECTORY;
+        let short_directory = is_too_long.then(|| windows::short_path(&self.directory).ok()).flatten();
         let spawn = Spawn {
             program: &executable,
             command_line: &line,
             environment: Some(&self.environment.entries()),
-            directory: &self.directory,
+            directory: short_directory.as_ref().unwrap_or(&self.directory),
             descriptors: &descriptors
                 .iter()
                 .map(|handle| handle.as_ref().map(AsHandle::as_handle))
@@ -112,6 +126,17 @@ impl Start {
             nice: self.program.nice,
         };
         let root = spawn.create().map_err(|error| explain(error, &file, &self.directory))?;
+        // Windows starts some programs from the Store outside the job that it was asked for.
+        if let Err(error) = job.include(&root.process) {
+            let _ = root.process.kill(KILLED);
+            let message =
+                format!("cannot contain '{}': Windows keeps it out of the job ({error})", file.display());
+            return Err(Failure::new(ErrorCode::Unsupported, message));
+        }
+        // A host that was started from Git Bash ignores Ctrl-C, and has just passed that on.
+        if !shares_console && root.process.ignores_ctrl_c().unwrap_or(false) {
+            let _ = root.process.heed_ctrl_c();
+        }
         Ok((root, terminal))
     }
 
@@ -150,7 +175,11 @@ impl Start {
             {
                 *first = command_line::quote(first);
             }
-            let line = if *verbatim { words.join(" ") } else { command_line::join(argv) };
+            let line = match (verbatim, like_execvp) {
+                (true, _) => words.join(" "),
+                (false, true) => command_line::join(argv),
+                (false, false) => quote_for(file, argv)?,
+            };
             return Ok((file.to_owned(), self.check_length(line, command_line::MAX_LENGTH, "Windows")?));
         }
         if *like_execvp {
@@ -198,6 +227,32 @@ impl Start {
     }
 }
 
+/// The line from which the program in `file` gets exactly `argv`.
+fn quote_for(file: &Path, argv: &[String]) -> Result<String, Failure> {
+    let Some((first, arguments)) = argv.split_first() else { return Ok(String::new()) };
+    let is_msys =
+        arguments.iter().any(|argument| msys_line::needs_quotes(argument)) && msys::starts_one(file);
+    // A shim may pass its line on to an MSYS program, and more quotes do no harm. Only cmd.exe keeps them.
+    let keeps_quotes = file.file_name().is_some_and(|name| name.eq_ignore_ascii_case("cmd.exe"));
+    let mut words = vec![command_line::quote(first)];
+    for (index, argument) in (1..).zip(arguments) {
+        let count = argument.chars().count();
+        if is_msys && msys_line::needs_quotes(argument) && count > msys_line::MAX_QUOTED_LENGTH {
+            let message = format!(
+                "argv[{index}] is too long: it has {count} characters, and an MSYS program takes at most {}",
+                msys_line::MAX_QUOTED_LENGTH
+            );
+            return Err(Failure::system("E2BIG", message));
+        }
+        words.push(match argument {
+            _ if is_msys => msys_line::quote(argument),
+            _ if msys_line::is_special(argument) && !keeps_quotes => command_line::enclose(argument, "\\\""),
+            _ => command_line::quote(argument),
+        });
+    }
+    Ok(words.join(" "))
+}
+
 /// The absolute path of the first file that `name` can mean.
 fn find(name: &str, search: Search<'_>, directory: &Path) -> Result<PathBuf, Failure> {
     // Links are not followed at first, since the aliases of Store apps, such as python.exe, cannot be.
@@ -229,8 +284,6 @@ fn without_verbatim_prefix(path: PathBuf) -> PathBuf {
 }
 
 fn explain(error: io::Error, file: &Path, directory: &Path) -> Failure {
-    /// The longest working directory that `CreateProcessW` takes, even where long paths are enabled.
-    const MAX_DIRECTORY: usize = 258;
     let (file, directory) = (file.display().to_string(), directory.display().to_string());
     if windows::is(&error, codes::ERROR_DIRECTORY) && length(&directory) > MAX_DIRECTORY {
         let message =

@@ -34,20 +34,16 @@ const START_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a keeper may take to make its tree independent of the host.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
-/// The trees that were released while they were still starting.
-static RELEASED_EARLY: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+/// The released trees that may still depend on the host.
+static RELEASING: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
-/// Waits until the trees that were released during their start can outlive the host. It is for a
-/// host that is about to exit, which would end the threads that are starting them.
+/// Waits until the released trees can outlive the host. It is for a
+/// host that is about to exit, which would end the threads that are seeing to that.
 pub fn finish_releases() {
     let deadline = Instant::now() + RELEASE_PATIENCE;
-    let trees = std::mem::take(&mut *RELEASED_EARLY.lock());
+    let trees = std::mem::take(&mut *RELEASING.lock());
     for shared in trees.iter().filter_map(Weak::upgrade) {
-        shared.handed_over.wait_while_until(
-            &mut shared.state.lock(),
-            |state| state.is_handing_over,
-            deadline,
-        );
+        shared.wait_for_hand_over(deadline);
     }
 }
 
@@ -175,6 +171,17 @@ impl Tree for JobTree {
         usage::so_far(&self.shared.job, self.shared.limits).ok()
     }
 
+    fn pending_release(&mut self) -> Option<Later<()>> {
+        let (shared, deadline) = (self.shared.clone(), Instant::now() + RELEASE_PATIENCE);
+        let is_pending = shared.state.lock().is_handing_over;
+        is_pending.then(|| {
+            in_background(move || {
+                shared.wait_for_hand_over(deadline);
+                Ok(())
+            })
+        })
+    }
+
     fn close_output(&mut self, fd: u8) {
         self.shared.state.lock().outputs.retain(|&(number, _)| number != fd);
     }
@@ -239,6 +246,10 @@ impl Shared {
         let _ = if whole_tree { self.job.kill(KILLED) } else { root.kill(KILLED) };
     }
 
+    fn wait_for_hand_over(&self, deadline: Instant) {
+        self.handed_over.wait_while_until(&mut self.state.lock(), |state| state.is_handing_over, deadline);
+    }
+
     fn order(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.lock());
         self.orders.set();
@@ -300,27 +311,20 @@ impl Control for Orders {
         let mut state = self.0.state.lock();
         state.ending.give(Input::Release(released));
         let released = state.ending.is_released();
-        match state.phase {
+        state.is_handing_over = match state.phase {
             // Until the root has been resumed, the host's death must still kill it, or it would stay
-            // suspended for ever. So this is left to the keeper, and a start that stalls blocks nobody.
-            Phase::Starting => {
-                state.is_handing_over = released;
-                let mut trees = RELEASED_EARLY.lock();
-                trees.retain(|tree| tree.strong_count() > 0);
-                trees.extend(released.then(|| Arc::downgrade(&self.0)));
-            }
+            // suspended for ever. So this is left to the keeper.
+            Phase::Starting => released,
             Phase::Started(_) => {
                 let _ = self.0.job.kill_on_close(!released);
-                state.is_handing_over = released && (state.is_handing_over || !state.outputs.is_empty());
-                self.0.orders.set();
-                // This is the time that it takes to start the helper which will read the outputs.
-                self.0.handed_over.wait_while_for(
-                    &mut state,
-                    |state| state.is_handing_over,
-                    RELEASE_PATIENCE,
-                );
+                released && (state.is_handing_over || !state.outputs.is_empty())
             }
-            Phase::Over => {}
-        }
+            Phase::Over => false,
+        };
+        // The keeper starts the helper that will read the outputs. Nothing waits for that here.
+        self.0.orders.set();
+        let mut trees = RELEASING.lock();
+        trees.retain(|tree| tree.strong_count() > 0);
+        trees.extend(state.is_handing_over.then(|| Arc::downgrade(&self.0)));
     }
 }

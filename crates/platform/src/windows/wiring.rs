@@ -1,8 +1,9 @@
 //! Makes a command's descriptors, and chooses its console.
 
 use std::fs::OpenOptions;
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::os::windows::io::{AsHandle, OwnedHandle};
+use std::path::{self, PathBuf};
 use std::sync::Arc;
 
 use spawnkeep_protocol::session::OutputFile;
@@ -34,6 +35,8 @@ pub enum Ends {
     Pipes {
         descriptors: Vec<Option<OwnedHandle>>,
         shares_console: bool,
+        /// The descriptors that append to a file, with its absolute path.
+        appended: Vec<(usize, PathBuf)>,
     },
     Terminal(Unopened),
 }
@@ -63,7 +66,38 @@ pub fn connect(launch: &Launch<'_>) -> Result<(Streams, Ends), Failure> {
         })?);
     }
     let shares_console = shares_console(launch, &descriptors);
-    Ok((streams, Ends::Pipes { descriptors, shares_console }))
+    let appended = launch.stdio.iter().enumerate().filter_map(|(fd, stdio)| {
+        let target = if matches!(stdio, Stdio::Stdout) { launch.stdio.get(1)? } else { stdio };
+        match target {
+            Stdio::File { path, append: true } => Some((fd, path::absolute(path).ok()?)),
+            _ => None,
+        }
+    });
+    Ok((streams, Ends::Pipes { descriptors, shares_console, appended: appended.collect() }))
+}
+
+/// Replaces the `appended` descriptors with ones that simply write, from the file's present end. This blocks.
+///
+/// An MSYS program cannot write to a handle that may only append. Other programs keep such a handle,
+/// because with it they do not overwrite what somebody else appends meanwhile.
+pub fn write_from_end(
+    descriptors: &mut [Option<OwnedHandle>],
+    appended: &[(usize, PathBuf)],
+) -> Result<(), Failure> {
+    for (_, path) in appended {
+        let mut reopen = || {
+            let mut file = OpenOptions::new().write(true).open(path)?;
+            file.seek(SeekFrom::End(0))?;
+            // Descriptors for one file share their position.
+            for (fd, _) in appended.iter().filter(|(_, other)| other == path) {
+                descriptors[*fd] = Some(file.try_clone()?.into());
+            }
+            io::Result::Ok(())
+        };
+        reopen()
+            .map_err(|error| os_failure(error, format_args!("stdio: cannot open '{}'", path.display())))?;
+    }
+    Ok(())
 }
 
 /// A console of its own is what lets a command be sent Ctrl-C alone, so it gets one unless it needs the host's.

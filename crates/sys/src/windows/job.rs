@@ -1,4 +1,4 @@
-//! Job objects: sets of processes that every child of a member joins, and that none can leave.
+//! Job objects: sets of processes that every child of a member joins.
 
 use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use windows_sys::Win32::Foundation::ERROR_MORE_DATA;
 use windows_sys::Win32::System::JobObjects::{
-    CreateJobObjectW, JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_BASIC_PROCESS_ID_LIST,
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JOBOBJECTINFOCLASS, JobObjectBasicAccountingInformation,
-    JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation, QueryInformationJobObject,
-    SetInformationJobObject, TerminateJobObject,
+    AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob, JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION,
+    JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_BASIC_ACCOUNTING_INFORMATION,
+    JOBOBJECT_BASIC_PROCESS_ID_LIST, JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JOBOBJECTINFOCLASS,
+    JobObjectBasicAccountingInformation, JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation,
+    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
 };
 
+use super::process::Process;
 use super::{check, is, own};
 
 /// A handle to a job.
@@ -51,6 +52,15 @@ impl Job {
         check(unsafe {
             SetInformationJobObject(self.0.as_raw_handle(), class, (&raw const limits).cast(), size)
         })
+    }
+
+    /// Makes sure that `process` is a member.
+    pub fn include(&self, process: &Process) -> io::Result<()> {
+        let (job, process, mut is_member) = (self.0.as_raw_handle(), process.handle.as_raw_handle(), 0);
+        // SAFETY: both handles are open, and the result goes to a local.
+        check(unsafe { IsProcessInJob(process, job, &raw mut is_member) })?;
+        // SAFETY: both handles are open.
+        if is_member == 0 { check(unsafe { AssignProcessToJobObject(job, process) }) } else { Ok(()) }
     }
 
     /// Begins to kill every member. Each gets this exit code.

@@ -16,12 +16,13 @@ use std::ffi::{CStr, OsStr, OsString};
 use std::io;
 use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::os::windows::io::{FromRawHandle, OwnedHandle};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 /// The numbers of Windows' errors, among other constants.
 pub use windows_sys::Win32::Foundation as codes;
 use windows_sys::Win32::Foundation::{DUPLICATE_SAME_ACCESS, DuplicateHandle, HANDLE, INVALID_HANDLE_VALUE};
+use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
 use windows_sys::Win32::System::SystemInformation::GetSystemDirectoryW;
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
@@ -34,6 +35,17 @@ pub fn system_directory() -> io::Result<PathBuf> {
     let length = unsafe { GetSystemDirectoryW(path.as_mut_ptr(), path.len() as u32) } as usize;
     let path = path.get(..length).filter(|path| !path.is_empty()).ok_or_else(io::Error::last_os_error)?;
     Ok(OsString::from_wide(path).into())
+}
+
+/// The same path in the old names of eight characters, where the volume keeps those.
+pub fn short_path(path: &Path) -> io::Result<PathBuf> {
+    // Without this prefix, the call takes no long path.
+    const VERBATIM: &str = r"\\?\";
+    let (long, mut short) = (wide(OsString::from_iter([VERBATIM.as_ref(), path.as_os_str()]))?, [0; 1024]);
+    // SAFETY: the name ends with NUL, and the buffer has the stated length.
+    let length = unsafe { GetShortPathNameW(long.as_ptr(), short.as_mut_ptr(), short.len() as u32) } as usize;
+    let short = short.get(VERBATIM.len()..length).ok_or_else(io::Error::last_os_error)?;
+    Ok(OsString::from_wide(short).into())
 }
 
 /// Whether `error` is the one that Windows knows by this number.

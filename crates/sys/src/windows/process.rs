@@ -8,17 +8,22 @@ use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
+use windows_sys::Wdk::System::Threading::{
+    NtQueryInformationProcess, PROCESSINFOCLASS, ProcessBasicInformation, ProcessWow64Information,
+};
 use windows_sys::Win32::Foundation::{FILETIME, RtlNtStatusToDosError};
-use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
+use windows_sys::Win32::System::Diagnostics::Debug::{ReadProcessMemory, WriteProcessMemory};
 use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::Threading::{
     GetExitCodeProcess, GetProcessTimes, OpenProcess, PEB, PROCESS_BASIC_INFORMATION,
-    PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SYNCHRONIZE, PROCESS_VM_READ, QueryFullProcessImageNameW,
-    RTL_USER_PROCESS_PARAMETERS, TerminateProcess,
+    PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SYNCHRONIZE, PROCESS_VM_OPERATION, PROCESS_VM_READ,
+    PROCESS_VM_WRITE, QueryFullProcessImageNameW, RTL_USER_PROCESS_PARAMETERS, TerminateProcess,
 };
 
 use super::{check, own, wait};
+
+/// The bit of a process's `ConsoleFlags` that makes it ignore Ctrl-C.
+const IGNORES_CTRL_C: u32 = 1;
 
 /// A process that is running, or has exited.
 pub struct Process {
@@ -117,24 +122,59 @@ impl Process {
         Ok(String::from_utf16_lossy(&line))
     }
 
+    /// Whether it ignores Ctrl-C, as it does after `SetConsoleCtrlHandler(NULL, TRUE)` in it or its parent.
+    pub fn ignores_ctrl_c(&self) -> io::Result<bool> {
+        let this = Self::open_with(self.pid, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_VM_READ)?;
+        let mut flags = 0u32;
+        this.read(this.console_flags_address()?, &mut flags)?;
+        Ok(flags & IGNORES_CTRL_C != 0)
+    }
+
+    /// Has it stop ignoring Ctrl-C. No call does that for another process, so this clears the flag in its memory.
+    pub fn heed_ctrl_c(&self) -> io::Result<()> {
+        let rights = PROCESS_VM_READ | PROCESS_VM_WRITE | PROCESS_VM_OPERATION;
+        let this = Self::open_with(self.pid, PROCESS_QUERY_LIMITED_INFORMATION | rights)?;
+        let (address, mut flags) = (this.console_flags_address()?, 0u32);
+        this.read(address, &mut flags)?;
+        flags &= !IGNORES_CTRL_C;
+        let (handle, size) = (this.handle.as_raw_handle(), size_of_val(&flags));
+        // SAFETY: the kernel checks the address, which is in the other process, and reads a local of that size.
+        check(unsafe {
+            WriteProcessMemory(handle, address as _, (&raw const flags).cast(), size, null_mut())
+        })
+    }
+
+    /// Where it keeps `ConsoleFlags`, which follows four words and a handle in its process parameters.
+    fn console_flags_address(&self) -> io::Result<usize> {
+        // A 32-bit program uses a 32-bit copy of the structures, in which the parameters are the fifth word.
+        let narrow_block: usize = self.query(ProcessWow64Information)?;
+        if narrow_block != 0 {
+            let mut parameters = 0u32;
+            self.read(narrow_block + 16, &mut parameters)?;
+            return Ok(parameters as usize + 20);
+        }
+        let mut block = PEB::default();
+        self.read(self.basics()?.PebBaseAddress as usize, &mut block)?;
+        Ok(block.ProcessParameters as usize + 24)
+    }
+
     fn open_with(pid: u32, rights: u32) -> io::Result<Self> {
         // SAFETY: no pointer is passed, and the handle is new.
         unsafe { own(OpenProcess(rights, 0, pid)) }.map(|handle| Self { handle, pid })
     }
 
     fn basics(&self) -> io::Result<PROCESS_BASIC_INFORMATION> {
-        let mut basics = PROCESS_BASIC_INFORMATION::default();
-        let (handle, size) = (self.handle.as_raw_handle(), size_of_val(&basics) as u32);
-        // SAFETY: the handle is open, and the structure is the one for this class.
+        self.query(ProcessBasicInformation)
+    }
+
+    /// `T` must hold nothing but integers and pointers.
+    fn query<T: Default>(&self, class: PROCESSINFOCLASS) -> io::Result<T> {
+        let mut answer = T::default();
+        let (handle, size) = (self.handle.as_raw_handle(), size_of_val(&answer) as u32);
+        // SAFETY: the handle is open, no more than `size` bytes are written, and any bytes are valid for `T`.
         unsafe {
-            match NtQueryInformationProcess(
-                handle,
-                ProcessBasicInformation,
-                (&raw mut basics).cast(),
-                size,
-                null_mut(),
-            ) {
-                0.. => Ok(basics),
+            match NtQueryInformationProcess(handle, class, (&raw mut answer).cast(), size, null_mut()) {
+                0.. => Ok(answer),
                 status => Err(io::Error::from_raw_os_error(RtlNtStatusToDosError(status) as i32)),
             }
         }

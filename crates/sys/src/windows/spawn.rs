@@ -12,15 +12,19 @@ use windows_sys::Win32::System::Threading::{
     ABOVE_NORMAL_PRIORITY_CLASS, BELOW_NORMAL_PRIORITY_CLASS, CREATE_NO_WINDOW, CREATE_SUSPENDED,
     CREATE_UNICODE_ENVIRONMENT, CreateProcessW, DETACHED_PROCESS, DeleteProcThreadAttributeList,
     EXTENDED_STARTUPINFO_PRESENT, HIGH_PRIORITY_CLASS, IDLE_PRIORITY_CLASS,
-    InitializeProcThreadAttributeList, NORMAL_PRIORITY_CLASS, PROC_THREAD_ATTRIBUTE_HANDLE_LIST,
-    PROC_THREAD_ATTRIBUTE_JOB_LIST, PROC_THREAD_ATTRIBUTE_PSEUDOCONSOLE, PROCESS_INFORMATION, ResumeThread,
-    STARTF_USESHOWWINDOW, STARTF_USESTDHANDLES, STARTUPINFOEXW, UpdateProcThreadAttribute,
+    InitializeProcThreadAttributeList, NORMAL_PRIORITY_CLASS, PROC_THREAD_ATTRIBUTE_DESKTOP_APP_POLICY,
+    PROC_THREAD_ATTRIBUTE_HANDLE_LIST, PROC_THREAD_ATTRIBUTE_JOB_LIST, PROC_THREAD_ATTRIBUTE_PSEUDOCONSOLE,
+    PROCESS_INFORMATION, ResumeThread, STARTF_USESHOWWINDOW, STARTF_USESTDHANDLES, STARTUPINFOEXW,
+    UpdateProcThreadAttribute,
 };
 
 use super::job::Job;
 use super::process::Process;
 use super::pseudo_console::PseudoConsole;
 use super::{check, copy, own, wide};
+
+/// `PROCESS_CREATION_DESKTOP_APP_BREAKAWAY_DISABLE_PROCESS_TREE`, which descendants inherit.
+static KEEP_PROCESS_TREE: u32 = 2;
 
 /// A process to create.
 pub struct Spawn<'a> {
@@ -99,6 +103,12 @@ impl Spawn<'_> {
                 size_of_val(&*inherited),
             )?;
             attributes.add(PROC_THREAD_ATTRIBUTE_JOB_LIST, jobs.as_ptr().cast(), size_of_val(&*jobs))?;
+            // The children of a program from the Store would otherwise be started outside every job.
+            // Where the attribute is unknown, as before Windows 10 1703, there are no such programs.
+            if self.job.is_some() {
+                let policy = (&raw const KEEP_PROCESS_TREE).cast();
+                let _ = attributes.add(PROC_THREAD_ATTRIBUTE_DESKTOP_APP_POLICY, policy, size_of::<u32>());
+            }
             if let Console::Pseudo(console) = self.console {
                 attributes.add(
                     PROC_THREAD_ATTRIBUTE_PSEUDOCONSOLE,
@@ -201,7 +211,7 @@ pub fn inherited_descriptors() -> Vec<Option<OwnedHandle>> {
 struct Attributes(Vec<usize>);
 
 impl Attributes {
-    const CAPACITY: u32 = 3;
+    const CAPACITY: u32 = 4;
 
     fn new() -> io::Result<Self> {
         let mut size = 0;

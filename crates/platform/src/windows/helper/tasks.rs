@@ -17,6 +17,7 @@ use spawnkeep_sys::windows::spawn::inherited_descriptors;
 use spawnkeep_sys::windows::{self, codes};
 
 use crate::native::members::{self, Member};
+use crate::native::msys;
 
 /// The descriptor of the first handle that the host passes.
 pub const FIRST_HANDLE: usize = 3;
@@ -32,11 +33,12 @@ pub fn run_helper(arguments: &[&str]) -> io::Result<()> {
     }
 }
 
-/// Sends Ctrl-C once to each console that only members are attached to. It fails if there is none.
+/// Sends Ctrl-C once to each console that only members are attached to. It fails if nobody can hear it.
 fn interrupt(job: &Job) -> io::Result<()> {
     let (mut visited, mut outcome) =
         (BTreeSet::new(), Err(io::Error::other("no console can be sent Ctrl-C")));
-    for Member { pid, .. } in members::programs(job)? {
+    let programs = members::programs(job)?;
+    for &Member { pid, .. } in &programs {
         if visited.contains(&pid) {
             continue;
         }
@@ -46,11 +48,20 @@ fn interrupt(job: &Job) -> io::Result<()> {
         let members = job.pids()?;
         if attached.iter().all(|&pid| members.contains(&pid) || pid == std::process::id() || has_exited(pid))
         {
-            outcome = outcome.or(attachment.send_ctrl_c());
+            let listeners: Vec<&Member> = programs.iter().filter(|it| attached.contains(&it.pid)).collect();
+            msys::restore_ctrl_c(&listeners);
+            if !listeners.iter().all(|member| ignores_ctrl_c(member)) {
+                outcome = outcome.or(attachment.send_ctrl_c());
+            }
         }
         visited.extend(attached);
     }
     outcome
+}
+
+/// One that cannot be read is given the benefit of the doubt, and so its grace.
+fn ignores_ctrl_c(member: &Member) -> bool {
+    member.process.as_ref().is_some_and(|process| process.ignores_ctrl_c().unwrap_or(false))
 }
 
 /// A console goes on listing a process for a moment after it has left its job.

@@ -11,9 +11,14 @@ pub fn join(argv: &[String]) -> String {
     argv.iter().map(|argument| quote(argument)).collect::<Vec<_>>().join(" ")
 }
 
+/// Whether an argument cannot be written as it is.
+pub fn needs_quotes(argument: &str) -> bool {
+    argument.is_empty() || argument.contains([' ', '\t', '\n', '\x0b', '"'])
+}
+
 /// One argument, as it is written in a line.
 pub fn quote(argument: &str) -> String {
-    if !argument.is_empty() && !argument.contains([' ', '\t', '\n', '\x0b', '"']) {
+    if !needs_quotes(argument) {
         return argument.to_owned();
     }
     enclose(argument, "\\\"")

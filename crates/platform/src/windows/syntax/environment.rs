@@ -7,12 +7,13 @@ use spawnkeep_protocol::{Environment, NameCase};
 /// Without this variable, a program cannot even open a socket or get a random number.
 const ESSENTIAL: &str = "SYSTEMROOT";
 
-/// Many programs fail without these. Node gives them to a child whose `env` leaves them out.
-const EXPECTED: [&str; 10] = [
+/// Many programs fail without these. Node gives all but `PATHEXT` to a child whose `env` leaves them out.
+const EXPECTED: [&str; 11] = [
     "HOMEDRIVE",
     "HOMEPATH",
     "LOGONSERVER",
     "PATH",
+    "PATHEXT",
     "SYSTEMDRIVE",
     "TEMP",
     "USERDOMAIN",

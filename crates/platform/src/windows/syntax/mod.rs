@@ -5,6 +5,7 @@
 pub mod batch;
 pub mod command_line;
 pub mod environment;
+pub mod msys_line;
 pub mod search;
 
 /// How long Windows takes `text` to be: it counts UTF-16 units.
