@@ -1,6 +1,7 @@
 import { defineConfig } from 'vitest/config'
 
-const isLinux = process.platform === 'linux'
+/** On the tier that macOS has, Linux runs only what macOS runs. */
+const runsEverything = process.platform === 'linux' && process.env.SPAWNKEEP_CONTAINMENT !== 'process-group'
 const isWindows = process.platform === 'win32'
 
 const shared = {
@@ -24,7 +25,9 @@ const core = [
 const portable = [
   'conformance/local',
   'child-process/differential',
+  'package/doctor',
   'remote/frames',
+  'shell/powershell',
   'shell/session-portable',
   'windows/*',
 ].map((name) => `__test__/${name}.test.ts`)
@@ -38,11 +41,11 @@ export default defineConfig({
         test: {
           ...shared,
           name: 'main',
-          include: isLinux ? ['__test__/**/*.test.ts'] : portable,
+          include: runsEverything ? ['__test__/**/*.test.ts'] : portable,
           exclude: ['**/node_modules/**', ...(isWindows ? [] : ['__test__/windows/**'])],
         },
       },
-      ...(isLinux && process.getuid() === 0
+      ...(runsEverything && process.getuid() === 0
         ? [
             {
               test: {

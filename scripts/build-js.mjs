@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { basename, resolve } from 'node:path'
 import { build } from 'esbuild'
@@ -74,6 +74,9 @@ export async function buildJavaScript() {
   await Promise.all([bundle('ts/entries/register.ts', 'cjs'), bundle('ts/entries/remote.ts', 'cjs')])
   await bundle('ts/entries/shell-session.ts', 'cjs')
   await Promise.all([bundle('ts/entries/vitest.ts', 'esm'), bundle('ts/entries/dsh.ts', 'esm')])
+  await bundle('ts/entries/cli.ts', 'cjs', { banner: { js: '#!/usr/bin/env node' } })
+  chmodSync('dist/cli.cjs', 0o755)
+  await bundle('ts/entries/doctor-actor.ts', 'cjs')
 
   const requires = Object.values(TARGETS).flatMap(({ triple }) =>
     [`../native/spawnkeep.${triple}.node`, `spawnkeep-${triple}`].map(

@@ -37,6 +37,7 @@ jobs:
         with:
           node-version: ${{ matrix.node }}
       - run: npm start
+      - run: node dist/cli.cjs doctor
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - run: npm test
 
@@ -56,5 +57,6 @@ jobs:
         with:
           node-version: ${{ matrix.node }}
       - run: npm start
+      - run: node dist/cli.cjs doctor
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - run: npm test

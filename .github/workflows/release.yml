@@ -50,6 +50,8 @@ jobs:
       - name: Build with the system's own linker
         if: runner.os != 'Linux'
         run: node scripts/build.mjs --target "$TARGETS"
+      - if: runner.os == 'macOS'
+        run: node scripts/check-portable.mjs native
       - name: Test the binaries that will be published
         run: npx vitest run --project=main __test__/conformance/local.test.ts __test__/child-process/differential.test.ts
       - uses: actions/upload-artifact@v7
@@ -125,6 +127,7 @@ jobs:
           here npm init -y
           here npm install --ignore-scripts ./spawnkeep-[0-9]*.tgz "./spawnkeep-$TRIPLE"-*.tgz
           here node smoke.mjs
+          here npx --no-install spawnkeep doctor
 
   publish:
     if: github.event_name == 'push'

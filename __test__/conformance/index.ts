@@ -1,8 +1,10 @@
 // What every runtime does, wherever it is. Each far side is this machine, so its system is the judge.
 //
-// The suites in this folder run on Linux, macOS and Windows. Those in `linux/` need signals, sessions or /proc.
+// The suites in this folder run on Linux, macOS and Windows. Those in `linux/` need signals, sessions, /proc
+// or a subreaper.
 
 import { afterAll, beforeAll, describe } from 'vitest'
+import { containment } from '../support/actors.ts'
 import { causes } from './causes.ts'
 import { ending } from './ending.ts'
 import { jobs } from './jobs.ts'
@@ -58,6 +60,6 @@ export function conformance(create) {
   const place = { create, runtime: undefined }
   beforeAll(() => void (place.runtime = create({})))
   afterAll(() => place.runtime.dispose())
-  for (const suite of process.platform === 'linux' ? [...EVERYWHERE, ...ON_LINUX] : EVERYWHERE)
+  for (const suite of containment === 'subreaper' ? [...EVERYWHERE, ...ON_LINUX] : EVERYWHERE)
     describe(`${suite.name}`, () => suite(place))
 }

@@ -3,7 +3,7 @@ import { basename, dirname, join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
-import { actor, CAT, exists, isWindows, isWine, node } from '../support/actors.ts'
+import { actor, CAT, containment, exists, isWindows, isWine, node } from '../support/actors.ts'
 import { failureOf, scratch, write } from '../support/index.ts'
 
 export function starting(place) {
@@ -113,7 +113,7 @@ export function starting(place) {
 
   test('capabilities names the mechanism', async () => {
     expect(await place.runtime.capabilities()).toStrictEqual({
-      containment: { linux: 'subreaper', darwin: 'process-group', win32: 'job-object' }[process.platform],
+      containment,
       platform: process.platform,
       survivesHostKill: true,
       canConfine: expect.any(Boolean),

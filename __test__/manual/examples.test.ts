@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs'
 import { promisify } from 'node:util'
 import { expect, onTestFinished, test } from 'vitest'
 import { shellTool } from '../../examples/shell-tool.mjs'
-import { livingIn, repository, scratch } from '../support/index.ts'
+import { livingIn, repository, scratch, write } from '../support/index.ts'
 
 test.for([
   [
@@ -22,6 +22,19 @@ test.for([
     env: { ...process.env, HOME: cwd },
   })
   expect(stdout).toMatch(output)
+  expect(livingIn(cwd)).toEqual([])
+})
+
+test('hidden-daemon, as macOS runs it', async () => {
+  const [cwd, source] = [scratch(), readFileSync(`${repository}examples/hidden-daemon.mjs`, 'utf8')]
+  const file = write(
+    cwd,
+    'example.mjs',
+    source.replaceAll('process.platform', "'darwin'").replace('2e7', '2e4'),
+  )
+  const env = { ...process.env, SPAWNKEEP_CONTAINMENT: 'process-group' }
+  const { stdout } = await promisify(execFile)(process.execPath, [file], { cwd, env, timeout: 25_000 })
+  expect(stdout).toMatch(/20000\n\nexit code 0, .*\nit left ".*SIGTERM.*" .* proven gone\n$/)
   expect(livingIn(cwd)).toEqual([])
 })
 

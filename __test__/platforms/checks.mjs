@@ -148,6 +148,11 @@ for (const { name, script, sleepers } of TREES) {
 
 const parentName = 'cat /proc/$PPID/comm'
 const localOnly = {
+  async 'the doctor finds no promise broken'() {
+    const cli = `${import.meta.dirname}/../node_modules/spawnkeep/dist/cli.cjs`
+    const doctor = node.spawn(process.execPath, [cli, 'doctor', '--timeout', '110'], { stdio: 'inherit' })
+    assert.deepEqual(await once(doctor, 'exit'), [0, null])
+  },
   async 'drop-in children are contained, short and long, again and again'() {
     for (const wait of [0, 0, 0.1, 0, 0.1, 0.1]) {
       const { stdout } = await promisify(sk.exec)(`sleep ${wait}; ${parentName}`)

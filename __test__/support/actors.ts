@@ -1,5 +1,6 @@
 // Commands that run on every system, and the system's own word on which of them are alive.
 
+import { spawnSync } from 'node:child_process'
 import { closeSync, openSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished } from 'vitest'
@@ -10,6 +11,11 @@ delete process.env.NODE_EXTRA_CA_CERTS
 
 export const isWindows = process.platform === 'win32'
 export const isWine = process.env.SPAWNKEEP_TEST_WINE !== undefined
+
+/** The tier that the tests run on. */
+export const containment =
+  { win32: 'job-object', darwin: 'process-group' }[process.platform] ??
+  (process.env.SPAWNKEEP_CONTAINMENT || 'subreaper')
 
 /** A copy of Node that any user can run. */
 export const node = join(stage, isWindows ? 'node.exe' : 'node')
@@ -36,7 +42,12 @@ export function livingActors(dir) {
 export const survivorsIn = (dir) =>
   process.platform === 'linux' ? livingIn(dir).map(({ pid }) => pid) : livingActors(dir)
 
-export const exists = (pid) => !fails(() => process.kill(pid, 0), 'ESRCH')
+/** On the `process-group` tier, a dead orphan is a zombie until init has collected it. */
+export const exists = (pid) =>
+  !fails(() => process.kill(pid, 0), 'ESRCH') && (containment !== 'process-group' || !isZombieOrGone(pid))
+
+const isZombieOrGone = (pid) =>
+  /^\s*(Z|$)/.test(spawnSync('ps', ['-o', 'stat=', '-p', `${pid}`], { encoding: 'utf8' }).stdout)
 
 export const actorsIn = (dir, count) =>
   eventually(() => expect(livingActors(dir).length).toBeGreaterThanOrEqual(count), 25_000)

@@ -4,7 +4,7 @@ use futures::{FutureExt, TryFutureExt};
 use spawnkeep_protocol::Leftovers;
 use spawnkeep_protocol::session::{Answer, Cause, Event, Request};
 
-use super::{AfterDrain, Command, Input, Intent};
+use super::{AfterDrain, Command, Input, Intent, Reply};
 
 impl Command {
     pub(super) fn obey(&mut self, request: Request) {

@@ -31,16 +31,17 @@ pub struct Meter<K = Native> {
     peak_total_bytes: u64,
 }
 
-impl Default for Meter {
-    fn default() -> Self {
-        Self::new(Native)
-    }
-}
-
 impl<K: Kernel> Meter<K> {
     pub fn new(kernel: K) -> Self {
-        let (past_cpu, highest_cpu) = (Duration::ZERO, Duration::ZERO);
-        Self { kernel, past_cpu, unclaimed: HashMap::new(), highest_cpu, peak_bytes: 0, peak_total_bytes: 0 }
+        Self {
+            kernel,
+            past_cpu: Duration::ZERO,
+            unclaimed: HashMap::new(),
+            seen: Default::default(),
+            highest_cpu: Duration::ZERO,
+            peak_bytes: 0,
+            peak_total_bytes: 0,
+        }
     }
 
     pub fn note_reaped(&mut self, change: &Change) {

@@ -19,6 +19,7 @@ use super::meter::Meter;
 use super::outputs::Outputs;
 use super::root::Root;
 use super::watchdog::Watchdog;
+use crate::kernel::Native;
 use crate::launch::{Descriptors, Starting};
 use crate::signaller::STOP_SIGNALS;
 
@@ -47,7 +48,7 @@ impl Tree {
         let root = Root::new(Starting::new(context.process, order, &mut fds, tracker.marker())?);
         tracker.note_root(root.pid, shares_session.then_some(context.signaller.host_session));
         let members = Members { root, tracker, signaller: context.signaller };
-        Ok(Self { members, ending, meter: Meter::default(), watchdog, outputs: Outputs(fds.outputs) })
+        Ok(Self { members, ending, meter: Meter::new(Native), watchdog, outputs: Outputs(fds.outputs) })
     }
 
     /// Becomes readable when the start may be over, or after it when the tracker has news.
