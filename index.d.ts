@@ -42,6 +42,10 @@ export declare const resolveShell: Runtime['resolveShell']
 export declare const createShellSession: Runtime['createShellSession']
 /** Reports the platform, and the containment in force. */
 export declare const capabilities: Runtime['capabilities']
+/** Rules for `confine` under which ordinary tools work in one folder, and can harm little else. */
+export declare const workspacePolicy: Runtime['workspacePolicy']
+/** Makes a confinement whose commands share one private network and one `/tmp`. */
+export declare const createConfinement: Runtime['createConfinement']
 
 /** Makes a group of commands that ends together, on this machine or behind a transport. */
 export declare function createRuntime(options?: RuntimeOptions): Runtime

@@ -18,7 +18,7 @@ const core = [
   'host/host',
   'starting/identity',
   'termination/keeper',
-  'confinement/confine',
+  'confinement/*',
 ].map((name) => `__test__/${name}.test.ts`)
 
 /** The files that need nothing of Linux. They are all that runs on macOS and Windows. */

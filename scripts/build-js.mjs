@@ -77,6 +77,7 @@ export async function buildJavaScript() {
   await bundle('ts/entries/cli.ts', 'cjs', { banner: { js: '#!/usr/bin/env node' } })
   chmodSync('dist/cli.cjs', 0o755)
   await bundle('ts/entries/doctor-actor.ts', 'cjs')
+  await Promise.all([bundle('ts/entries/confinement.ts', 'cjs'), bundle('ts/entries/forward.ts', 'cjs')])
 
   const requires = Object.values(TARGETS).flatMap(({ triple }) =>
     [`../native/spawnkeep.${triple}.node`, `spawnkeep-${triple}`].map(

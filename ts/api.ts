@@ -25,6 +25,8 @@ export const api: { [Name in keyof typeof declared as Exclude<Name, 'default'>]:
   resolveShell: defaultRuntime.resolveShell,
   createShellSession: defaultRuntime.createShellSession,
   capabilities: defaultRuntime.capabilities,
+  workspacePolicy: defaultRuntime.workspacePolicy,
+  createConfinement: defaultRuntime.createConfinement,
   createRuntime: (options) => new Runtime(options),
   createJobs: (options) => new Jobs(options),
   CommandError,

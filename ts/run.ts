@@ -37,6 +37,7 @@ export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: 
     if (handle.readError) throw handle.readError
 
     const treeUsage = await handle.treeUsage().catch(() => usageOfRoot(handle))
+    const refusedConnections = await handle.refusedConnections().catch(() => [])
     const [stdout, stderr] = [kept(handle, 'stdout', options), kept(handle, 'stderr', options)]
     const { endedBy = 'exit' } = handle
     const result: Result = {
@@ -52,6 +53,7 @@ export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: 
       leftovers: handle.leftovers,
       usage: handle.usage,
       treeUsage,
+      refusedConnections,
     }
     if (overflowed) throw failure('OUTPUT_LIMIT', handle, result)
     if (options.check && (result.exitCode !== 0 || endedBy !== 'exit'))

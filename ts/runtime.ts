@@ -5,11 +5,12 @@ import { allFinished, noop, outsideCaller, unlessAborted } from './async.ts'
 import { CommandHandle } from './command/handle.ts'
 import { codedError, fromFailure } from './errors.ts'
 import type { Answer, Query } from './native/types.ts'
+import { confinementPart } from './parts.ts'
 import { run } from './run.ts'
 import { Session } from './session.ts'
 import { resolveShell } from './shell.ts'
 import * as check from './spec/check.ts'
-import type { CheckedSpec } from './spec/command.ts'
+import { path as checkPath, type CheckedSpec } from './spec/command.ts'
 import { checkDefaults, withDefaults } from './spec/defaults.ts'
 import { overrides } from './spec/environment.ts'
 import { checkSpawn } from './spec/stdio.ts'
@@ -139,8 +140,31 @@ export class Runtime implements api.Runtime {
   }
 
   readonly capabilities = async (): Promise<api.Capabilities> => {
-    const { capabilities, platform } = await this.#query({ type: 'capabilities' }, 'capabilities')
-    return { ...capabilities, platform }
+    const { capabilities, confine, platform } = await this.#query({ type: 'capabilities' }, 'capabilities')
+    return {
+      ...capabilities,
+      canConfine: confine.read && confine.write && confine.network,
+      confine,
+      platform,
+    }
+  }
+
+  readonly workspacePolicy = async (
+    root: string,
+    options?: api.WorkspacePolicyOptions,
+  ): Promise<api.Confine> => await confinementPart().workspacePolicy(this, root, options)
+
+  readonly createConfinement = async (confine: api.Confine): Promise<api.Confinement> =>
+    await this.shareConfinement(confine, check.optional(checkPath, this.#defaults?.cwd, 'cwd'))
+
+  /** Like `createConfinement`, for commands that work in `cwd`. */
+  shareConfinement(confine: api.Confine, cwd: string | undefined): Promise<api.Confinement> {
+    return confinementPart().createConfinement(this.session(), confine, cwd)
+  }
+
+  /** For the package's own commands, which the defaults' limits and confinement are not meant for. */
+  runWithoutDefaults(spec: api.RunSpec): Promise<api.RunResult<string | Buffer>> {
+    return run(this.start, spec)
   }
 
   readonly list = (): CommandHandle[] =>

@@ -87,7 +87,7 @@ export class Session {
   }
 
   start(id: number, spec: Spec, base: string | undefined): (NativeReader | null)[] {
-    spec.window = this.window
+    spec.window ??= this.window
     return this.native.start(id, toJson(spec), base)
   }
 

@@ -3,6 +3,7 @@
 import { PassThrough } from 'node:stream'
 import type {
   EndedBy,
+  Forward,
   Handle,
   Outcome,
   OutputReader,
@@ -10,6 +11,7 @@ import type {
   ProcessInfo,
   Readiness,
   Ready,
+  RefusedConnection,
   Screen,
   ScreenOptions,
   Terminal,
@@ -177,6 +179,14 @@ export class PseudoTerminal implements Terminal {
 
   ports(): Promise<Port[]> {
     return this.#handle.ports()
+  }
+
+  forward(port: number, options?: { localPort?: number | undefined }): Promise<Forward> {
+    return this.#handle.forward(port, options)
+  }
+
+  refusedConnections(): Promise<RefusedConnection[]> {
+    return this.#handle.refusedConnections()
   }
 
   waitFor(ready: Readiness): Promise<Ready> {

@@ -1,4 +1,5 @@
 import type { Duplex, PassThrough, Writable } from 'node:stream'
+import type { Forward, RefusedConnection } from './confine.js'
 import type { TreeUsage, Usage } from './limits.js'
 import type { Collect, OutputReader } from './output.js'
 import type { Readiness, Ready } from './readiness.js'
@@ -30,7 +31,10 @@ export interface Port {
   port: number
   /** Such as `'127.0.0.1'`, `'0.0.0.0'` or `'::'`. */
   address: string
+  /** The member that listens. */
   pid: number
+  /** Set if it is in another network than the runtime's, so that `address` does not lead to it. `forward` does. */
+  isolated?: true
 }
 
 /** What a handle and a terminal both know about their tree. */
@@ -43,6 +47,18 @@ export interface Tree {
   treeUsage(): Promise<TreeUsage>
   /** The TCP ports on which the tree listens, in ascending order. */
   ports(): Promise<Port[]>
+  /**
+   * Listens on the host's own loopback, and relays each connection to this port of the tree: locally,
+   * inside a private network, or on a far side. `localPort` is any free one by default.
+   *
+   * @example
+   * await using page = await server.forward(3000)
+   * await fetch(`http://${page.address}:${page.port}/`)
+   * @throws `EADDRINUSE` if `localPort` is taken, and `ESRCH` if the tree has ended.
+   */
+  forward(port: number, options?: { localPort?: number | undefined }): Promise<Forward>
+  /** The first 100 distinct connections that the proxy of `confine.network.domains` has turned down while the tree lived. */
+  refusedConnections(): Promise<RefusedConnection[]>
   /** Resolves when all of `ready` holds. Rejects with `NOT_READY` if the tree ends or the time runs out first. */
   waitFor(ready: Readiness): Promise<Ready>
 }

@@ -1,3 +1,4 @@
+import type { RefusedConnection } from './confine.js'
 import type { EndedBy, Outcome, ProcessInfo } from './handle.js'
 import type { TreeUsage, Usage } from './limits.js'
 import type { Collect, OutputSummary, Plain } from './output.js'
@@ -48,4 +49,6 @@ export interface RunResult<Output = string> extends Outcome {
   leftovers: ProcessInfo[]
   usage: Usage | undefined
   treeUsage: TreeUsage
+  /** The first 100 distinct connections that the proxy of `confine.network.domains` turned down. */
+  refusedConnections: RefusedConnection[]
 }

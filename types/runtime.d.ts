@@ -1,3 +1,4 @@
+import type { Confine, Confinement, WorkspacePolicyOptions } from './confine.js'
 import type { Handle, HandleWith } from './handle.js'
 import type { Collect, OutputReader } from './output.js'
 import type { RunResult, RunSpec } from './run.js'
@@ -11,8 +12,10 @@ export interface Capabilities {
   /** The system on which the runtime's commands run. */
   platform: NodeJS.Platform
   survivesHostKill: boolean
-  /** Whether a spec's `confine` can be enforced there. */
+  /** Whether `read`, `write` and `network: 'deny'` of a spec's `confine` can all be enforced there. */
   canConfine: boolean
+  /** Which keys of `confine` can be enforced there. `network` is for `'deny'`, and `privateNetwork` for an object. */
+  confine: Record<keyof Confine | 'privateNetwork', boolean>
 }
 
 /** A way to another machine, made by a function of `spawnkeep/remote`. */
@@ -53,6 +56,25 @@ export interface Runtime extends AsyncDisposable {
   /** Makes a shell that remembers, on this runtime's machine. The package's `createShellSession` has an example. */
   createShellSession(options?: ShellSessionOptions): Promise<ShellSession>
   capabilities(): Promise<Capabilities>
+  /**
+   * Rules under which ordinary tools work in `root`, while the rest of the machine is read-only and
+   * well-known credentials are hidden. The result is a plain object, which you may change.
+   *
+   * @example
+   * await run({ argv: ['npm', 'test'], cwd: root, confine: await workspacePolicy(root) })
+   * @throws `UNSUPPORTED` where the rules cannot be enforced, and `ENOENT` if `root` does not exist.
+   */
+  workspacePolicy(root: string, options?: WorkspacePolicyOptions): Promise<Confine>
+  /**
+   * Makes a confinement whose commands share one private network and one `/tmp`. Relative paths start
+   * from the runtime's directory.
+   *
+   * @example
+   * await using confine = await createConfinement({ network: {}, tmp: 'private' })
+   * await run({ argv: ['touch', '/tmp/shared'], confine })
+   * @throws `UNSUPPORTED` where a key cannot be enforced, and `ENOENT` for a missing `readOnly` path.
+   */
+  createConfinement(confine: Confine): Promise<Confinement>
   /** The trees that are still alive, and have not been released. */
   list(): Handle[]
   /** Ends them, waits for the proof, and removes the runtime's spill files. */

@@ -1,4 +1,4 @@
-import type { Confine } from './confine.js'
+import type { Confine, Confinement } from './confine.js'
 import type { ProcessInfo } from './handle.js'
 import type { Limits, TreeLimits } from './limits.js'
 import type { Collect } from './output.js'
@@ -38,7 +38,7 @@ export interface CommandSpec {
   oomScoreAdj?: number | undefined
   limits?: Limits | undefined
   treeLimits?: TreeLimits | undefined
-  confine?: Confine | undefined
+  confine?: Confine | Confinement | undefined
   /** An existing cgroup v2 directory to start in. */
   cgroup?: string | undefined
   /** On Windows, joins `argv` into the command line without quoting it, as in Node. Ignored elsewhere. */

@@ -7,6 +7,7 @@ import { afterAll, beforeAll, describe } from 'vitest'
 import { containment } from '../support/actors.ts'
 import { causes } from './causes.ts'
 import { ending } from './ending.ts'
+import { forwarding } from './forwarding.ts'
 import { jobs } from './jobs.ts'
 import { limits } from './limits.ts'
 import { confinement } from './linux/confinement.ts'
@@ -15,6 +16,7 @@ import { ending as linuxEnding } from './linux/ending.ts'
 import { harness as linuxHarness } from './linux/harness.ts'
 import { limits as linuxLimits } from './linux/limits.ts'
 import { output as linuxOutput } from './linux/output.ts'
+import { sharedConfinement } from './linux/shared-confinement.ts'
 import { starting as linuxStarting } from './linux/starting.ts'
 import { terminals as linuxTerminals } from './linux/terminals.ts'
 import { output } from './output.ts'
@@ -43,6 +45,7 @@ const EVERYWHERE = [
   jobs,
   waking,
   limits,
+  forwarding,
 ]
 const ON_LINUX = [
   linuxStarting,
@@ -53,6 +56,7 @@ const ON_LINUX = [
   linuxHarness,
   linuxLimits,
   confinement,
+  sharedConfinement,
 ]
 
 /** `create(options)` makes a runtime. */

@@ -117,6 +117,7 @@ export function starting(place) {
       platform: process.platform,
       survivesHostKill: true,
       canConfine: expect.any(Boolean),
+      confine: expect.any(Object),
     })
   })
 

@@ -34,6 +34,7 @@ test('capabilities reports it', async () => {
     platform: 'linux',
     survivesHostKill: true,
     canConfine: expect.any(Boolean),
+    confine: expect.any(Object),
   })
 })
 

@@ -1,14 +1,25 @@
 // A command as the host sees it: the engine's events change its state and settle its promises.
 
 import { AsyncResource } from 'node:async_hooks'
-import type { EndedBy, Outcome, Port, ProcessInfo, TreeUsage, Usage } from '../../index.js'
+import type {
+  EndedBy,
+  Forward,
+  Outcome,
+  Port,
+  ProcessInfo,
+  RefusedConnection,
+  TreeUsage,
+  Usage,
+} from '../../index.js'
 import { deferred, noop, onAbort, type Deferred } from '../async.ts'
 import { codedError, fromFailure } from '../errors.ts'
-import type { Answer, CommandEvent, NativeReader, Question, Request } from '../native/types.ts'
+import type { Answer, CommandEvent, Confine, NativeReader, Question, Request } from '../native/types.ts'
+import { forwardPart } from '../parts.ts'
 import { Queue } from '../queue.ts'
 import type { Listener, Session } from '../session.ts'
 import * as check from '../spec/check.ts'
 import type { CheckedSpec } from '../spec/command.ts'
+import { confinedCommands } from '../spec/confine.ts'
 import { nextTick } from '../timers.ts'
 import { isTraced, trace, type Topic } from '../trace.ts'
 import { finishReleaseAtExit, signalFor } from '../windows.ts'
@@ -60,6 +71,8 @@ export class Command implements Listener {
   #droppedEnv: string[] | undefined
   /** What the tree has used in all. It comes with the proof. */
   #finalUsage: TreeUsage | undefined
+  /** What its proxy has turned down in all, which also comes with the proof. It is not set without a proxy. */
+  #refused: RefusedConnection[] | undefined
   #stopWatchingSignal = noop
   /** Called after the last event. It saves the runtime the cost of making `closed` for every command. */
   onClosed = noop
@@ -89,11 +102,18 @@ export class Command implements Listener {
     if (isStartTraced) spec.listDroppedEnv = true
     const readers = session.start(this.id, spec, baseEnv ?? (inherits ? hostEnvironment() : ''))
     this.#stopWatchingSignal = onAbort(signal, () => this.terminateWith('SIGTERM', 'abort'))
+    if (spec.program.confine) this.#enterConfinement(spec.program.confine)
     if (this.#leftoversPolicy === 'release') session.link?.onRelease?.()
     if (session.link !== undefined || isStartTraced) session.announceStart(this.id, true)
     this.updateHold()
     for (const observer of observers.values()) observer(this)
     return readers
+  }
+
+  #enterConfinement({ shared, privateNetwork }: Confine): void {
+    if (shared !== undefined || privateNetwork?.domains) this.#refused = []
+    const commands = shared === undefined ? undefined : confinedCommands.get(shared)?.add(this)
+    if (commands) void this.closed.then(() => commands.delete(this))
   }
 
   get started(): Promise<number> {
@@ -210,7 +230,19 @@ export class Command implements Listener {
 
   async ports(): Promise<Port[]> {
     const answer = await this.ask({ type: 'ports' })
-    return answer.type === 'ports' ? answer.ports : []
+    if (answer.type !== 'ports') return []
+    return answer.ports.map(({ isolated, ...port }) => (isolated ? { ...port, isolated } : port))
+  }
+
+  async forward(port: number, options?: { localPort?: number | undefined }): Promise<Forward> {
+    return await forwardPart().forward(this, port, options)
+  }
+
+  async refusedConnections(): Promise<RefusedConnection[]> {
+    const answer = this.#refused && (await this.ask({ type: 'refusedConnections' }))
+    return answer?.type === 'refusedConnections'
+      ? answer.connections
+      : (this.#refused ?? []).map((each) => ({ ...each }))
   }
 
   async treeUsage(): Promise<TreeUsage> {
@@ -301,6 +333,9 @@ export class Command implements Listener {
         return this.#beginTermination(event.limit)
       case 'used':
         this.#finalUsage = event.usage
+        return
+      case 'refused':
+        this.#refused = event.connections
         return
       case 'escalated':
         return this.#trace('escalation')

@@ -15,6 +15,8 @@ const WINDOW_BYTES = 1 << 20
 
 type Callback = (error?: Error) => void
 
+type Owner = Pick<Command, 'session' | 'id' | 'request'>
+
 type OmitThis<Methods> = { [Name in keyof Methods]: OmitThisParameter<Methods[Name]> }
 
 interface Piece {
@@ -25,7 +27,7 @@ interface Piece {
 
 /** Feeds writes to the engine, a window at a time. */
 export class Input {
-  readonly #command: Command
+  readonly #command: Owner
   readonly #fd: number
   /** The first `#sent` of these are with the engine. */
   readonly #pieces = new Queue<Piece>()
@@ -34,7 +36,7 @@ export class Input {
   #ending = false
   #error: Error | undefined
 
-  constructor(command: Command, fd = 0) {
+  constructor(command: Owner, fd = 0) {
     this.#command = command
     this.#fd = fd
   }

@@ -5,8 +5,9 @@ import type { ProcessInfo } from '../../index.js'
 import type { CommandHandle } from '../command/handle.ts'
 import type { Program, Spec } from '../native/types.ts'
 import * as check from './check.ts'
+import { checkConfine } from './confine.ts'
 import { checkEnvironment } from './environment.ts'
-import { checkConfine, checkLimits, checkTreeLimits } from './limits.ts'
+import { checkLimits, checkTreeLimits } from './limits.ts'
 
 const DEFAULT_GRACE_MS = 2000
 

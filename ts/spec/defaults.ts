@@ -3,6 +3,7 @@
 import type { CommandDefaults } from '../../index.js'
 import * as check from './check.ts'
 import { COMMAND_KEYS, checkCommand, STARTER } from './command.ts'
+import { isConfinement } from './confine.ts'
 
 export const DEFAULT_KEYS = COMMAND_KEYS.filter(
   (key) => key !== 'argv' && key !== 'argv0' && key !== 'signal',
@@ -17,7 +18,10 @@ const warnedAbout = new WeakSet<CommandDefaults>()
 export function checkDefaults(value: unknown, name: string): CommandDefaults {
   const { cwd, env, ...rest } = check.fields(value, name, DEFAULT_KEYS)
   checkCommand({ ...rest, cwd, env, argv: ['any'] })
-  return { ...structuredClone(rest), cwd, env: { ...(env as object) } } as CommandDefaults
+  // A shared confinement is known by its identity, so it cannot be copied.
+  const { confine, ...data } = rest
+  const copy = isConfinement(confine) ? { ...structuredClone(data), confine } : structuredClone(rest)
+  return { ...copy, cwd, env: { ...(env as object) } } as CommandDefaults
 }
 
 /** A field of the spec wins, unless it is `undefined`. The two `env` objects are merged. */

@@ -1,10 +1,9 @@
-// Checks what a command may use and touch.
+// Checks what a command may use.
 
-import type { Confine, Limits, TreeLimits } from '../native/types.ts'
+import type { Limits, TreeLimits } from '../native/types.ts'
 import * as check from './check.ts'
 
 const [count, positive] = [check.integer(0), check.integer(1)]
-const network = check.oneOf('allow', 'deny')
 
 export function checkLimits(value: unknown, name: string): Limits {
   const given = check.fields(value, name, ['cpuSeconds', 'openFiles', 'fileBytes', 'dataBytes'])
@@ -23,17 +22,4 @@ export function checkTreeLimits(value: unknown, name: string): TreeLimits {
     cpuMs: check.optional(check.deadline, given.cpuMs, `${name}.cpuMs`),
     processes: check.optional(positive, given.processes, `${name}.processes`),
   }
-}
-
-/** Gives nothing for a request that restricts nothing, so that it needs no support from the system. */
-export function checkConfine(value: unknown, name: string): Confine | undefined {
-  const given = check.fields(value, name, ['read', 'write', 'network'])
-  const read = check.optional(paths, given.read, `${name}.read`)
-  const write = check.optional(paths, given.write, `${name}.write`)
-  const denyNetwork = check.optional(network, given.network, `${name}.network`) === 'deny'
-  return read || write || denyNetwork ? { read, write, denyNetwork } : undefined
-}
-
-function paths(value: unknown, name: string): string[] {
-  return check.texts(value, name).map((path, index) => check.word(path, `${name}[${index}]`))
 }

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 #[cfg(unix)]
 use spawnkeep_sys::process::SingleThread;
+#[cfg(target_os = "linux")]
+use spawnkeep_warden::run as run_warden;
 
 const USAGE: &str = "the spawnkeep package starts this program by itself; it is not run by hand";
 
@@ -16,10 +18,14 @@ fn main() -> ExitCode {
     let result = match arguments[..] {
         #[cfg(unix)]
         ["nursery", version, tier] => {
-            take_over(|process| spawnkeep_keeper::run_nursery(process, version, tier))
+            take_over(|process| spawnkeep_keeper::run_nursery(process, version, tier, run_warden))
         }
         #[cfg(unix)]
         ["witness"] => take_over(spawnkeep_keeper::run_witness),
+        #[cfg(target_os = "linux")]
+        ["probe"] => take_over(spawnkeep_warden::probe),
+        #[cfg(target_os = "linux")]
+        ["sockets", pid, family, count] => spawnkeep_warden::make_sockets(pid, family, count),
         ["serve", nonce, lease_ms] => match lease_ms.parse::<u32>() {
             Ok(ms) => spawnkeep_link::serve(nonce, Duration::from_millis(ms.into())),
             Err(error) => Err(io::Error::other(error)),
@@ -40,4 +46,9 @@ fn take_over(run: impl FnOnce(SingleThread) -> io::Result<()>) -> io::Result<()>
     // SAFETY: `main` has opened nothing and started no thread, and the keeper crate never starts a
     // thread or installs a signal handler.
     run(unsafe { SingleThread::take_over_process() }?)
+}
+
+#[cfg(target_os = "macos")]
+fn run_warden(_: SingleThread, _: std::os::fd::OwnedFd) -> io::Result<()> {
+    Err(io::Error::other("only Linux can confine a command"))
 }

@@ -33,6 +33,7 @@ pub use self::route::{KILL_LIMIT, Route};
 use self::timers::{Alarm, Timers};
 use crate::SharedSink;
 use crate::collector::Shared;
+use crate::forward::{LookupQueue, Lookups};
 use crate::renderer::Renderer;
 use crate::spill::{Spill, Store};
 
@@ -83,6 +84,7 @@ pub struct Command {
     id: Id,
     sink: SharedSink,
     requests: UnboundedReceiver<Request>,
+    lookups: LookupQueue,
     /// Held for as long as any member may be alive.
     tree: Option<Box<dyn Tree>>,
     stage: Stage,
@@ -140,11 +142,13 @@ impl Command {
         });
         let files = files.into_iter().map(|(fd, file)| Event::WritesToFile { fd, file });
         let (task, requests) = unbounded_channel();
-        let route = Route { control: tree.control(), task, grace_at_exit };
+        let (lookups, lookup_queue) = Lookups::new();
+        let route = Route { control: tree.control(), task, grace_at_exit, lookups };
         let command = Self {
             id,
             sink: sink.clone(),
             requests,
+            lookups: lookup_queue,
             tree: Some(tree),
             stage: Stage::Starting,
             intent: Intent::Keep,
@@ -193,6 +197,7 @@ impl Command {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Wake> {
+        self.lookups.serve(cx, self.tree.as_deref_mut());
         // Requests come first, so that what the host has told the tree is known before its effects are.
         if let Poll::Ready(request) = self.requests.poll_recv(cx) {
             return Poll::Ready(Wake::Request(request));

@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 
 use crate::collector::{self, Shared};
 use crate::command::{Command, Route};
+use crate::forward::Forwards;
 use crate::spill::Store;
 use crate::{Session, SharedSink};
 
@@ -34,13 +35,36 @@ pub struct Engine {
     store: Arc<Store>,
     sink: SharedSink,
     routes: Arc<Mutex<HashMap<Id, Route>>>,
+    forwards: Forwards,
 }
 
 impl Engine {
     /// An engine whose tasks run on `runtime`.
     pub fn new(config: Config, runtime: Handle, sink: SharedSink) -> Self {
         let platform = config.platform.clone();
-        Self { runtime, platform, store: Store::new(config, sink.clone()), sink, routes: Arc::default() }
+        let forwards = Forwards::new(platform.clone(), sink.clone());
+        Self {
+            runtime,
+            platform,
+            store: Store::new(config, sink.clone()),
+            sink,
+            routes: Arc::default(),
+            forwards,
+        }
+    }
+
+    /// Runs the task behind `id`, and routes requests to it until it returns its last events.
+    fn spawn(&self, id: Id, route: Route, task: impl Future<Output = Vec<Event>> + Send + 'static) {
+        self.routes.lock().insert(id, route);
+        let (routes, sink) = (self.routes.clone(), self.sink.clone());
+        tokio::spawn(async move {
+            let last = AssertUnwindSafe(task).catch_unwind().await.unwrap_or_else(|_| {
+                let failure = Failure::new(ErrorCode::KeeperLost, "spawnkeep's engine failed; this is a bug");
+                vec![Event::Lost { failure }, Event::Closed]
+            });
+            routes.lock().remove(&id);
+            sink.emit(id, last);
+        });
     }
 
     /// For a host that is exiting: terminates every tree that is not released. The future waits for
@@ -71,20 +95,14 @@ impl Session for Engine {
     fn start(&self, id: Id, spec: Spec) -> Vec<Option<Shared>> {
         let _context = self.runtime.enter();
         let collectors = collector::for_spec(&spec);
+        if let Some(forward) = spec.forward {
+            let tree = self.routes.lock().get(&forward.tree).map(|route| route.lookups.clone());
+            let (route, task) = self.forwards.open(id, forward, spec.window, tree);
+            self.spawn(id, route, task);
+            return collectors;
+        }
         match Command::launch(id, spec, &collectors, &*self.platform, &self.store, &self.sink) {
-            Ok((route, command)) => {
-                self.routes.lock().insert(id, route);
-                let (routes, sink) = (self.routes.clone(), self.sink.clone());
-                tokio::spawn(async move {
-                    let last = AssertUnwindSafe(command.run()).catch_unwind().await.unwrap_or_else(|_| {
-                        let failure =
-                            Failure::new(ErrorCode::KeeperLost, "spawnkeep's engine failed; this is a bug");
-                        vec![Event::Lost { failure }, Event::Closed]
-                    });
-                    routes.lock().remove(&id);
-                    sink.emit(id, last);
-                });
-            }
+            Ok((route, command)) => self.spawn(id, route, command.run()),
             Err(failure) => {
                 collector::end_all(&collectors);
                 self.sink.emit(id, vec![Event::Failed { failure }, Event::Closed]);
@@ -104,10 +122,20 @@ impl Session for Engine {
         let (platform, store, sink) = (self.platform.clone(), self.store.clone(), self.sink.clone());
         self.runtime.spawn(async move {
             let answer = match query {
-                Query::Capabilities => platform.capabilities().map(|capabilities| Answer::Capabilities {
-                    capabilities,
-                    platform: spawnkeep_platform::NAME.into(),
+                Query::Capabilities => platform.confine_support().await.and_then(|confine| {
+                    let capabilities = platform.capabilities()?;
+                    Ok(Answer::Capabilities {
+                        capabilities,
+                        confine,
+                        platform: spawnkeep_platform::NAME.into(),
+                    })
                 }),
+                Query::ShareConfinement { key, confine, cwd } => {
+                    platform.share_confinement(key, *confine, cwd).await.map(|()| Answer::Nothing)
+                }
+                Query::CloseConfinement { key } => {
+                    Ok(platform.close_confinement(&key).map(|()| Answer::Nothing).await)
+                }
                 Query::Resolve { command, path, inherit } => {
                     platform.resolve(command, path, inherit).await.map(|path| Answer::Resolved { path })
                 }

@@ -12,6 +12,7 @@ mod backlog;
 pub mod collector;
 mod command;
 mod engine;
+mod forward;
 mod renderer;
 mod spill;
 #[cfg(test)]

@@ -12,7 +12,9 @@ use spawnkeep_sys::{process, socket};
 
 /// The receiving side of a socket to the engine.
 pub struct Control {
+    /// It blocks.
     pub socket: UnixStream,
+    /// The messages that have arrived.
     pub inbox: Inbox,
     /// Descriptors that have arrived, for their messages to claim in order.
     pub fds: VecDeque<OwnedFd>,
@@ -21,6 +23,7 @@ pub struct Control {
 }
 
 impl Control {
+    /// Takes a socket over.
     pub fn new(socket: OwnedFd) -> Self {
         Self { socket: socket.into(), inbox: Inbox::default(), fds: VecDeque::new(), open: true }
     }

@@ -56,15 +56,7 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
             };
             return failure.at(path);
         }
-        Step::Confine(confinement) => {
-            let base = Path::new(program.cwd.as_deref().unwrap_or("."));
-            match confinement.rules.paths().find(|(_, path)| !base.join(path).exists()) {
-                Some((list, path)) => {
-                    return os_failure(errno, format_args!("confine.{list}: cannot find '{path}'")).at(path);
-                }
-                None => "confine: cannot confine the command".into(),
-            }
-        }
+        Step::Join(_) | Step::Confine(_) => "confine: cannot confine the command".into(),
         Step::Nice(nice) => format!("nice: cannot set it to {nice}"),
         Step::Limit(resource, value) => {
             let field =

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::ffi::CString;
 use std::io::IsTerminal;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::rc::Rc;
 
 use rustix::process::{self, Resource};
 use spawnkeep_protocol::keeper::{Launch, Placement, Slot};
-use spawnkeep_protocol::{ErrorCode, Failure, NameCase, Program};
-use spawnkeep_sys::confine::{self, Confinement};
+use spawnkeep_protocol::{Confine, Failure, NameCase, Program};
+use spawnkeep_sys::confine::Confinement;
 use spawnkeep_sys::process::SingleThread;
-use spawnkeep_sys::spawn::{Identity, Preparation, Recipe, Spawning, Step};
+use spawnkeep_sys::spawn::{Identity, Preparation, Reason, Recipe, Spawning, Step};
 use spawnkeep_sys::{Errno, Pid, fd, os_failure};
 
 use crate::account::Account;
@@ -23,6 +24,8 @@ pub struct Descriptors {
     passed: Vec<OwnedFd>,
     /// The reading ends of the outputs, by the command's descriptor numbers.
     pub outputs: Vec<(u8, OwnedFd)>,
+    /// The warden of its confinement stays for as long as this is open.
+    pub door: Option<OwnedFd>,
     pub witness: Option<OwnedFd>,
 }
 
@@ -47,6 +50,7 @@ impl Descriptors {
                 .iter()
                 .map(|&number| Ok((number, next()?)))
                 .collect::<Result<_, Failure>>()?,
+            door: order.door.then(&mut next).transpose()?,
             witness: order.witness.then(next).transpose()?,
         })
     }
@@ -99,8 +103,11 @@ impl Starting {
 
     /// Whether the launch has worked, once that is known.
     pub fn outcome(&mut self) -> Option<Result<(), Failure>> {
-        Some(self.spawning.outcome()?.map_err(|(stage, errno)| {
-            explain::failure(&self.program, self.spawning.recipe(), self.directory.as_ref(), stage, errno)
+        Some(self.spawning.outcome()?.map_err(|(stage, reason)| match reason {
+            Reason::Told(failure) => failure,
+            Reason::Errno(errno) => {
+                explain::failure(&self.program, self.spawning.recipe(), self.directory.as_ref(), stage, errno)
+            }
         }))
     }
 }
@@ -117,7 +124,7 @@ fn recipe(
     if !matches!(order.placement, Placement::HostGroup(_)) {
         steps.push(Step::NewSession);
     }
-    if !program.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/')) {
+    if keeps_directory(program) {
         steps.extend(fds.directory.as_ref().map(|directory| Step::EnterDescriptor(directory.as_raw_fd())));
     }
     let mut passed = fds.passed.iter().map(AsRawFd::as_raw_fd);
@@ -137,11 +144,16 @@ fn recipe(
     steps.push(Step::Umask(order.umask));
     // Limits may need privileges, and the directory is entered without them.
     add_limits(program, &mut steps)?;
+    let confinement = confinement(order, fds).map(Rc::new);
+    // Confining opens descriptors, so the limit on those waits until after it.
+    let is_late = |step: &mut Step| confinement.is_some() && matches!(step, Step::Limit(Resource::Nofile, _));
+    let late: Vec<Step> = steps.extract_if(.., is_late).collect();
+    steps.extend(confinement.clone().map(Step::Join));
     steps.extend(identity(program, account).map(Step::Become));
     if let Some(cwd) = program.cwd.as_deref().or(program.user.as_ref().and(Some("."))) {
         steps.push(Step::Enter(c_string(cwd)?));
     }
-    steps.extend(confinement(order, fds)?.map(Step::Confine));
+    steps.extend(confinement.map(Step::Confine).into_iter().chain(late));
 
     let names = account.iter().flat_map(|account| {
         [("HOME", &account.home), ("USER", &account.name), ("LOGNAME", &account.name)]
@@ -149,7 +161,10 @@ fn recipe(
     });
     // A command that was promised an empty base gets nothing of ours either.
     let marker = marker.filter(|_| !program.env.base.is_empty()).map(String::from);
-    let env = program.env.build(&names.chain(marker).collect::<Vec<_>>(), NameCase::Sensitive);
+    let env = program.env.build(
+        &names.chain(marker).chain(program.confine.iter().flat_map(Confine::environment)).collect::<Vec<_>>(),
+        NameCase::Sensitive,
+    );
     let path = env.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(b"PATH="));
     Ok(Recipe {
         steps,
@@ -202,11 +217,15 @@ fn add_limits(program: &Program, steps: &mut Vec<Step>) -> Result<(), Failure> {
     Ok(())
 }
 
-fn confinement(order: &Launch, fds: &Descriptors) -> Result<Option<Confinement>, Failure> {
-    let Some(rules) = order.program.confine.clone() else { return Ok(None) };
-    confine::check().map_err(|why| Failure::new(ErrorCode::Unsupported, format!("confine: {why}")))?;
+/// Whether the program's directory is the host's, or starts from there.
+fn keeps_directory(program: &Program) -> bool {
+    !program.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/'))
+}
+
+fn confinement(order: &Launch, fds: &Descriptors) -> Option<Confinement> {
+    let rules = order.program.confine.clone()?;
     let descriptors = (0..).zip(&order.slots).filter(|&(_, &slot)| slot != Slot::Empty);
-    Ok(Some(Confinement {
+    Some(Confinement {
         rules,
         descriptors: descriptors.map(|(number, _)| number).collect(),
         shares_terminal: match order.placement {
@@ -214,7 +233,10 @@ fn confinement(order: &Launch, fds: &Descriptors) -> Result<Option<Confinement>,
             Placement::Session => fds.passed.iter().any(IsTerminal::is_terminal),
             Placement::Terminal => false,
         },
-    }))
+        door: fds.door.as_ref().map(AsRawFd::as_raw_fd),
+        keeps_directory: keeps_directory(&order.program),
+        admitted: Default::default(),
+    })
 }
 
 fn identity(program: &Program, account: Option<&Account>) -> Option<Identity> {

@@ -11,10 +11,10 @@ use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::Signal;
 use nix::unistd::{self, AccessFlags};
-use spawnkeep_protocol::keeper::{NurseryOrder, Report, VERSION};
+use spawnkeep_protocol::keeper::{Isolation, NurseryOrder, Report, VERSION};
 use spawnkeep_sys::process::{self, Reaped, SingleThread};
 use spawnkeep_sys::signal::SignalEvents;
-use spawnkeep_sys::{Pid, fd, os_failure, signal, table};
+use spawnkeep_sys::{Pid, confine, fd, os_failure, signal, table};
 use spawnkeep_termination::Killing;
 
 use crate::control::{Control, instant_of, report, wait};
@@ -24,17 +24,30 @@ use crate::tracker::Tier;
 use crate::walk;
 
 /// Serves the engine on descriptor 0 until it has gone and every keeper has exited.
-/// In a forked keeper, this returns when that keeper's work is over.
-pub fn run(process: SingleThread, version: &str, tier: &str) -> io::Result<()> {
+/// In a forked keeper, this returns when that keeper's work is over. A forked warden runs `warden`.
+pub fn run(
+    process: SingleThread,
+    version: &str,
+    tier: &str,
+    warden: fn(SingleThread, OwnedFd) -> io::Result<()>,
+) -> io::Result<()> {
     let Some(tier) = Tier::from_name(tier).filter(|_| version == VERSION) else {
         return Err(io::Error::other(format!("this executable speaks version {VERSION}, not {version}")));
     };
     let nursery = Nursery::new(process, tier)?;
     let context = nursery.context;
     match nursery.serve()? {
-        Some(socket) => Keeper::new(socket, context)?.serve(),
+        Some((Role::Keeper, socket)) => Keeper::new(socket, context)?.serve(),
+        Some((Role::Warden, socket)) => warden(process, socket),
         None => Ok(()),
     }
+}
+
+/// What a child of the nursery becomes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Keeper,
+    Warden,
 }
 
 struct Nursery {
@@ -43,8 +56,8 @@ struct Nursery {
     context: Context,
     /// Whether the tree of a dead keeper comes to the nursery.
     adopts_orphans: bool,
-    /// Each keeper's end of its socket, for reporting in its place.
-    keepers: HashMap<Pid, UnixStream>,
+    /// Each keeper's end of its socket, for reporting in its place. Wardens are here too, without one.
+    keepers: HashMap<Pid, Option<UnixStream>>,
     /// The sockets of dead keepers whose engines wait for the proof.
     awaiting_proof: Vec<UnixStream>,
     /// Set from a keeper's death until its tree has gone. Once nobody waits for the proof, only the
@@ -79,7 +92,7 @@ impl Nursery {
     }
 
     /// Returns a socket in each forked keeper, having closed all that is the nursery's.
-    fn serve(mut self) -> io::Result<Option<OwnedFd>> {
+    fn serve(mut self) -> io::Result<Option<(Role, OwnedFd)>> {
         while self.control.open || !self.keepers.is_empty() || !self.awaiting_proof.is_empty() {
             let killing = self.killing.filter(|_| !self.awaiting_proof.is_empty());
             let deadline = killing.map(|killing| instant_of(killing.next_round()));
@@ -91,10 +104,15 @@ impl Nursery {
                         NurseryOrder::RemoveAtExit(path) => {
                             self.spill_directory = path.map(OsString::from_vec)
                         }
-                        NurseryOrder::Fork => {
-                            if let Some(socket) = self.fork() {
+                        NurseryOrder::Isolate(Isolation { sockets, signals }) => {
+                            confine::isolate(sockets, signals).map_err(io::Error::other)?
+                        }
+                        NurseryOrder::Fork | NurseryOrder::ForkWarden => {
+                            let role =
+                                if let NurseryOrder::Fork = order { Role::Keeper } else { Role::Warden };
+                            if let Some(socket) = self.fork(role) {
                                 self.children.leave_to_parent();
-                                return Ok(Some(socket));
+                                return Ok(Some((role, socket)));
                             }
                             let _ = io::Write::write(&mut self.control.socket, &[0]);
                         }
@@ -112,12 +130,15 @@ impl Nursery {
         Ok(None)
     }
 
-    fn fork(&mut self) -> Option<OwnedFd> {
+    fn fork(&mut self, role: Role) -> Option<OwnedFd> {
         // If this process was out of descriptors the socket is lost, and the engine sees EOF.
         let socket = self.control.fds.pop_front()?;
         match self.context.process.fork() {
             Ok(None) => return Some(socket),
-            Ok(Some(keeper)) => _ = self.keepers.insert(keeper, socket.into()),
+            Ok(Some(keeper)) => {
+                _ = self.keepers.insert(keeper, (role == Role::Keeper).then(|| socket.into()))
+            }
+            Err(_) if role == Role::Warden => {}
             Err(errno) => {
                 report(&socket.into(), &[Report::Failed(os_failure(errno, "cannot fork a keeper"))])
             }
@@ -132,7 +153,8 @@ impl Nursery {
                 if self.keepers.contains_key(&change.pid) {
                     let _ = signal::to_child(change.pid, Signal::SIGCONT);
                 }
-            } else if let Some(socket) = self.keepers.remove(&change.pid).filter(|_| !change.status.success())
+            } else if let Some(socket) =
+                self.keepers.remove(&change.pid).flatten().filter(|_| !change.status.success())
             {
                 // If the orphans have gone elsewhere, closing the socket tells the engine so.
                 if self.adopts_orphans {

@@ -25,10 +25,12 @@ mod windows_syntax;
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod native;
 
+use std::future::ready;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use disk::{Disk, File};
+use futures::FutureExt;
 use futures::future::BoxFuture;
 #[cfg(unix)]
 pub use native::at_exit;
@@ -39,9 +41,9 @@ pub use native::{
 #[cfg(windows)]
 pub use native::{finish_releases, overlapped_pair, run_helper};
 use spawnkeep_protocol::session::{Capabilities, OutputFile};
-use spawnkeep_protocol::{Failure, Id, Program, Size, Stdio};
+use spawnkeep_protocol::{Confine, ConfineSupport, ErrorCode, Failure, Id, Program, Size, Stdio};
 pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
-pub use tree::{Control, Foreground, Report, Tree};
+pub use tree::{Control, Foreground, Listener, Report, Tree};
 
 /// This operating system, as Node's `process.platform` names it.
 pub const NAME: &str = if cfg!(windows) {
@@ -63,6 +65,27 @@ pub trait Platform: Send + Sync + 'static {
 
     /// What this machine can promise about its trees.
     fn capabilities(&self) -> Result<Capabilities, Failure>;
+
+    /// Which keys of `confine` this machine can enforce.
+    fn confine_support(&self) -> Later<ConfineSupport> {
+        ready(Ok(ConfineSupport::default())).boxed()
+    }
+
+    /// Builds a confinement for the commands whose `confine` names `key`. Relative paths start from
+    /// `cwd`. Even after a failure, the caller is to close it.
+    fn share_confinement(&self, _key: String, _rules: Confine, _cwd: Option<String>) -> Later<()> {
+        ready(Err(Failure::new(ErrorCode::Unsupported, "confine: only Linux can confine a command"))).boxed()
+    }
+
+    /// Forgets that confinement. The future waits a bounded time for its helper processes to exit.
+    fn close_confinement(&self, _key: &str) -> BoxFuture<'static, ()> {
+        ready(()).boxed()
+    }
+
+    /// Up to `count` unconnected sockets in the network of a listener that is isolated.
+    fn sockets_beside(&self, _listener: Listener, _count: u8) -> Later<Vec<tokio::net::TcpSocket>> {
+        ready(Err(Failure::new(ErrorCode::Unsupported, "only Linux can enter another network"))).boxed()
+    }
 
     /// Finds an executable in `path`. Without one, `inherit` chooses between this process's `PATH`
     /// and the system's default.

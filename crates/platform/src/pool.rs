@@ -56,6 +56,9 @@ pub struct Pool<N: Nursery> {
     state: Mutex<State<N>>,
 }
 
+/// Longest idle first, each with the time at which it retires.
+type Idle<N> = Vec<(<N as Nursery>::Keeper, Instant)>;
+
 struct State<N: Nursery> {
     /// The current nursery, and the settings that it was started under.
     nursery: Option<(N, N::Settings)>,
@@ -63,8 +66,7 @@ struct State<N: Nursery> {
     /// Earlier nurseries that could not be told to leave the spill directory alone. They would
     /// remove it if they were dismissed, so they are kept for as long as it is in use.
     unreachable: Vec<N>,
-    /// Longest idle first, each with the time at which it retires.
-    idle: Vec<(N::Keeper, Instant)>,
+    idle: Idle<N>,
     /// Keepers of the current nursery that hold a tree, or may.
     busy: usize,
     shrinking: bool,
@@ -90,6 +92,29 @@ impl<N: Nursery> Pool<N> {
     /// A keeper whose commands inherit `settings`, which are the host's as they are now.
     pub fn take(&self, settings: N::Settings) -> Result<Lease<N::Keeper>, Failure> {
         let state = &mut *self.state.lock();
+        let (nursery, idle) = self.renew(state, settings)?;
+        let waiting = std::iter::from_fn(|| idle.pop()).find(|(keeper, _)| N::is_alive(keeper));
+        let keeper = waiting.map_or_else(|| nursery.fork(), |(keeper, _)| Ok(keeper))?;
+        state.busy += 1;
+        Ok(Lease { keeper, generation: state.generation })
+    }
+
+    /// Has the nursery for `settings` do something other than fork a keeper.
+    #[cfg(unix)]
+    pub fn with_nursery<T>(
+        &self,
+        settings: N::Settings,
+        work: impl FnOnce(&N) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        work(self.renew(&mut self.state.lock(), settings)?.0)
+    }
+
+    /// The nursery for `settings`, which is started if need be, and its idle keepers.
+    fn renew<'a>(
+        &self,
+        state: &'a mut State<N>,
+        settings: N::Settings,
+    ) -> Result<(&'a N, &'a mut Idle<N>), Failure> {
         if state.closed {
             return Err(Failure::new(ErrorCode::Disposed, "the runtime has been disposed"));
         }
@@ -112,10 +137,7 @@ impl<N: Nursery> Pool<N> {
                 vacant.insert((nursery, settings))
             }
         };
-        let waiting = std::iter::from_fn(|| state.idle.pop()).find(|(keeper, _)| N::is_alive(keeper));
-        let keeper = waiting.map_or_else(|| nursery.fork(), |(keeper, _)| Ok(keeper))?;
-        state.busy += 1;
-        Ok(Lease { keeper, generation: state.generation })
+        Ok((nursery, &mut state.idle))
     }
 
     /// Forks a keeper ahead of need, if none is waiting.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use spawnkeep_protocol::session::{Cause, Exit, Process};
-use spawnkeep_protocol::{Failure, SignalName, Size, TreeLimit, TreeUsage};
+use spawnkeep_protocol::{Failure, RefusedConnection, SignalName, Size, TreeLimit, TreeUsage};
 use tokio::time::Instant;
 
 use crate::Later;
@@ -29,8 +29,13 @@ pub trait Tree: Send {
     /// are being polled. Its list is empty if the tree goes meanwhile.
     fn members(&mut self) -> Later<Vec<Process>>;
 
-    /// The TCP addresses on which members listen, each with the member's id.
-    fn listeners(&mut self) -> Later<Vec<(i32, SocketAddr)>>;
+    /// The TCP addresses on which members listen.
+    fn listeners(&mut self) -> Later<Vec<Listener>>;
+
+    /// What the proxy of its confinement has turned down so far.
+    fn refused_connections(&self) -> Vec<RefusedConnection> {
+        Vec::new()
+    }
 
     /// What the tree has used so far, or nothing if it goes meanwhile.
     fn usage(&mut self) -> Later<Option<TreeUsage>>;
@@ -116,4 +121,15 @@ pub struct Foreground {
     pub group: i32,
     /// Whether it is known to be blocked until the terminal has input.
     pub input_waiting: bool,
+}
+
+/// A TCP socket on which a member of a tree listens.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Listener {
+    /// The member.
+    pub pid: i32,
+    /// Its address, in the member's own network.
+    pub address: SocketAddr,
+    /// Whether that is another network than this process's.
+    pub isolated: bool,
 }

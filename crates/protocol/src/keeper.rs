@@ -13,7 +13,7 @@ use crate::session::{Cause, Exit};
 use crate::{Failure, Id, Program, TreeLimit, TreeUsage};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.
-pub const VERSION: &str = "3";
+pub const VERSION: &str = "4";
 
 /// The most descriptors that one message carries; Linux allows 253.
 pub const MAX_DESCRIPTORS: usize = 250;
@@ -27,6 +27,17 @@ pub enum NurseryOrder {
     Fork,
     /// Names the spill directory to remove at EOF, or none.
     RemoveAtExit(Option<Vec<u8>>),
+    /// Like `Fork`, but the child becomes a [`warden`](crate::warden).
+    ForkWarden,
+    /// Isolates the nursery, with all that it forks from now on. If that fails, the nursery exits.
+    Isolate(Isolation),
+}
+
+/// What a family of processes may reach only among themselves.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Isolation {
+    pub sockets: bool,
+    pub signals: bool,
 }
 
 /// From an engine to a keeper. EOF ends the tree, unless it is released.
@@ -67,7 +78,7 @@ pub enum Target {
 }
 
 /// A command. Its descriptors come in this order: the directory, the passed slots, the outputs,
-/// the socket of the witness.
+/// the door of its confinement, the socket of the witness.
 #[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
 pub struct Launch {
     pub program: Program,
@@ -80,6 +91,8 @@ pub struct Launch {
     /// The outputs whose reading ends are passed. The keeper empties them once the engine has
     /// gone, so that neither a cleanup handler nor a released tree dies of `SIGPIPE`.
     pub outputs: Vec<u8>,
+    /// Whether a door to the warden of its confinement is passed.
+    pub door: bool,
     /// Whether a socket to the witness of the host's process group is passed.
     pub witness: bool,
 }

@@ -1,11 +1,13 @@
 //! Everything that spawnkeep's processes say to each other, and no I/O.
 //!
-//! There are three conversations:
+//! There are four conversations:
 //!
 //! - [`session`]: the host starts commands and sends requests; an engine answers with events.
 //! - [`keeper`]: an engine gives orders to keepers and their nursery, on Unix sockets.
+//! - [`warden`]: an engine has a confinement built, and commands are admitted to it.
 //! - [`link`]: a session carried to another machine, as numbered packets in base64 [`frame`]s.
 
+mod confine;
 mod environment;
 mod failure;
 pub mod frame;
@@ -16,11 +18,13 @@ pub mod session;
 mod spec;
 #[cfg(test)]
 mod typescript;
+pub mod warden;
 
+pub use confine::{Confine, ConfineSupport, Domain, PrivateNetwork, RefusedConnection};
 pub use environment::{Environment, NameCase};
 pub use failure::{ErrorCode, Failure};
-pub use limits::{Confine, SAMPLE_INTERVAL, Sample, TreeLimit, TreeLimits, TreeUsage};
-pub use spec::{Collect, Leftovers, Limits, Program, Size, Spec, Spill, Stdio, Transcript};
+pub use limits::{SAMPLE_INTERVAL, Sample, TreeLimit, TreeLimits, TreeUsage};
+pub use spec::{Collect, Forward, Leftovers, Limits, Program, Size, Spec, Spill, Stdio, Transcript};
 
 /// Names a command or a query within its session. The host chooses it.
 pub type Id = u32;

@@ -1,4 +1,4 @@
-//! What a whole tree may use and touch, and what it has used.
+//! What a whole tree may use, and what it has used.
 
 use std::time::Duration;
 
@@ -95,27 +95,6 @@ pub struct TreeUsage {
     pub cpu_ms: f64,
     /// The peak of the largest member or, under a memory limit, the highest total if that is more.
     pub peak_memory_bytes: f64,
-}
-
-/// What a tree may touch. A list that is absent restricts nothing.
-#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[ts(optional_fields)]
-pub struct Confine {
-    /// The only places that it may read and execute from, besides `write`.
-    pub read: Option<Vec<String>>,
-    /// The only places that it may change.
-    pub write: Option<Vec<String>>,
-    /// Whether it is refused every network socket.
-    pub deny_network: bool,
-}
-
-impl Confine {
-    /// Every path, with the name of its list.
-    pub fn paths(&self) -> impl Iterator<Item = (&'static str, &String)> {
-        let lists = [("read", &self.read), ("write", &self.write)];
-        lists.into_iter().flat_map(|(name, paths)| paths.iter().flatten().map(move |path| (name, path)))
-    }
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use crate::{Failure, SignalName, Size, TreeLimit, TreeUsage};
+use crate::{Confine, ConfineSupport, Failure, RefusedConnection, SignalName, Size, TreeLimit, TreeUsage};
 
 /// Extra credit that every output gets at `Exited` and again at `Gone`. It is more than a pipe
 /// holds, so a stalled reader cannot hide the end of the output.
@@ -86,6 +86,8 @@ pub enum Question {
     Flush,
     /// Adds up what the tree has used so far.
     Usage,
+    /// Lists what the proxy of the tree's confinement has turned down.
+    RefusedConnections,
 }
 
 /// A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
@@ -105,6 +107,15 @@ pub enum Query {
     ReadFile { file: OutputFile, offset: u64 },
     /// Names the directory that only this user can enter, and that is removed once the host has gone.
     PrivateDirectory,
+    /// Builds a confinement for the commands that name `key`. Relative paths start from `cwd`.
+    ShareConfinement {
+        key: String,
+        confine: Box<Confine>,
+        #[ts(optional)]
+        cwd: Option<String>,
+    },
+    /// Forgets that confinement. It ends with its last tree.
+    CloseConfinement { key: String },
 }
 
 /// The reply to a [`Question`] or a [`Query`].
@@ -124,6 +135,7 @@ pub enum Answer {
     },
     Capabilities {
         capabilities: Capabilities,
+        confine: ConfineSupport,
         #[ts(type = "NodeJS.Platform")]
         platform: String,
     },
@@ -139,6 +151,12 @@ pub enum Answer {
         #[ts(type = "string")]
         bytes: Vec<u8>,
         size: u64,
+    },
+    RefusedConnections {
+        connections: Vec<RefusedConnection>,
+    },
+    Listening {
+        port: u16,
     },
     Usage {
         usage: TreeUsage,
@@ -220,6 +238,8 @@ pub struct OutputFile {
 
 fn as_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&base64::display::Base64Display::new(bytes, &base64::prelude::BASE64_STANDARD))
+    /// All that its proxy has turned down, if there is any. It comes just before `Gone`.
+    Refused { connections: Vec<RefusedConnection> },
 }
 
 /// How far a transcript has come.
@@ -277,6 +297,8 @@ pub struct Port {
     pub port: u16,
     pub address: String,
     pub pid: i32,
+    /// Whether it is in another network than the engine.
+    pub isolated: bool,
 }
 
 /// How the root ended, and what it and the children that it waited for used.
@@ -305,7 +327,6 @@ pub struct Process {
 pub struct Capabilities {
     pub containment: Containment,
     pub survives_host_kill: bool,
-    pub can_confine: bool,
 }
 
 /// How the members of a tree are known.

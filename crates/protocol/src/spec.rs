@@ -60,6 +60,8 @@ pub struct Spec {
     /// Whether to report the names that were dropped from the environment.
     #[ts(as = "Option<_>", optional)]
     pub list_dropped_env: bool,
+    /// Starts no program, and forwards to a port of another command's tree instead.
+    pub forward: Option<Forward>,
 }
 
 impl Spec {
@@ -85,6 +87,20 @@ pub struct Transcript {
     pub max_line_chars: Option<u32>,
     /// How much of the text to keep.
     pub keep: Collect,
+}
+
+/// A way to a port of a tree.
+#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Forward {
+    /// The id of the tree's command.
+    pub tree: crate::Id,
+    /// The port on which the tree listens.
+    pub port: u16,
+    /// The engine listens on this port of its loopback, or on any for 0. Without it, the forward is a
+    /// single connection, which is read and written as descriptor 0.
+    pub local_port: Option<u16>,
 }
 
 /// A process to launch.
@@ -144,7 +160,7 @@ impl Program {
     /// Refuses a program that is too large to send.
     pub fn check_size(&self) -> Result<(), Failure> {
         let lists = self.argv.iter().chain(&self.env.overrides).chain(&self.env.drop).chain(&self.env.keep);
-        let lists = lists.chain(self.confine.iter().flat_map(Confine::paths).map(|(_, path)| path));
+        let lists = lists.chain(self.confine.iter().flat_map(Confine::paths));
         let strings = lists.chain([&self.file]).chain(&self.cwd).chain(&self.user).chain(&self.cgroup);
         let total = self.env.base.len() + strings.map(|text| text.len() + 4).sum::<usize>();
         if total <= Self::MAX_BYTES {

@@ -9,8 +9,9 @@ use crate::session::{
     Request, Screen, ScreenRow, Transcribed,
 };
 use crate::{
-    Collect, Confine, Environment, ErrorCode, Failure, Leftovers, Limits, Program, Size, Spec, Spill, Stdio,
-    Transcript, TreeLimit, TreeLimits, TreeUsage,
+    Collect, Confine, ConfineSupport, Domain, Environment, ErrorCode, Failure, Forward, Leftovers, Limits,
+    PrivateNetwork, Program, RefusedConnection, Size, Spec, Spill, Stdio, Transcript, TreeLimit, TreeLimits,
+    TreeUsage,
 };
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -28,7 +29,8 @@ fn generate() -> String {
     }
     let specs =
         declare!(Spec, Program, Environment, Limits, Stdio, Collect, Spill, Transcript, Size, Leftovers);
-    let limits = declare!(TreeLimits, TreeLimit, TreeUsage, Confine);
+    let limits = declare!(TreeLimits, TreeLimit, TreeUsage);
+    let confine = declare!(Confine, PrivateNetwork, Domain, ConfineSupport, RefusedConnection, Forward);
     let requests = declare!(Request, Cause, Question, Query);
     let replies = declare!(
         Event,
@@ -45,7 +47,7 @@ fn generate() -> String {
         Failure,
         ErrorCode
     );
-    [HEADER, &specs, &limits, &requests, &replies]
+    [HEADER, &specs, &limits, &confine, &requests, &replies]
         .concat()
         .lines()
         .map(|line| format!("{}\n", line.trim_end()))

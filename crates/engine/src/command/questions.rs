@@ -4,7 +4,7 @@ use std::future::ready;
 
 use futures::future::join_all;
 use futures::{FutureExt, TryFutureExt};
-use spawnkeep_platform::{Foreground, Later};
+use spawnkeep_platform::{Foreground, Later, Listener};
 use spawnkeep_protocol::session::{Answer, Port, Question};
 
 use super::{Command, Stage};
@@ -31,6 +31,9 @@ impl Command {
                 .usage()
                 .map_ok(|usage| usage.map_or(Answer::Nothing, |usage| Answer::Usage { usage }))
                 .boxed(),
+            (Question::RefusedConnections, Some(tree)) => {
+                now(Answer::RefusedConnections { connections: tree.refused_connections() })
+            }
             (Question::Ports, Some(tree)) => tree.listeners().map_ok(ports).boxed(),
             (Question::Foreground { signal }, Some(tree)) => {
                 tree.foreground(signal).map_ok(move |job| job.map_or(Answer::Nothing, describe)).boxed()
@@ -69,14 +72,15 @@ impl Command {
 }
 
 /// Lists an address once, for the first of the processes that share it.
-fn ports(mut listeners: Vec<(i32, std::net::SocketAddr)>) -> Answer {
-    listeners.sort_by_key(|(_, address)| (address.port(), address.ip()));
-    listeners.dedup_by_key(|(_, address)| *address);
+fn ports(mut listeners: Vec<Listener>) -> Answer {
+    listeners.sort_by_key(|Listener { address, isolated, .. }| (address.port(), address.ip(), *isolated));
+    listeners.dedup_by_key(|listener| (listener.address, listener.isolated));
     listeners.truncate(MAX_PORTS);
-    let ports = listeners.into_iter().map(|(pid, address)| Port {
+    let ports = listeners.into_iter().map(|Listener { pid, address, isolated }| Port {
         port: address.port(),
         address: address.ip().to_string(),
         pid,
+        isolated,
     });
     Answer::Ports { ports: ports.collect() }
 }

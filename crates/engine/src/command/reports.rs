@@ -53,6 +53,10 @@ impl Command {
             }
             Report::Gone => {
                 self.timers.cancel_timeouts();
+                let refused = self.tree.as_ref().map(|tree| tree.refused_connections());
+                self.events.extend(
+                    refused.filter(|list| !list.is_empty()).map(|connections| Event::Refused { connections }),
+                );
                 let usage = self.tree.take().and_then(|tree| tree.final_usage());
                 self.events.extend(usage.map(|usage| Event::Used { usage }));
                 self.announce(Event::Gone);

@@ -8,6 +8,8 @@ use spawnkeep_protocol::session::{Cause, Request};
 use spawnkeep_termination::GIVE_UP_AFTER;
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::forward::Lookups;
+
 /// How long after the grace an exiting host waits. It leaves a keeper a second to report that it has given up.
 pub const KILL_LIMIT: Duration = GIVE_UP_AFTER.saturating_add(Duration::from_secs(1));
 
@@ -17,9 +19,16 @@ pub struct Route {
     pub(super) task: UnboundedSender<Request>,
     /// The command's grace, unless it carries a link and is left alone when the host exits.
     pub(super) grace_at_exit: Option<Duration>,
+    /// How a forward finds the tree's ports.
+    pub lookups: Lookups,
 }
 
 impl Route {
+    /// A route to a task that holds no tree, and that an exiting host does not wait for.
+    pub fn without_tree(control: Arc<dyn Control>, task: UnboundedSender<Request>) -> Self {
+        Self { control, task, grace_at_exit: None, lookups: Lookups::none() }
+    }
+
     /// Tells the command that the host is exiting. The future waits a bounded time for it to finish.
     pub fn end_for_exit(&self) -> Option<impl Future<Output = ()> + use<>> {
         let (limit, task) = (self.grace_at_exit? + KILL_LIMIT, self.task.clone());

@@ -29,6 +29,8 @@ pub struct Tree {
     meter: Meter,
     watchdog: Option<Watchdog>,
     outputs: Outputs,
+    /// Holding this keeps the warden of its confinement at work, even after the host has gone.
+    _door: Option<OwnedFd>,
 }
 
 impl Tree {
@@ -48,7 +50,14 @@ impl Tree {
         let root = Root::new(Starting::new(context.process, order, &mut fds, tracker.marker())?);
         tracker.note_root(root.pid, shares_session.then_some(context.signaller.host_session));
         let members = Members { root, tracker, signaller: context.signaller };
-        Ok(Self { members, ending, meter: Meter::new(Native), watchdog, outputs: Outputs(fds.outputs) })
+        Ok(Self {
+            members,
+            ending,
+            meter: Meter::new(Native),
+            watchdog,
+            outputs: Outputs(fds.outputs),
+            _door: fds.door,
+        })
     }
 
     /// Becomes readable when the start may be over, or after it when the tracker has news.

@@ -57,11 +57,7 @@ impl Platform for FakePlatform {
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {
-        Ok(Capabilities {
-            containment: Containment::Subreaper,
-            survives_host_kill: false,
-            can_confine: false,
-        })
+        Ok(Capabilities { containment: Containment::Subreaper, survives_host_kill: false })
     }
 
     fn resolve(&self, command: String, _path: Option<String>, _inherit: bool) -> Later<String> {

@@ -146,7 +146,7 @@ impl Tree for Held {
         tokio::time::sleep(delay).map(|()| members).boxed()
     }
 
-    fn listeners(&mut self) -> Later<Vec<(i32, std::net::SocketAddr)>> {
+    fn listeners(&mut self) -> Later<Vec<crate::Listener>> {
         std::future::ready(Ok(Vec::new())).boxed()
     }
 

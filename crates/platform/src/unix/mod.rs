@@ -2,6 +2,7 @@
 
 mod boost;
 mod channel;
+mod confinement;
 mod describe;
 mod executable;
 #[cfg(target_os = "linux")]
@@ -26,24 +27,25 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture, join_all};
 use parking_lot::Mutex;
 use spawnkeep_keeper::Tier;
-use spawnkeep_protocol::Failure;
 use spawnkeep_protocol::keeper::{self as wire, Placement};
 use spawnkeep_protocol::session::Capabilities;
+use spawnkeep_protocol::{Confine, ConfineSupport, Failure};
 pub use spawnkeep_sys::os_failure;
 pub use spawnkeep_sys::process::at_exit;
 pub use spawnkeep_sys::signal::block_write_errors as prepare_thread;
-use spawnkeep_sys::{Errno, confine, fd, inherited, socket};
+use spawnkeep_sys::{Errno, fd, inherited, socket};
 pub use stream::{open_stream, standard_streams};
 
+use self::confinement::Confinement;
 use self::nursery::NurseryProcess;
 use self::terminal::Terminal;
 use self::tree::KeptTree;
 use self::wiring::Wiring;
 use crate::disk::RealDisk;
-use crate::{Disk, Executable, Later, Launch, Launched, Platform};
+use crate::{Disk, Executable, Later, Launch, Launched, Listener, Platform, Tree};
 
 type Pool = crate::pool::Pool<NurseryProcess>;
 
@@ -53,6 +55,8 @@ pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
     Ok(Arc::new(Unix {
         tier,
         probe: Mutex::default(),
+        executable: executable.clone(),
+        confinements: Mutex::default(),
         pool: Pool::new(move || NurseryProcess::start(&executable, tier)),
     }))
 }
@@ -62,15 +66,19 @@ struct Unix {
     /// Opened at the first launch, since commands inherit from the thread that starts them.
     probe: Mutex<Option<inherited::Probe>>,
     pool: Arc<Pool>,
+    executable: Arc<Executable>,
+    confinements: confinement::Shared,
 }
 
 impl Platform for Unix {
     fn launch(
         &self,
-        Launch { id, program, stdio, terminal, share_group }: Launch<'_>,
+        Launch { id, mut program, stdio, terminal, share_group }: Launch<'_>,
     ) -> Result<Launched, Failure> {
         #[cfg(target_os = "macos")]
         macos::refuse_unsupported(&program)?;
+        let confinement = self.confinement_of(&mut program)?;
+        let (warden, own_pool) = confinement.map(|found| (found.warden, found.pool)).unwrap_or_default();
         let (directory, program) = match fd::working_directory() {
             Ok(directory) => (Some(directory), program),
             #[cfg(target_os = "macos")]
@@ -84,8 +92,7 @@ impl Platform for Unix {
         let terminal = terminal.map_err(|error| os_failure(error, "cannot open a terminal"))?;
         let Wiring { slots, passed, for_keeper, inputs, outputs, files } =
             Wiring::new(stdio, terminal.as_ref())?;
-        let (settings, umask) =
-            self.inherited().map_err(|error| os_failure(error, "cannot read the host's limits"))?;
+        let (settings, umask) = self.inherited()?;
         let order = wire::Launch {
             program,
             placement: match (&terminal, share_group) {
@@ -96,11 +103,15 @@ impl Platform for Unix {
             umask: umask.unwrap_or_else(inherited::umask),
             directory: directory.is_some(),
             slots,
+            door: warden.is_some(),
             witness: share_group,
             outputs: outputs.iter().map(|&(fd, _)| fd).collect(),
         };
-        let fds = directory.into_iter().chain(passed).chain(for_keeper).collect();
-        let tree = KeptTree::new(id, self.pool.clone(), self.pool.take(settings)?, terminal);
+        let pool = own_pool.as_ref().unwrap_or(&self.pool);
+        let mut tree = KeptTree::new(id, pool.clone(), pool.take(settings)?, terminal);
+        let (stay, door) = warden.map(|warden| warden.admit(tree.control())).transpose()?.unzip();
+        tree.stay = stay;
+        let fds = directory.into_iter().chain(passed).chain(for_keeper).chain(door).collect();
         tree.launch(order, fds, wiring::may_pass_sockets(stdio))?;
         Ok(Launched { tree: Box::new(tree), inputs, outputs, files })
     }
@@ -110,8 +121,25 @@ impl Platform for Unix {
             containment: self.tier.containment(),
             // On every tier a keeper is a process of its own, which sees its socket close.
             survives_host_kill: true,
-            can_confine: confine::check().is_ok(),
         })
+    }
+
+    fn confine_support(&self) -> Later<ConfineSupport> {
+        let executable = self.executable.clone();
+        blocking(move || confinement::support(&executable))
+    }
+
+    fn share_confinement(&self, key: String, rules: Confine, cwd: Option<String>) -> Later<()> {
+        self.share(key, rules, cwd).unwrap_or_else(|failure| std::future::ready(Err(failure)).boxed())
+    }
+
+    fn close_confinement(&self, key: &str) -> BoxFuture<'static, ()> {
+        OptionFuture::from(self.confinements.lock().remove(key).map(Confinement::close)).map(drop).boxed()
+    }
+
+    fn sockets_beside(&self, listener: Listener, count: u8) -> Later<Vec<tokio::net::TcpSocket>> {
+        let executable = self.executable.clone();
+        blocking(move || confinement::sockets_beside(&executable, listener, count))
     }
 
     fn resolve(&self, command: String, path: Option<String>, inherit: bool) -> Later<String> {
@@ -130,16 +158,20 @@ impl Platform for Unix {
     fn close(&self) -> BoxFuture<'static, ()> {
         // The engine may outlive its runtime for a while, but its descriptors should not.
         self.probe.lock().take();
-        self.pool.close().boxed()
+        let pools: Vec<_> = self.confinements.lock().drain().filter_map(|(_, shared)| shared.pool).collect();
+        join_all(pools.iter().chain([&self.pool]).map(|pool| pool.close()).collect::<Vec<_>>())
+            .map(drop)
+            .boxed()
     }
 }
 
 impl Unix {
-    fn inherited(&self) -> io::Result<(inherited::Settings, Option<u32>)> {
-        match &mut *self.probe.lock() {
+    fn inherited(&self) -> Result<(inherited::Settings, Option<u32>), Failure> {
+        let read = match &mut *self.probe.lock() {
             Some(probe) => probe.read(),
-            vacant => vacant.insert(inherited::Probe::new()?).read(),
-        }
+            vacant => inherited::Probe::new().and_then(|probe| vacant.insert(probe).read()),
+        };
+        read.map_err(|error| os_failure(error, "cannot read the host's limits"))
     }
 }
 

@@ -11,7 +11,7 @@ use futures::future::{BoxFuture, Shared};
 use nix::sys::signal::Signal;
 use spawnkeep_keeper::Tier;
 use spawnkeep_protocol::Failure;
-use spawnkeep_protocol::keeper::{NurseryOrder, VERSION};
+use spawnkeep_protocol::keeper::{Isolation, NurseryOrder, VERSION};
 use spawnkeep_sys::{Pid, inherited, os_failure, signal};
 
 use super::channel::{Attachment, Channel, Peer};
@@ -60,6 +60,25 @@ impl NurseryProcess {
         })
     }
 
+    /// Isolates a nursery that has forked nothing yet.
+    pub fn isolated(self, isolation: Isolation) -> Result<Self, Failure> {
+        let sent = self.channel.send(&NurseryOrder::Isolate(isolation), Attachment::default());
+        sent.map(|()| self).map_err(|errno| os_failure(errno, "confine: cannot start the nursery"))
+    }
+
+    /// Asks for a warden, without waiting. An order can be sent to it at once.
+    pub fn fork_warden(&self) -> Result<Arc<Channel>, Failure> {
+        self.fork_as(&NurseryOrder::ForkWarden)
+            .map_err(|error| os_failure(error, "confine: cannot start a warden"))
+    }
+
+    fn fork_as(&self, order: &NurseryOrder) -> std::io::Result<Arc<Channel>> {
+        let (channel, socket) = Channel::pair(Peer::Keeper)?;
+        self.channel.send(order, Attachment { fds: vec![socket], hold: true })?;
+        self.resume();
+        Ok(channel)
+    }
+
     /// If something has stopped it, nothing else would start it again.
     fn resume(&self) {
         // While its socket is open it has not exited, so its id is still its own.
@@ -78,11 +97,8 @@ impl Nursery for NurseryProcess {
     }
 
     fn fork(&self) -> Result<KeeperProcess, Failure> {
-        let failure = |error| os_failure(error, "cannot start a keeper");
-        let (channel, socket) = Channel::pair(Peer::Keeper).map_err(failure)?;
-        let attachment = Attachment { fds: vec![socket], hold: true };
-        self.channel.send(&NurseryOrder::Fork, attachment).map_err(|errno| failure(errno.into()))?;
-        self.resume();
+        let channel =
+            self.fork_as(&NurseryOrder::Fork).map_err(|error| os_failure(error, "cannot start a keeper"))?;
         Ok(KeeperProcess::new(channel, self.witness.clone()))
     }
 

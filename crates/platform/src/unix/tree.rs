@@ -1,7 +1,6 @@
 //! A tree that a keeper holds: orders go to the keeper, and its reports come back.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker, ready};
@@ -13,18 +12,19 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::getsid;
 use spawnkeep_protocol::keeper::{self as wire, Action, Member, Order, Target};
 use spawnkeep_protocol::session::{Cause, Process};
-use spawnkeep_protocol::{ErrorCode, Failure, Id, SignalName, Size, TreeUsage};
-use spawnkeep_sys::{Errno, Pid, os_failure, process};
+use spawnkeep_protocol::{ErrorCode, Failure, Id, RefusedConnection, SignalName, Size, TreeUsage};
+use spawnkeep_sys::{Errno, Pid, os_failure, ports, process};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::channel::{Attachment, Channel};
+use super::confinement::Stay;
 use super::describe::describe;
 use super::keeper::KeeperProcess;
 use super::terminal::Terminal;
 use super::{Pool, blocking};
 use crate::pool::Lease;
-use crate::{Control, Foreground, Later, Report, Tree};
+use crate::{Control, Foreground, Later, Listener, Report, Tree};
 
 /// Sends orders about one command. It does not keep the keeper's socket open.
 struct Orders {
@@ -80,6 +80,8 @@ pub struct KeptTree {
     measurements: VecDeque<oneshot::Sender<TreeUsage>>,
     final_usage: Option<TreeUsage>,
     sweep: Option<JoinHandle<()>>,
+    /// Set if it is in a confinement that has a warden.
+    pub stay: Option<Stay>,
 }
 
 impl KeptTree {
@@ -96,6 +98,7 @@ impl KeptTree {
             measurements: VecDeque::new(),
             final_usage: None,
             sweep: None,
+            stay: None,
         }
     }
 
@@ -254,17 +257,23 @@ impl Tree for KeptTree {
         async move { Ok(describe(list.await?).await) }.boxed()
     }
 
-    fn listeners(&mut self) -> Later<Vec<(i32, SocketAddr)>> {
+    fn listeners(&mut self) -> Later<Vec<Listener>> {
         let list = self.list();
         async move {
             let pids: Vec<i32> = list.await?.iter().map(|member| member.pid).collect();
             blocking(move || {
-                spawnkeep_sys::ports::listeners(&pids)
-                    .map_err(|error| os_failure(error, "cannot list the tree's ports"))
+                let found = ports::listeners(&pids)
+                    .map_err(|error| os_failure(error, "cannot list the tree's ports"))?;
+                let describe = |(pid, address)| Listener { pid, address, isolated: ports::is_isolated(pid) };
+                Ok(found.into_iter().map(describe).collect())
             })
             .await
         }
         .boxed()
+    }
+
+    fn refused_connections(&self) -> Vec<RefusedConnection> {
+        self.stay.as_ref().map(Stay::refused_connections).unwrap_or_default()
     }
 
     fn usage(&mut self) -> Later<Option<TreeUsage>> {

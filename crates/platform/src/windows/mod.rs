@@ -78,7 +78,7 @@ impl Platform for Windows {
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {
-        Ok(Capabilities { containment: Containment::JobObject, survives_host_kill: true, can_confine: false })
+        Ok(Capabilities { containment: Containment::JobObject, survives_host_kill: true })
     }
 
     fn resolve(&self, command: String, path: Option<String>, inherit: bool) -> Later<String> {

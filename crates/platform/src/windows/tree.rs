@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::SocketAddr;
 use std::os::windows::io::OwnedHandle;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
@@ -154,10 +153,15 @@ impl Tree for JobTree {
         })
     }
 
-    fn listeners(&mut self) -> Later<Vec<(i32, SocketAddr)>> {
+    fn listeners(&mut self) -> Later<Vec<crate::Listener>> {
         let shared = self.shared.clone();
         in_background(move || {
-            members::listeners(&shared.job).map_err(|error| os_failure(error, "cannot list the tree's ports"))
+            let found = members::listeners(&shared.job)
+                .map_err(|error| os_failure(error, "cannot list the tree's ports"))?;
+            Ok(found
+                .into_iter()
+                .map(|(pid, address)| crate::Listener { pid, address, isolated: false })
+                .collect())
         })
     }
 

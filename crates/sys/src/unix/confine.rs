@@ -1,16 +1,30 @@
-//! Confining a process, and all that it starts, to some files and away from the network.
+//! Confining a process, and all that it starts.
+//!
+//! A command takes two steps. It [joins](Confinement::join) the namespaces that a warden has made
+//! for it, if its rules need any. Later, as its own user, it [restricts](Confinement::restrict)
+//! itself with Landlock and seccomp, and gives up its privileges.
 
 #[cfg(target_os = "linux")]
 mod calls;
 #[cfg(target_os = "linux")]
+mod door;
+#[cfg(target_os = "linux")]
 mod files;
+#[cfg(target_os = "linux")]
+pub mod namespaces;
+mod needs;
 #[cfg(target_os = "linux")]
 mod privileges;
 
+use std::cell::OnceCell;
 use std::os::fd::RawFd;
 
-use nix::errno::Errno;
-use spawnkeep_protocol::Confine;
+use spawnkeep_protocol::warden::Places;
+use spawnkeep_protocol::{Confine, Failure};
+
+#[cfg(target_os = "linux")]
+pub use self::files::isolate;
+pub use self::needs::{Kernel, Needs, unsupported};
 
 /// A confinement, with what it must know about its command.
 #[derive(Debug)]
@@ -21,31 +35,78 @@ pub struct Confinement {
     pub descriptors: Vec<RawFd>,
     /// Whether it has a terminal of the host's, as its controlling one or behind a descriptor.
     pub shares_terminal: bool,
+    /// The socket on which its warden admits it, if it has one.
+    pub door: Option<RawFd>,
+    /// Whether its working directory is, or starts from, the one that it has inherited.
+    pub keeps_directory: bool,
+    /// What the warden has left for Landlock to do. It starts empty.
+    pub admitted: OnceCell<Option<Places>>,
 }
 
-/// Says why this machine cannot confine a command, if it cannot.
-pub fn check() -> Result<(), &'static str> {
-    #[cfg(target_os = "linux")]
-    return files::check().and_then(|()| calls::check());
-    #[cfg(not(target_os = "linux"))]
-    Err("only Linux can confine a command")
-}
-
+#[cfg(target_os = "linux")]
 impl Confinement {
+    /// Waits for the warden, and moves the calling process into its namespaces.
+    pub(crate) fn join(&self) -> Result<(), Failure> {
+        if let Some(door) = self.door {
+            let _ = self.admitted.set(door::enter(door, self.keeps_directory)?);
+        }
+        Ok(())
+    }
+
     /// Confines the calling process for good. Relative paths start from its working directory.
-    pub(crate) fn enter(&self) -> Result<(), Errno> {
-        #[cfg(target_os = "linux")]
-        return files::restrict(self)
-            .and_then(|()| calls::restrict(self))
-            .and_then(|()| privileges::restrict().map_err(|errno| Errno::from_raw(errno.raw_os_error())));
-        #[cfg(not(target_os = "linux"))]
-        Err(Errno::ENOSYS)
+    pub(crate) fn restrict(&self) -> Result<(), Failure> {
+        let kernel = Kernel::probe();
+        let needs_warden = kernel.needs(&self.rules)?.any();
+        let as_bytes = |paths: &Vec<String>| paths.iter().map(|path| path.as_bytes().to_vec()).collect();
+        let places = match self.admitted.get() {
+            Some(places) => places.clone(),
+            None if needs_warden => return Err(cannot_confine(nix::errno::Errno::EINVAL)),
+            None => Some(Places {
+                read: self.rules.read.as_ref().map(as_bytes),
+                write: self.rules.write.as_ref().map(as_bytes),
+                hide: Vec::new(),
+            }),
+        };
+        if let Some(places) = places {
+            files::restrict(self, &places, kernel)?;
+        }
+        calls::restrict(self)?;
+        privileges::restrict().map_err(cannot_confine)
     }
 }
 
-/// The errno at the bottom of a library's error.
+#[cfg(not(target_os = "linux"))]
+impl Confinement {
+    pub(crate) fn join(&self) -> Result<(), Failure> {
+        self.restrict()
+    }
+
+    pub(crate) fn restrict(&self) -> Result<(), Failure> {
+        Kernel::probe().needs(&self.rules).map(drop)
+    }
+}
+
+/// Only Linux can do this.
+#[cfg(not(target_os = "linux"))]
+pub fn isolate(_sockets: bool, _signals: bool) -> Result<(), Failure> {
+    Err(unsupported("signals", "only Linux can confine a command"))
+}
+
+/// The failure for a path in one of the lists of `confine` that cannot be opened.
+pub fn unreachable_path(error: std::io::Error, list: &str, path: impl std::fmt::Display) -> Failure {
+    let verb = if error.kind() == std::io::ErrorKind::NotFound { "find" } else { "reach" };
+    crate::os_failure(error, format_args!("confine.{list}: cannot {verb} '{path}'")).at(path.to_string())
+}
+
 #[cfg(target_os = "linux")]
-fn cause(error: impl std::error::Error + 'static) -> Errno {
+fn cannot_confine(error: impl Into<std::io::Error>) -> Failure {
+    crate::os_failure(error, "confine: cannot confine the command")
+}
+
+/// A failure with the errno at the bottom of a library's error.
+#[cfg(target_os = "linux")]
+fn cause(error: impl std::error::Error + 'static) -> Failure {
     let mut chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    chain.find_map(|error| error.downcast_ref()).map_or(Errno::ENOSYS, crate::errno_of)
+    let errno = chain.find_map(|error| error.downcast_ref()).map(crate::errno_of);
+    cannot_confine(errno.unwrap_or(nix::errno::Errno::ENOSYS))
 }

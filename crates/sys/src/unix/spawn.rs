@@ -14,6 +14,8 @@ use std::rc::Rc;
 
 use nix::errno::Errno;
 use nix::unistd::Pid;
+use spawnkeep_protocol::Failure;
+use spawnkeep_protocol::keeper::Inbox;
 
 use self::child::Child;
 pub use self::step::{Identity, Step};
@@ -52,6 +54,15 @@ pub enum Stage {
     Exec,
 }
 
+/// Why a child stopped.
+#[derive(Debug)]
+pub enum Reason {
+    /// A call failed, and the keeper is to find the words.
+    Errno(Errno),
+    /// The child has its own words for it. Only one with memory of its own can.
+    Told(Failure),
+}
+
 impl Stage {
     fn encode(self, errno: Errno) -> [u8; 8] {
         let index = match self {
@@ -78,7 +89,8 @@ pub struct Spawning {
     recipe: Rc<Recipe>,
     /// Readable once the child has failed, and at EOF once it has left the keeper's memory.
     verdict: OwnedFd,
-    failure: Option<(Stage, Errno)>,
+    /// What has been read from it: nothing, or a stage and perhaps a failure.
+    said: Vec<u8>,
     /// Memory that the child is using. It may be freed only after that EOF.
     lent: Option<child::Loan>,
 }
@@ -106,7 +118,7 @@ impl Spawning {
                 None => child::run_in_own_memory(recipe, preparation, report.as_raw_fd()),
             },
         };
-        Ok(Self { pid, recipe, verdict, failure: None, lent })
+        Ok(Self { pid, recipe, verdict, said: Vec::new(), lent })
     }
 
     /// The child's id.
@@ -121,9 +133,9 @@ impl Spawning {
 
     /// `None` while the child is still on its way. `Ok` means that it did not fail: it has reached its
     /// program, or has been killed first.
-    pub fn outcome(&mut self) -> Option<Result<(), (Stage, Errno)>> {
+    pub fn outcome(&mut self) -> Option<Result<(), (Stage, Reason)>> {
         loop {
-            let mut bytes = [0; 8];
+            let mut bytes = [0; 512];
             match rustix::io::read(&self.verdict, &mut bytes) {
                 Ok(0) => {
                     self.lent.take().into_iter().for_each(|loan| {
@@ -131,12 +143,19 @@ impl Spawning {
                         // has stopped using this process's memory, both at an exec and at an exit.
                         unsafe { loan.reclaim() }
                     });
-                    return Some(self.failure.map_or(Ok(()), Err));
+                    return Some(self.failure().map_or(Ok(()), Err));
                 }
-                Ok(_) => self.failure = Some(Stage::decode(bytes)),
+                Ok(count) => self.said.extend(&bytes[..count]),
                 Err(_) => return None,
             }
         }
+    }
+
+    fn failure(&self) -> Option<(Stage, Reason)> {
+        let (head, words) = self.said.split_first_chunk()?;
+        let ((stage, errno), mut inbox) = (Stage::decode(*head), Inbox::default());
+        inbox.push(words);
+        Some((stage, inbox.pop().ok().flatten().map_or(Reason::Errno(errno), Reason::Told)))
     }
 }
 

@@ -78,7 +78,9 @@ pub struct Lineage {
 
 /// Whether a process's name, which the kernel may have cut short, is that of one of spawnkeep's own.
 pub(crate) fn is_helper_name(name: &[u8]) -> bool {
-    [b"spawnkeep-keep", b"spawnkeep-nurs", b"spawnkeep-witn"].iter().any(|start| name.starts_with(*start))
+    [b"spawnkeep-keep", b"spawnkeep-nurs", b"spawnkeep-witn", b"spawnkeep-ward", b"spawnkeep-gate"]
+        .iter()
+        .any(|start| name.starts_with(*start))
 }
 
 impl Entry {

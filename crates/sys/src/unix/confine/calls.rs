@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use nix::errno::Errno;
 use nix::libc;
 use seccompiler::SeccompCmpOp::{Eq, Ne};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
+use spawnkeep_protocol::Failure;
 
 use super::{Confinement, cause};
 
@@ -19,15 +19,15 @@ use super::{Confinement, cause};
 const X32: libc::c_long = 0x4000_0000;
 const X32_IOCTL: libc::c_long = X32 | 514;
 
-pub fn check() -> Result<(), &'static str> {
+pub fn is_offered() -> bool {
     let action = libc::SECCOMP_RET_KILL_PROCESS;
     // SAFETY: the kernel only reads the one integer.
     let result =
         unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &raw const action) };
-    if result == 0 { Ok(()) } else { Err("it needs seccomp filters, and this system does not offer them") }
+    result == 0
 }
 
-pub fn restrict(confinement: &Confinement) -> Result<(), Errno> {
+pub fn restrict(confinement: &Confinement) -> Result<(), Failure> {
     let refused = refused_calls(confinement).map_err(cause)?;
     if refused.is_empty() {
         return Ok(());
@@ -43,11 +43,15 @@ fn refused_calls(
     confinement: &Confinement,
 ) -> Result<BTreeMap<libc::c_long, Vec<SeccompRule>>, BackendError> {
     let mut refused = BTreeMap::new();
-    if confinement.rules.deny_network {
-        // Every family is refused but two. Routing sockets only reach the kernel, and without them a
-        // program cannot even list the interfaces.
+    let rules = &confinement.rules;
+    if rules.deny_network || rules.private_network.is_some() {
+        // Routing sockets only reach the kernel, and without them a program cannot even list the
+        // interfaces. A private network also has IP. Some other families, such as the one that leads to
+        // a virtual machine's host, take no notice of namespaces.
+        let families = [libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6];
+        let allowed = &families[..if rules.deny_network { 2 } else { 4 }];
         let sockets = vec![
-            rule(&[(0, Ne, libc::AF_UNIX), (0, Ne, libc::AF_NETLINK)])?,
+            rule(&allowed.iter().map(|&family| (0, Ne, family)).collect::<Vec<_>>())?,
             rule(&[(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?,
         ];
         let calls = [

@@ -17,7 +17,7 @@ use nix::sys::signal::SigSet;
 pub use self::portable::*;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub use self::sharing::*;
-use super::{Preparation, Recipe, Stage};
+use super::{Preparation, Reason, Recipe, Stage};
 
 /// A recipe, with the arrays that `execve` takes.
 pub struct Child {
@@ -47,15 +47,15 @@ impl Child {
     }
 
     fn run(&mut self) -> ! {
-        let Err((stage, errno)) = self.prepare_and_exec();
-        fail(self.report, stage, errno)
+        let Err((stage, reason)) = self.prepare_and_exec();
+        fail(self.report, stage, &reason)
     }
 
-    fn prepare_and_exec(&mut self) -> Result<Infallible, (Stage, Errno)> {
+    fn prepare_and_exec(&mut self) -> Result<Infallible, (Stage, Reason)> {
         for (index, step) in (0..=u16::MAX).zip(&self.recipe.steps) {
-            step.take().map_err(|errno| (Stage::Step(index), errno))?;
+            step.take().map_err(|reason| (Stage::Step(index), reason))?;
         }
-        Err((Stage::Exec, self.exec()))
+        Err((Stage::Exec, Reason::Errno(self.exec())))
     }
 
     fn exec(&mut self) -> Errno {
@@ -83,7 +83,7 @@ pub fn run_in_own_memory(recipe: Rc<Recipe>, preparation: Option<Preparation<'_>
     unblock_signals();
     match preparation.map_or(Some(recipe), |prepare| prepare().map(Rc::new)) {
         Some(recipe) => Child::new(recipe, report).run(),
-        None => fail(report, Stage::Preparation, Errno::ENOENT),
+        None => fail(report, Stage::Preparation, &Reason::Errno(Errno::ENOENT)),
     }
 }
 
@@ -93,9 +93,17 @@ fn unblock_signals() {
     let _ = SigSet::empty().thread_set_mask();
 }
 
-fn fail(report: RawFd, stage: Stage, errno: Errno) -> ! {
+fn fail(report: RawFd, stage: Stage, reason: &Reason) -> ! {
     // SAFETY: no step closes or replaces this descriptor, as it is above all of the command's.
-    let _ = rustix::io::write(unsafe { BorrowedFd::borrow_raw(report) }, &stage.encode(errno));
+    let report = unsafe { BorrowedFd::borrow_raw(report) };
+    let _ = match reason {
+        Reason::Errno(errno) => rustix::io::write(report, &stage.encode(*errno)),
+        Reason::Told(failure) => {
+            let mut bytes = stage.encode(Errno::EINVAL).to_vec();
+            spawnkeep_protocol::keeper::encode(failure, &mut bytes);
+            rustix::io::write(report, &bytes)
+        }
+    };
     // SAFETY: `_exit` runs none of the keeper's exit handlers.
     unsafe { libc::_exit(127) }
 }

@@ -3,12 +3,14 @@
 use std::ffi::{CStr, CString};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::rc::Rc;
 
 use nix::errno::Errno;
 use nix::unistd;
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::process::{self, Resource, Rlimit, Uid};
 
+use super::Reason;
 use crate::confine::Confinement;
 
 /// One thing that the child does before it executes its program.
@@ -43,8 +45,10 @@ pub enum Step {
     Enter(CString),
     /// Sets the file mode mask.
     Umask(u32),
+    /// Joins the namespaces of a confinement. That can take privileges.
+    Join(Rc<Confinement>),
     /// Confines the child, and all that it starts.
-    Confine(Confinement),
+    Confine(Rc<Confinement>),
 }
 
 /// Who a command runs as. What is `None` stays as it is.
@@ -65,7 +69,9 @@ impl Step {
     pub(super) fn can_share_memory(&self) -> bool {
         // No wildcard, so that a new step does not compile until someone has decided.
         match self {
-            Self::Become(_) | Self::OomScore(_) | Self::JoinCgroup(_) | Self::Confine(_) => false,
+            Self::Become(_) | Self::OomScore(_) | Self::JoinCgroup(_) | Self::Join(_) | Self::Confine(_) => {
+                false
+            }
             Self::NewSession
             | Self::Redirect { .. }
             | Self::TakeTerminal
@@ -77,13 +83,14 @@ impl Step {
         }
     }
 
-    pub(super) fn take(&self) -> Result<(), Errno> {
+    pub(super) fn take(&self) -> Result<(), Reason> {
         // SAFETY: the child has its own copy of the keeper's descriptors and never closes one. A
         // number that is not open gives EBADF.
         let borrow = |fd: RawFd| unsafe { BorrowedFd::borrow_raw(fd) };
         let result = match self {
-            Self::Become(identity) => return identity.assume(),
-            Self::Confine(confinement) => return confinement.enter(),
+            Self::Become(identity) => return identity.assume().map_err(Reason::Errno),
+            Self::Join(confinement) => return confinement.join().map_err(Reason::Told),
+            Self::Confine(confinement) => return confinement.restrict().map_err(Reason::Told),
             Self::NewSession => process::setsid().map(drop),
             Self::Redirect { from, to, owner } => redirect(borrow(*from), *to, *owner),
             Self::TakeTerminal => process::ioctl_tiocsctty(borrow(0)),
@@ -100,7 +107,7 @@ impl Step {
                 Ok(())
             }
         };
-        result.map_err(|errno| Errno::from_raw(errno.raw_os_error()))
+        result.map_err(|errno| Reason::Errno(Errno::from_raw(errno.raw_os_error())))
     }
 }
 

@@ -1,0 +1,75 @@
+//! What is said to a warden, the process that makes a confinement's namespaces and looks after them.
+//!
+//! The messages are framed like those of a [`keeper`](crate::keeper).
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::{Confine, Failure, RefusedConnection};
+
+/// From an engine to a warden. After EOF the warden stays until every door has closed.
+#[derive(Debug, BorshSerialize, BorshDeserialize)]
+pub enum Order {
+    /// The first order.
+    Open(Box<Plan>),
+    /// A *door* comes with this: a socket on which one command gets its [`Admission`]. The command's
+    /// keeper holds the other end for as long as the tree lives.
+    Admit,
+}
+
+/// The confinement that a warden is to make.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize)]
+pub struct Plan {
+    /// What was asked for.
+    pub rules: Confine,
+    /// Whether the host's directory is passed. If not, the nursery was started in it.
+    pub has_directory: bool,
+    /// The working directory of the one command that it is for. A shared confinement has none, and
+    /// its paths are absolute.
+    pub cwd: Option<String>,
+    /// The most that a private `/tmp` holds, if not the default.
+    pub tmp_bytes: Option<u64>,
+    /// The machine's own proxy.
+    pub upstream: Upstream,
+}
+
+/// The proxy variables of the engine's environment. One that is not set is empty.
+#[derive(Debug, Default, Clone, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each is named after its variable")]
+pub struct Upstream {
+    pub http_proxy: String,
+    pub https_proxy: String,
+    pub all_proxy: String,
+    pub no_proxy: String,
+}
+
+/// From a warden and its gateway to their engine.
+#[derive(Debug, BorshSerialize, BorshDeserialize)]
+pub enum Report {
+    /// The answer to `Open`.
+    Opened(Result<(), Failure>),
+    /// The proxy sends this before it answers the command.
+    Refused(RefusedConnection),
+}
+
+/// From a warden to a command that has not yet reached its program. The descriptors of the
+/// namespaces come with it, in the order in which to join them.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize)]
+pub struct Admission {
+    /// How many namespaces there are.
+    pub namespaces: usize,
+    /// Whether one of them is a mount namespace.
+    pub has_mounts: bool,
+    /// What the command must still enforce by itself with Landlock, unless namespaces do it all.
+    pub places: Option<Places>,
+}
+
+/// Paths for Landlock, as bytes.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize)]
+pub struct Places {
+    /// As in [`Confine`].
+    pub read: Option<Vec<Vec<u8>>>,
+    /// As in [`Confine`].
+    pub write: Option<Vec<Vec<u8>>>,
+    /// The places to hide that no mount covers. With any of these, all paths here are canonical.
+    pub hide: Vec<Vec<u8>>,
+}

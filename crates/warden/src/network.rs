@@ -1,0 +1,83 @@
+//! The warden's gateway: a child that stays in the machine's network, and serves sockets that listen
+//! in the private one.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, TcpListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use spawnkeep_protocol::warden::Plan;
+use spawnkeep_protocol::{Confine, Failure, PrivateNetwork};
+use spawnkeep_sys::process::{self, SingleThread};
+use spawnkeep_sys::{Pid, os_failure, socket};
+
+/// Dropping it ends the process.
+pub struct Gateway {
+    pid: Pid,
+    /// It carries the listeners, and its EOF tells the gateway to exit.
+    lifeline: UnixStream,
+}
+
+/// Which process has returned from [`Gateway::fork`].
+pub enum Forked {
+    Warden(Option<Gateway>),
+    Gateway(UnixStream),
+}
+
+impl Gateway {
+    /// Forks a gateway, if the rules have any way out of a private network.
+    pub fn fork(process: SingleThread, rules: &Confine) -> io::Result<Forked> {
+        if rules.private_network.as_ref().is_none_or(|network| ports(network).next().is_none()) {
+            return Ok(Forked::Warden(None));
+        }
+        let (lifeline, other_end) = UnixStream::pair()?;
+        Ok(match process.fork()? {
+            Some(pid) => Forked::Warden(Some(Self { pid, lifeline })),
+            None => Forked::Gateway(other_end),
+        })
+    }
+
+    /// Listens in this process's network, and hands the sockets over.
+    pub fn listen(&self, network: &PrivateNetwork) -> Result<(), Failure> {
+        let mut listeners = Vec::new();
+        for port in ports(network) {
+            let bind = |address: IpAddr| TcpListener::bind((address, port)).map(OwnedFd::from);
+            let failure =
+                |error| os_failure(error, format_args!("confine.network: cannot listen on port {port}"));
+            listeners.push(bind(Ipv4Addr::LOCALHOST.into()).map_err(failure)?);
+            // The kernel may have no IPv6.
+            listeners.extend(bind(Ipv6Addr::LOCALHOST.into()));
+        }
+        let sent = socket::send(&self.lifeline, &[0], &listeners);
+        sent.map(drop).map_err(|error| os_failure(error, "confine.network: cannot start the gateway"))
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        let _ = self.lifeline.shutdown(Shutdown::Both);
+        // A command may have stopped it. It is an unreaped child, so the id is still its own.
+        let _ = spawnkeep_sys::signal::to_child(self.pid, nix::sys::signal::Signal::SIGKILL);
+        let _ = nix::sys::wait::waitpid(self.pid, None);
+    }
+}
+
+fn ports(network: &PrivateNetwork) -> impl Iterator<Item = u16> {
+    network.host_ports.iter().copied().chain(network.proxy_port())
+}
+
+/// The whole life of a gateway. It starts threads to resolve names, and so must never fork.
+pub fn be_gateway(plan: Plan, lifeline: UnixStream, engine: UnixStream) -> io::Result<()> {
+    process::set_name(c"spawnkeep-gate");
+    std::env::set_current_dir("/")?;
+    let mut listeners: Vec<OwnedFd> = Vec::new();
+    socket::receive(&lifeline, &mut [0], &mut listeners)?;
+    let network = plan.rules.private_network.unwrap_or_default();
+    spawnkeep_gateway::run(
+        network,
+        &plan.upstream,
+        listeners.into_iter().map(Into::into).collect(),
+        lifeline,
+        engine,
+    )
+}
