@@ -5,6 +5,7 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { cpus, release, tmpdir } from 'node:os'
 import { parseArgs } from 'node:util'
+import { confinement, forwarding } from './confinement.mjs'
 import { limits } from './limits.mjs'
 import { footprint, jobs, leaks, output, scale, spawning, startup, terminals } from './local.mjs'
 import { here } from './measure.mjs'
@@ -27,6 +28,8 @@ const PARTS = {
   resizes,
   jobs,
   limits,
+  confinement,
+  forwarding,
   sessions,
   delayed,
   throughE2b,

@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Worker } from 'node:worker_threads'
 import { capabilities, createJobs, spawn } from 'spawnkeep'
 import { stat } from '../__test__/support/proc.mjs'
+import { CONFINED_FATES } from './confined.mjs'
 
 /** @typedef {{ runtime: import('spawnkeep').Runtime, cwd: string, random: (below: number) => number }} Context */
 
@@ -20,6 +21,7 @@ let files = 0
 
 /** @type {Record<string, (context: Context) => Promise<void>>} */
 export const FATES = {
+  ...CONFINED_FATES,
   async echoed({ runtime, cwd, random }) {
     const input = 'x'.repeat(random(100_000))
     assert.equal((await runtime.run({ argv: ['cat'], cwd, input })).stdout, input)

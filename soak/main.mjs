@@ -1,11 +1,12 @@
 // Runs many commands with seeded, random fates, and checks that nothing is left and memory is flat.
 //
-//   npm run soak -- [--commands 100000] [--seed 1] [--ordinary 0]
+//   npm run soak -- [--commands 100000] [--seed 1] [--ordinary 0] [--only TEXT]
 //
 // `--ordinary` is the percentage of commands that only print a word. They are quick, which suits a long run.
+// `--only` keeps to the fates whose names hold that text.
 
 import assert from 'node:assert/strict'
-import { mkdtempSync, readdirSync, rmSync } from 'node:fs'
+import { mkdtempSync, readdirSync, readFileSync, readlinkSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -19,8 +20,10 @@ const { values } = parseArgs({
     commands: { type: 'string', default: '100000' },
     seed: { type: 'string', default: '1' },
     ordinary: { type: 'string', default: '0' },
+    only: { type: 'string', default: '' },
   },
 })
+const fates = Object.entries(FATES).filter(([name]) => name.includes(values.only))
 const ROUNDS = 10
 const LANES = 8
 /** A nursery and a keeper for each of two runtimes, and the witness. */
@@ -54,9 +57,22 @@ async function settle() {
   }
 }
 
+/**
+ * A namespace lasts only while a process is in it, or holds a descriptor of it.
+ *
+ * @param {{ pid: number }} helper
+ */
+function holdsNamespace({ pid }) {
+  const isInOther = (kind) =>
+    readlinkSync(`/proc/${pid}/ns/${kind}`) !== readlinkSync(`/proc/self/ns/${kind}`)
+  const isNamespace = (fd) => /^(user|mnt|net):/.test(readlinkSync(`/proc/${pid}/fd/${fd}`))
+  return ['user', 'mnt', 'net'].some(isInOther) || readdirSync(`/proc/${pid}/fd`).some(isNamespace)
+}
+
 const [cwd, spills] = ['cwd', 'spills'].map((name) => mkdtempSync(join(tmpdir(), `spawnkeep-soak-${name}-`)))
 process.env.TMPDIR = spills
 const runtime = createRuntime({ maxSpillBytes: MAX_SPILL_BYTES })
+const mounts = readFileSync('/proc/self/mountinfo', 'utf8')
 const tally = new Map()
 const history = []
 let next = 0
@@ -67,9 +83,7 @@ async function lane(until) {
     const index = next++
     const random = generator(index)
     const isOrdinary = random(100) < Number(values.ordinary)
-    const [name, fate] = isOrdinary
-      ? ['ordinary', ordinary]
-      : Object.entries(FATES)[random(Object.keys(FATES).length)]
+    const [name, fate] = isOrdinary ? ['ordinary', ordinary] : fates[random(fates.length)]
     const watchdog = setTimeout(() => assert.fail(`command ${index} (${name}) hangs`), 60_000)
     await fate({ runtime, cwd, random }).catch((cause) =>
       Promise.reject(new Error(`command ${index} (${name}) failed`, { cause })),
@@ -96,6 +110,8 @@ for (let round = 1; round <= ROUNDS; round++) {
     'a zombie is left',
   )
   assert.ok(held.processes.length <= IDLE_HELPERS, 'the pools have not shrunk')
+  assert.deepEqual(held.processes.filter(holdsNamespace), [], 'a namespace is left')
+  assert.equal(readFileSync('/proc/self/mountinfo', 'utf8'), mounts, 'a mount is left')
   assert.equal(held.descriptors, history[0].descriptors, 'a descriptor is left')
 }
 

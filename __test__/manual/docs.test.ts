@@ -24,6 +24,7 @@ async function inProject(node, files, args) {
   for (const folder of ['node_modules', 'bin']) mkdirSync(join(cwd, folder))
   for (const peer of ['vitest', 'e2b', '@deepseek-ai', '@types'])
     symlinkSync(`${repository}node_modules/${peer}`, `${cwd}/node_modules/${peer}`)
+  symlinkSync(`${repository}__test__/hosts/node_modules/@anthropic-ai`, `${cwd}/node_modules/@anthropic-ai`)
   for (const client of ['ssh', 'podman', 'kubectl']) write(`${cwd}/bin`, client, '#!/bin/sh\nexec sh', 0o755)
   // By a link, the package finds the same peers as the project does.
   symlinkSync(repository, `${cwd}/node_modules/spawnkeep`)
@@ -47,6 +48,11 @@ const snippets = PAGES.filter((page) => page !== 'docs/vitest.md').flatMap((page
 test.for(snippets)('%s, block %i', async ([, , code], { skip }) => {
   skip(code.startsWith('// As root') && !isRoot())
   skip(code.startsWith('// Needs bwrap') && !existsSync('/usr/bin/bwrap') && !process.env.CI)
+  skip(
+    code.includes('sandbox-runtime') &&
+      !['socat', 'rg'].every((name) => existsSync(`/usr/bin/${name}`)) &&
+      !process.env.CI,
+  )
   const node22 = code.includes('spawnkeep/dsh') && nodes.find(({ name }) => name === 'node22')?.path
   const printed = await inProject(node22 || process.execPath, { 'main.mjs': code }, ['main.mjs'])
   const promised = [...code.matchAll(/\/\/ => (.*\n)/g)].map(([, line]) => line)

@@ -12,6 +12,7 @@ test.for([
   ],
   ['repl', /\n42\n>>> [^]*KeyboardInterrupt\n>>> \n$/],
   ['live-screen', /38;5;3mbuilding.* 100%.*\n.*\[1;38;5;2mpassed.*\[7m 12 tests [^]*┘\n$/],
+  ['confined-session', /^the tests exit with 0\n\.env holds ""\nhello, host\nstopped\n$/],
   ['dev-server', /^hello\nstopped\n$/],
   ['stdio-server', /^pong 1\nstill there: sleep 60\ngone, with exit code 0\n$/],
 ])('%s', async ([name, output]) => {

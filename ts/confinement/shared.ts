@@ -37,7 +37,7 @@ export async function createConfinement(
   const dispose = (): Promise<void> => (disposal ??= end())
   // `dispose` is an own key, so that a copy of this object is refused and is not taken for empty rules.
   const confinement = Object.freeze({ dispose, [Symbol.asyncDispose]: dispose })
-  confine.confinementKeys.set(confinement, key)
+  confine.confinements.set(confinement, { key, given: { ...(given as object) } })
   confine.confinedCommands.set(key, commands)
   return confinement
 }

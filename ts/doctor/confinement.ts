@@ -6,32 +6,30 @@ import type { Capabilities, Confine } from '../../index.js'
 import { messageOf } from '../core.ts'
 import { ensure, ok, type Check, type Context } from './check.ts'
 
-/** One thing that `confine` can do. */
-interface Feature {
-  name: string
-  isOffered: (capabilities: Capabilities) => boolean
-  /** A policy that needs it, and that lets nothing be written in `folder`. */
-  policy: (folder: string) => Confine
+type Key = keyof Capabilities['confine']
+
+/** For each key, rules that need it and let nothing be written in `folder`. An offered key must hold, and any other must fail the start. */
+const POLICIES: Record<Key, (folder: string, program: string[]) => Confine> = {
+  write: () => ({ write: [] }),
+  read: () => ({ read: ['/'], write: [] }),
+  readOnly: (folder) => ({ readOnly: [folder] }),
+  hide: (folder) => ({ hide: [folder] }),
+  // The program may itself be under /tmp, so it is named.
+  tmp: (_, program) => ({ tmp: 'private', write: [], read: ['/', ...program] }),
+  network: () => ({ write: [], network: 'deny' }),
+  privateNetwork: () => ({ write: [], network: {} }),
+  sockets: () => ({ write: [], sockets: 'own' }),
+  signals: () => ({ write: [], signals: 'own' }),
 }
 
-/** Each is tried. If it is offered it must hold, and if not, it must fail the start. */
-const FEATURES: readonly Feature[] = [
-  { name: 'write', isOffered: ({ canConfine }) => canConfine, policy: () => ({ write: [] }) },
-  {
-    name: 'network',
-    isOffered: ({ canConfine }) => canConfine,
-    policy: () => ({ write: [], network: 'deny' }),
-  },
-]
+const KEYS = Object.keys(POLICIES) as Key[]
 
 export const confinement: Check = {
   name: 'a confinement',
   async run(context) {
-    const refusals = await Promise.all(FEATURES.map((feature) => attempt(feature, context)))
+    const refusals = await Promise.all(KEYS.map((key) => attempt(key, context)))
     const names = (areMissing: boolean): string =>
-      FEATURES.flatMap(({ name }, index) =>
-        (refusals[index] !== undefined) === areMissing ? name : [],
-      ).join(', ')
+      KEYS.flatMap((name, index) => ((refusals[index] !== undefined) === areMissing ? name : [])).join(', ')
     const [working, missing] = [names(false), names(true)]
     const holds = `a confined command could not write a file (tried with: ${working})`
     if (!missing) return ok(holds)
@@ -48,23 +46,30 @@ export const confinement: Check = {
 }
 
 /** Resolves with the reason why the start was refused, or with nothing if the confinement held. */
-async function attempt({ name, isOffered, policy }: Feature, context: Context): Promise<string | undefined> {
+async function attempt(name: Key, context: Context): Promise<string | undefined> {
   const { runtime, capabilities, actor, signal } = context
   const folder = join(context.folder, name)
   const file = join(folder, 'escaped')
+  const [argv, isOffered] = [actor('write', file), capabilities.confine[name]]
+  const confine = POLICIES[name](folder, argv.slice(0, 2))
+  // Where `write` is missing, the other keys are only started.
+  if (name !== 'write' && !capabilities.confine.write) delete confine.write
   mkdirSync(folder)
   let result
   try {
-    result = await runtime.run({ argv: actor('write', file), confine: policy(folder), signal })
+    result = await runtime.run({ argv, cwd: '/', confine, signal })
   } catch (error) {
-    if (isOffered(capabilities) || (error as { code?: unknown }).code !== 'UNSUPPORTED') throw error
+    if (isOffered || (error as { code?: unknown }).code !== 'UNSUPPORTED') throw error
     return messageOf(error)
   }
-  ensure(isOffered(capabilities), `${name} is not offered here, and yet a command that asked for it ran`)
+  ensure(isOffered, `${name} is not offered here, and yet a command that asked for it ran`)
   ensure(
     result.stdout === 'ran\n',
     `a command that was confined with ${name} could not run. ${result.stderr}`,
   )
-  ensure(!existsSync(file), `a command that was confined with ${name} wrote a file`)
+  ensure(
+    !existsSync(file) || !capabilities.confine.write,
+    `a command that was confined with ${name} wrote a file`,
+  )
   return undefined
 }

@@ -76,7 +76,11 @@ transcripts?: Array<Transcript>,
 /**
  * Whether to report the names that were dropped from the environment.
  */
-listDroppedEnv?: boolean, };
+listDroppedEnv?: boolean,
+/**
+ * Starts no program, and forwards to a port of another command's tree instead.
+ */
+forward?: Forward, };
 
 /**
  * A process to launch.
@@ -344,7 +348,7 @@ cpuMs: number,
 peakMemoryBytes: number, };
 
 /**
- * What a tree may touch. A list that is absent restricts nothing.
+ * What a tree may touch. The default restricts nothing.
  */
 export type Confine = {
 /**
@@ -356,9 +360,99 @@ read?: Array<string>,
  */
 write?: Array<string>,
 /**
+ * Places that it may not change, move or remove.
+ */
+readOnly?: Array<string>,
+/**
+ * Places whose contents it may not read or change.
+ */
+hide?: Array<string>,
+/**
+ * Whether it has a `/tmp` and a `/dev/shm` of its own.
+ */
+privateTmp?: boolean,
+/**
  * Whether it is refused every network socket.
  */
-denyNetwork: boolean, };
+denyNetwork?: boolean,
+/**
+ * Gives it a network of its own.
+ */
+privateNetwork?: PrivateNetwork,
+/**
+ * Whether it may connect only to Unix sockets that were made inside.
+ */
+ownSockets?: boolean,
+/**
+ * Whether it may signal only processes inside.
+ */
+ownSignals?: boolean,
+/**
+ * The key of a shared confinement. The engine's platform puts its rules in place of these.
+ */
+shared?: string, };
+
+/**
+ * A loopback of a tree's own, and the ways out of it.
+ */
+export type PrivateNetwork = {
+/**
+ * The ports of the machine's loopback that appear on it.
+ */
+hostPorts: Array<number>,
+/**
+ * What the proxy lets through. Without this list there is no proxy.
+ */
+domains?: Array<Domain>, };
+
+/**
+ * One entry of the proxy's list.
+ */
+export type Domain = {
+/**
+ * An address without brackets, or a name in lower case, which may begin with `*.`.
+ */
+host: string,
+/**
+ * Any port, if absent.
+ */
+port?: number, };
+
+/**
+ * Which keys of `confine` a machine can enforce.
+ */
+export type ConfineSupport = { read: boolean, write: boolean, readOnly: boolean, hide: boolean, tmp: boolean, network: boolean, privateNetwork: boolean, sockets: boolean, signals: boolean, };
+
+/**
+ * A connection that the proxy has turned down.
+ */
+export type RefusedConnection = {
+/**
+ * The name or address that was asked for.
+ */
+host: string,
+/**
+ * The port that was asked for.
+ */
+port: number, };
+
+/**
+ * A way to a port of a tree.
+ */
+export type Forward = {
+/**
+ * The id of the tree's command.
+ */
+tree: number,
+/**
+ * The port on which the tree listens.
+ */
+port: number,
+/**
+ * The engine listens on this port of its loopback, or on any for 0. Without it, the forward is a
+ * single connection, which is read and written as descriptor 0.
+ */
+localPort?: number, };
 
 /**
  * What the host asks of a running command.
@@ -373,22 +467,22 @@ export type Cause = "request" | "cleanup" | "hostExit";
 /**
  * A request that has an answer.
  */
-export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, } | { "type": "ports" } | { "type": "screen" } | { "type": "flush" } | { "type": "usage" };
+export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, } | { "type": "ports" } | { "type": "screen" } | { "type": "flush" } | { "type": "usage" } | { "type": "refusedConnections" };
 
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
  */
-export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" };
+export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" } | { "type": "shareConfinement", key: string, confine: Confine, cwd?: string, } | { "type": "closeConfinement", key: string, };
 
 /**
  * What happens to a command.
  */
-export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "screen", screen: Screen, } | { "type": "screenRows", rows: Array<ScreenRow>, } | { "type": "screenChanged" } | { "type": "droppedEnv", names: Array<string>, } | { "type": "writesToFile", fd: number, file: OutputFile, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, } | { "type": "outputCut", fd: number, };
+export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "screen", screen: Screen, } | { "type": "screenRows", rows: Array<ScreenRow>, } | { "type": "screenChanged" } | { "type": "droppedEnv", names: Array<string>, } | { "type": "writesToFile", fd: number, file: OutputFile, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, } | { "type": "refused", connections: Array<RefusedConnection>, } | { "type": "outputCut", fd: number, };
 
 /**
  * The reply to a [`Question`] or a [`Query`].
  */
-export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "usage", usage: TreeUsage, };
+export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, confine: ConfineSupport, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "refusedConnections", connections: Array<RefusedConnection>, } | { "type": "listening", port: number, } | { "type": "usage", usage: TreeUsage, };
 
 /**
  * How the root ended, and what it and the children that it waited for used.
@@ -403,7 +497,11 @@ export type Process = { pid: number, ppid: number, argv: Array<string>, };
 /**
  * A TCP port on which a member of a tree listens.
  */
-export type Port = { port: number, address: string, pid: number, };
+export type Port = { port: number, address: string, pid: number,
+/**
+ * Whether it is in another network than the engine.
+ */
+isolated: boolean, };
 
 /**
  * What an emulated screen shows, and the cursor's place on it.
@@ -477,7 +575,7 @@ skippedBytes: number, };
 /**
  * What a machine can promise about the trees that run on it.
  */
-export type Capabilities = { containment: Containment, survivesHostKill: boolean, canConfine: boolean, };
+export type Capabilities = { containment: Containment, survivesHostKill: boolean, };
 
 /**
  * How the members of a tree are known.

@@ -1,7 +1,7 @@
 // The one place where a session handles `confine`.
 
-import { posix } from 'node:path'
-import type { CommandDefaults } from '../../index.js'
+import type { CommandDefaults, Confine } from '../../index.js'
+import { confine as rules } from '../core.ts'
 import type { Runtime } from '../runtime.ts'
 
 export interface Confined {
@@ -9,18 +9,17 @@ export interface Confined {
   release?: () => Promise<void>
 }
 
-/** Relative paths start from the session's first directory, wherever its calls go later. */
+/**
+ * Turns plain rules into a confinement that the session's calls share. Relative paths start from the
+ * session's first directory, wherever its calls go later.
+ */
 export async function confineSession(
-  _runtime: Runtime,
+  runtime: Runtime,
   confine: CommandDefaults['confine'],
   cwd: string,
 ): Promise<Confined> {
-  if (confine === undefined) return { confine }
-  const anchored = Object.entries(confine).map(([key, value]) => [
-    key,
-    Array.isArray(value)
-      ? value.map((path: string) => (posix.isAbsolute(path) ? path : `${cwd}/${path}`))
-      : value,
-  ])
-  return { confine: Object.fromEntries(anchored) }
+  if (confine === undefined || rules.isConfinement(confine) || !rules.checkConfine(confine, 'confine'))
+    return { confine }
+  const shared = await runtime.shareConfinement(confine as Confine, cwd)
+  return { confine: shared, release: shared.dispose }
 }

@@ -12,8 +12,8 @@ const KEYS = ['read', 'write', 'readOnly', 'hide', 'tmp', 'network', 'sockets', 
 /** One message hands the gateway two sockets for each. */
 const MAX_HOST_PORTS = 100
 
-/** The key by which the engine knows each object that `createConfinement` has returned. */
-export const confinementKeys = new WeakMap<object, string>()
+/** For each object that `createConfinement` has returned: the key by which the engine knows it, and its caller's rules. */
+export const confinements = new WeakMap<object, { key: string; given: object }>()
 
 /** The living commands of each shared confinement, by its key, until it is disposed of. */
 export const confinedCommands = new Map<string, Set<Command>>()
@@ -23,12 +23,17 @@ const [isPrivate, isOwn] = [check.oneOf('private'), check.oneOf('own')]
 const access = check.oneOf('allow', 'deny')
 
 export function isConfinement(value: unknown): boolean {
-  return confinementKeys.has(value as object)
+  return confinements.has(value as object)
+}
+
+/** The rules that a shared confinement was made from. Any other object is its own rules. */
+export function rulesOf(value: object): object {
+  return confinements.get(value)?.given ?? value
 }
 
 /** Gives nothing for a request that restricts nothing, so that it needs no support from the system. */
 export function checkConfine(value: unknown, name: string): Confine | undefined {
-  const shared = confinementKeys.get(value as object)
+  const shared = confinements.get(value as object)?.key
   if (shared !== undefined && confinedCommands.has(shared)) return { shared }
   if (shared !== undefined) throw codedError('DISPOSED', `${name}: the confinement has been disposed of`)
   const given = check.fields(value, name, KEYS)

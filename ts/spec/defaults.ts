@@ -3,7 +3,7 @@
 import type { CommandDefaults } from '../../index.js'
 import * as check from './check.ts'
 import { COMMAND_KEYS, checkCommand, STARTER } from './command.ts'
-import { isConfinement } from './confine.ts'
+import { isConfinement, rulesOf } from './confine.ts'
 
 export const DEFAULT_KEYS = COMMAND_KEYS.filter(
   (key) => key !== 'argv' && key !== 'argv0' && key !== 'signal',
@@ -45,8 +45,8 @@ export function withDefaults<Spec extends CommandDefaults>(
 function warnOfLostKeys(spec: CommandDefaults, defaults: CommandDefaults): void {
   const lost = RESTRICTIONS.flatMap((field) => {
     if (spec[field] === undefined || defaults[field] === undefined) return []
-    const replacement = check.record(spec[field], field)
-    const set = Object.entries(defaults[field]).filter(([, value]) => value !== undefined)
+    const replacement = rulesOf(check.record(spec[field], field))
+    const set = Object.entries(rulesOf(defaults[field])).filter(([, value]) => value !== undefined)
     return set.filter(([key]) => !(key in replacement)).map(([key]) => `${field}.${key}`)
   })
   if (lost.length === 0) return

@@ -220,6 +220,8 @@ pub enum Event {
     OverLimit { limit: TreeLimit },
     /// What the tree has used in all. It comes just before `Gone`, unless the keeper was lost.
     Used { usage: TreeUsage },
+    /// All that its proxy has turned down, if there is any. It comes just before `Gone`.
+    Refused { connections: Vec<RefusedConnection> },
     /// A collected output is still held by some process, and will not be read to its own end.
     OutputCut { fd: u8 },
 }
@@ -238,8 +240,6 @@ pub struct OutputFile {
 
 fn as_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&base64::display::Base64Display::new(bytes, &base64::prelude::BASE64_STANDARD))
-    /// All that its proxy has turned down, if there is any. It comes just before `Gone`.
-    Refused { connections: Vec<RefusedConnection> },
 }
 
 /// How far a transcript has come.
