@@ -14,7 +14,7 @@ const POLICIES: Record<Key, (folder: string, program: string[]) => Confine> = {
   read: () => ({ read: ['/'], write: [] }),
   readOnly: (folder) => ({ readOnly: [folder] }),
   hide: (folder) => ({ hide: [folder] }),
-  // The program may itself be under /tmp, so it is named.
+  // Node and this package may themselves be under /tmp, so they are named.
   tmp: (_, program) => ({ tmp: 'private', write: [], read: ['/', ...program] }),
   network: () => ({ write: [], network: 'deny' }),
   privateNetwork: () => ({ write: [], network: {} }),
@@ -51,7 +51,7 @@ async function attempt(name: Key, context: Context): Promise<string | undefined>
   const folder = join(context.folder, name)
   const file = join(folder, 'escaped')
   const [argv, isOffered] = [actor('write', file), capabilities.confine[name]]
-  const confine = POLICIES[name](folder, argv.slice(0, 2))
+  const confine = POLICIES[name](folder, [process.execPath, join(__dirname, '..')])
   // Where `write` is missing, the other keys are only started.
   if (name !== 'write' && !capabilities.confine.write) delete confine.write
   mkdirSync(folder)
