@@ -38,6 +38,9 @@ __asm__(".data\n.globl \"??_7type_info@@6B@\"\n\"??_7type_info@@6B@\": .quad 0\n
         ".text\n.globl __chkstk\n__chkstk: jmp ___chkstk_ms");
 __asm__(".section .drectve\n.ascii \" /DEFAULTLIB:ucrt /DEFAULTLIB:mingwex\"\n.text");
 
+/* MinGW's mathematics reports a domain error here, and Rust does not ask. */
+void __mingw_raise_matherr(int kind, const char *name, double first, double second, double result) {}
+
 void run_constructors(void) {
   for (const callback *volatile next = &first_constructor; next != &last_constructor; next++)
     if (*next) (*next)();
