@@ -35,7 +35,8 @@ const portable = [
 export default defineConfig({
   test: {
     globalSetup: '__test__/support/stage.ts',
-    maxWorkers: 2,
+    // Many tests mostly wait, for a grace or a timeout, so two workers would leave two cores half idle.
+    maxWorkers: isWindows ? 2 : 4,
     projects: [
       {
         test: {

@@ -1,9 +1,25 @@
 // Runs test commands, and adds up their results for the last line of a run: `N passed, N failed`.
 
-import { spawnSync } from 'node:child_process'
-import { existsSync, readFileSync, rmSync } from 'node:fs'
+import { spawn, spawnSync } from 'node:child_process'
+import { once } from 'node:events'
+import { closeSync, existsSync, openSync, readFileSync, rmSync } from 'node:fs'
 
 /** @typedef {Pick<import('node:child_process').SpawnSyncOptions, 'cwd' | 'env'>} Place */
+
+let reports = 0
+
+/**
+ * The command that runs vitest, and the file in which it leaves its results.
+ *
+ * @param {string[]} node
+ * @param {string[]} args
+ * @returns {[string[], string]}
+ */
+function vitestCommand(node, args) {
+  const report = `node_modules/.vitest-report-${process.pid}-${reports++}.json`
+  const options = ['--reporter=dot', '--reporter=json', `--outputFile=${report}`]
+  return [[...node, 'node_modules/vitest/vitest.mjs', 'run', ...options, ...args], report]
+}
 
 export class Tally {
   passed = 0
@@ -58,17 +74,27 @@ export class Tally {
    * @param {string[]} args What follows `vitest run`.
    * @param {Place & { cwd?: string }} [place]
    */
-  vitest([file, ...flags], args, place) {
-    const report = `node_modules/.vitest-report-${process.pid}.json`
-    const options = ['--reporter=dot', '--reporter=json', `--outputFile=${report}`]
-    const step = spawnSync(file, [...flags, 'node_modules/vitest/vitest.mjs', 'run', ...options, ...args], {
-      ...place,
-      stdio: ['ignore', 'inherit', 'inherit'],
-    })
-    const path = `${place?.cwd ?? '.'}/${report}`
-    const counts = existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : {}
-    rmSync(path, { force: true })
-    this.#add(step, [counts.numPassedTests ?? 0, counts.numFailedTests ?? 0, counts.numPendingTests ?? 0])
+  vitest(node, args, place) {
+    const [[file, ...rest], report] = vitestCommand(node, args)
+    const step = spawnSync(file, rest, { ...place, stdio: ['ignore', 'inherit', 'inherit'] })
+    this.#addReport(step, `${place?.cwd ?? '.'}/${report}`)
+  }
+
+  /**
+   * Like `vitest`, but other steps can run meanwhile. Its output is printed when it has finished.
+   *
+   * @param {string[]} node
+   * @param {string[]} args
+   */
+  async vitestMeanwhile(node, args) {
+    const [[file, ...rest], report] = vitestCommand(node, args)
+    // Not a pipe, which nobody would empty during a step that blocks.
+    const log = openSync(`${report}.log`, 'w')
+    const [status] = await once(spawn(file, rest, { stdio: ['ignore', log, log] }), 'exit')
+    closeSync(log)
+    process.stdout.write(readFileSync(`${report}.log`))
+    rmSync(`${report}.log`)
+    this.#addReport({ status }, report)
   }
 
   /** Prints the last line, and sets the exit code. */
@@ -79,6 +105,31 @@ export class Tally {
       )
     console.log(`${this.passed} passed, ${this.failed} failed`)
     process.exitCode = this.failed === 0 ? 0 : 1
+  }
+
+  /**
+   * Counts what vitest has reported, and names its slowest files.
+   *
+   * @param {{ status: number | null, error?: Error }} step
+   * @param {string} path
+   */
+  #addReport(step, path) {
+    const report = existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : {}
+    rmSync(path, { force: true })
+    this.#add(step, [report.numPassedTests ?? 0, report.numFailedTests ?? 0, report.numPendingTests ?? 0])
+    /** @type {{ name: string, startTime: number, endTime: number }[]} */
+    const files = report.testResults ?? []
+    const slowest = files
+      .map(({ name, startTime, endTime }) => ({
+        name: name.split('__test__/').at(-1),
+        ms: endTime - startTime,
+      }))
+      .toSorted((one, other) => other.ms - one.ms)
+      .slice(0, 8)
+    if (files.length > slowest.length)
+      console.log(
+        `Slowest: ${slowest.map(({ name, ms }) => `${name} ${Math.round(ms / 1000)} s`).join(', ')}`,
+      )
   }
 
   /**

@@ -18,6 +18,9 @@ jobs:
       - uses: actions/setup-node@v6
         with:
           node-version: 20
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Get what the benches take for granted on Debian
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq debian-archive-keyring
       - run: bash .ci/run
 
   windows:

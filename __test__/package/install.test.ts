@@ -15,12 +15,12 @@ import { tmpdir } from 'node:os'
 import { dirname } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { bun, everyHost, isRoot, pnpm, repository, stage, write } from '../support/index.ts'
+import { bun, everyHost, forRegistry, isRoot, pnpm, repository, stage, write } from '../support/index.ts'
 
 // Not under the stage, where `spawnkeep` would resolve whatever was installed.
 const root = mkdtempSync(`${tmpdir()}/sk-install-`)
 const env = Object.fromEntries(
-  Object.entries(process.env).filter(
+  Object.entries({ ...process.env, ...forRegistry }).filter(
     ([name]) => !/^npm_(package|lifecycle|config_local)|^INIT_CWD/i.test(name),
   ),
 )
@@ -60,6 +60,11 @@ beforeAll(() => {
   npmInstall((installed = project()), '--ignore-scripts', tarball)
 }, 900_000)
 afterAll(() => rmSync(root, { recursive: true, force: true }))
+
+test('npx finds the doctor, which needs nothing but the tarball', { timeout: 120_000 }, () => {
+  const report = sh(installed, ['npx', '--no-install', 'spawnkeep', 'doctor', '--json', '--timeout', '100'])
+  expect(JSON.parse(report)).toMatchObject({ ok: true, capabilities: { containment: 'subreaper' } })
+})
 
 test.for(everyHost)('the tarball is complete by itself, for import and require: $name', ({ path }) => {
   expect(readdirSync(`${installed}/node_modules`).filter((name) => !name.startsWith('.'))).toEqual([

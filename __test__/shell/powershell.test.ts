@@ -10,7 +10,9 @@ const shells = (isWindows && !isWine ? ['powershell', 'pwsh'] : [process.env.SPA
 
 afterEach(() => vi.unstubAllEnvs())
 
-describe.skipIf(shells.length === 0).for(shells.length > 0 ? shells : ['none'])('powershell (%s)', (name) => {
+if (shells.length === 0) test.skip('powershell is not installed', () => {})
+
+describe.for(shells)('powershell (%s)', (name) => {
   async function inShell(script, env) {
     vi.stubEnv('SHELL', name)
     const shell = await resolveShell({ prefer: 'user' })

@@ -6,9 +6,6 @@ import { join } from 'node:path'
 import { expect, onTestFinished } from 'vitest'
 import { eventually, livingIn, stage } from './index.ts'
 
-// With this set, Node reads its certificates as it starts, which takes longer than all the rest.
-delete process.env.NODE_EXTRA_CA_CERTS
-
 export const isWindows = process.platform === 'win32'
 export const isWine = process.env.SPAWNKEEP_TEST_WINE !== undefined
 

@@ -12,6 +12,10 @@ import { isAlive, livingIn } from './proc.mjs'
 
 export * from './proc.mjs'
 
+/** What npm may need to reach its registry. With it, Node takes three times as long to start, so nothing else gets it. */
+export const forRegistry = { NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS }
+delete process.env.NODE_EXTRA_CA_CERTS
+
 export const repository = fileURLToPath(new URL('../..', import.meta.url))
 /** A folder in which `spawnkeep` resolves to a copy of the package. */
 export const stage = process.env.SPAWNKEEP_TEST_ROOT

@@ -35,6 +35,7 @@ export async function test(bench) {
   const { tally } = bench
   const env = { ...environment(bench), CARGO_PROFILE_DEV_DEBUG: '0' }
   const [copy, executables] = [project(bench), nodes(bench)]
+  if (bench.wants('set-up')) bash(bench)
 
   if (bench.wants('clippy'))
     tally.step(

@@ -45,6 +45,8 @@ export const doctor: Command = {
         ? JSON.stringify({ ok, version, ...system, capabilities, checks }, undefined, 2)
         : [heading, '', ...checks.map(describe), '', verdict].join('\n'),
     )
+    // A check that never finished may be keeping the event loop alive.
+    setTimeout(() => process.exit(), 1000).unref()
     return ok ? 0 : 1
   },
 }
