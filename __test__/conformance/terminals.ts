@@ -3,7 +3,7 @@
 import { text } from 'node:stream/consumers'
 import { plainText } from 'spawnkeep'
 import { expect, onTestFinished, test } from 'vitest'
-import { actor, actorsIn, isWine, livingActors, survivorsIn } from '../support/actors.ts'
+import { actor, actorsIn, isWindows, isWine, livingActors, START_MS, survivorsIn } from '../support/actors.ts'
 import { eventually, failureOf, scratch } from '../support/index.ts'
 
 export function terminals(place) {
@@ -127,7 +127,9 @@ export function terminals(place) {
     expect((await terminal.done).exitCode).toBe(0)
   })
 
-  test.for([{ timeoutMs: 100 }, { idleTimeoutMs: 100 }])('a terminal times out: %j', async (spec) => {
+  // On Windows, a start that a timeout overtakes is cancelled.
+  const ms = isWindows ? START_MS / 2 : 100
+  test.for([{ timeoutMs: ms }, { idleTimeoutMs: ms }])('a terminal times out: %j', async (spec) => {
     const terminal = await open('await sleep(20_000)', spec)
     expect([(await terminal.done).signal, terminal.timedOut]).toEqual(['SIGTERM', true])
   })

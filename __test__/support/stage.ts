@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 
 export default function stage() {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), 'sk-test-')))
+  const root = realpathSync.native(mkdtempSync(join(tmpdir(), 'sk-test-')))
   chmodSync(root, 0o1777)
   mkdirSync(join(root, 'node_modules/spawnkeep'), { recursive: true })
   for (const name of ['package.json', 'index.d.ts', 'types', 'dist', 'native']) {

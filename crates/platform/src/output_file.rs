@@ -12,17 +12,16 @@ const PIECE_BYTES: u64 = 256 << 10;
 pub(crate) fn describe(file: &File, path: &str) -> Option<OutputFile> {
     let metadata = file.metadata().ok().filter(Metadata::is_file)?;
     let path = std::path::absolute(path).ok()?.into_os_string().into_string().ok()?;
-    Some(OutputFile { path, identity: identity(&metadata), start: metadata.len() })
+    Some(OutputFile { path, identity: identity(file).ok()?, start: metadata.len() })
 }
 
 /// Some of the bytes from `offset` on, and the file's size.
 pub(crate) fn read(described: &OutputFile, offset: u64) -> io::Result<(Vec<u8>, u64)> {
     // A confined command could put a link to a secret, a device or a pipe in the file's place.
-    let check = |metadata: Metadata| match metadata.is_file() && identity(&metadata) == described.identity {
-        true => Ok(metadata.len()),
-        false => Err(io::Error::other("another file has taken its place")),
-    };
-    check(std::fs::metadata(&described.path)?)?;
+    let replaced = || io::Error::other("another file has taken its place");
+    if !std::fs::metadata(&described.path)?.is_file() {
+        return Err(replaced());
+    }
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::custom_flags(
@@ -30,7 +29,10 @@ pub(crate) fn read(described: &OutputFile, offset: u64) -> io::Result<(Vec<u8>, 
         nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY,
     );
     let mut file = options.read(true).open(&described.path)?;
-    let size = check(file.metadata()?)?;
+    if identity(&file)? != described.identity {
+        return Err(replaced());
+    }
+    let size = file.metadata()?.len();
     let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(offset))?;
     file.take(PIECE_BYTES).read_to_end(&mut bytes)?;
@@ -38,13 +40,12 @@ pub(crate) fn read(described: &OutputFile, offset: u64) -> io::Result<(Vec<u8>, 
 }
 
 #[cfg(unix)]
-fn identity(metadata: &Metadata) -> String {
+fn identity(file: &File) -> io::Result<String> {
     use std::os::unix::fs::MetadataExt;
-    format!("{}:{}", metadata.dev(), metadata.ino())
+    file.metadata().map(|metadata| format!("{}:{}", metadata.dev(), metadata.ino()))
 }
 
-/// The standard library does not give a file's index on Windows.
 #[cfg(windows)]
-fn identity(metadata: &Metadata) -> String {
-    std::os::windows::fs::MetadataExt::creation_time(metadata).to_string()
+fn identity(file: &File) -> io::Result<String> {
+    spawnkeep_sys::windows::file_id(file).map(|[volume, high, low]| format!("{volume}:{high}:{low}"))
 }

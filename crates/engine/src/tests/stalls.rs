@@ -91,7 +91,7 @@ async fn a_stalled_disk_delays_no_termination_and_costs_only_the_file() {
     bench.tree.report(exited(1));
     bench.tree.report(Report::Gone);
     assert_eq!(bench.kinds_after(1).await, "Exited Gone");
-    assert_eq!(bench.kinds_after(STALL_LIMIT.as_millis() as u64).await, "Done OutputEnded Closed");
+    assert_eq!(bench.kinds_after(STALL_LIMIT.as_millis() as u64).await, "Done OutputCut OutputEnded Closed");
     assert_eq!(bench.collector().read_from(0).text, "cdef");
     assert_eq!(bench.collector().spill_path, None);
     bench.platform.disk.set_stalled(false);

@@ -15,14 +15,14 @@ pub mod wait;
 use std::ffi::{CStr, OsStr, OsString};
 use std::io;
 use std::os::windows::ffi::{OsStrExt, OsStringExt};
-use std::os::windows::io::{FromRawHandle, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 /// The numbers of Windows' errors, among other constants.
 pub use windows_sys::Win32::Foundation as codes;
 use windows_sys::Win32::Foundation::{DUPLICATE_SAME_ACCESS, DuplicateHandle, HANDLE, INVALID_HANDLE_VALUE};
-use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
+use windows_sys::Win32::Storage::FileSystem::{GetFileInformationByHandle, GetShortPathNameW};
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
 use windows_sys::Win32::System::SystemInformation::GetSystemDirectoryW;
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
@@ -46,6 +46,14 @@ pub fn short_path(path: &Path) -> io::Result<PathBuf> {
     let length = unsafe { GetShortPathNameW(long.as_ptr(), short.as_mut_ptr(), short.len() as u32) } as usize;
     let short = short.get(VERBATIM.len()..length).ok_or_else(io::Error::last_os_error)?;
     Ok(OsString::from_wide(short).into())
+}
+
+/// The numbers that tell a file from every other: its volume's, and the two halves of its index there.
+pub fn file_id(file: &std::fs::File) -> io::Result<[u32; 3]> {
+    let mut info = Default::default();
+    // SAFETY: the handle is open, and the result goes to a local.
+    check(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &raw mut info) })?;
+    Ok([info.dwVolumeSerialNumber, info.nFileIndexHigh, info.nFileIndexLow])
 }
 
 /// Whether `error` is the one that Windows knows by this number.
