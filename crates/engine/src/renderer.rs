@@ -8,6 +8,7 @@ mod transcript;
 mod views;
 
 use std::collections::VecDeque;
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use spawnkeep_protocol::session::Event;
 use spawnkeep_protocol::{Failure, Spec};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::{Sleep, sleep};
 
 pub use self::views::Task;
 use self::views::{TURN, Turn, Views};
@@ -23,7 +25,11 @@ use crate::collector::Shared;
 
 /// How far behind a renderer may fall before the command is held back. A terminal's output costs far more.
 const PIPE_BACKLOG_BYTES: usize = 512 << 10;
-const TERMINAL_BACKLOG_BYTES: usize = 32 << 10;
+const TERMINAL_BACKLOG_BYTES: usize = 64 << 10;
+
+/// A terminal is read 4 KiB at a time, and changing threads costs about as much as rendering that. So in a flood,
+/// a turn begins only this long after the last, unless there is much to do.
+const TURN_INTERVAL: Duration = Duration::from_millis(1);
 
 /// How much more work is done for a tree that has been terminated. After it, the backlog is left out.
 const LAST_WORK: Duration = Duration::from_secs(2);
@@ -32,6 +38,8 @@ pub struct Renderer {
     /// Here between two turns, and on the other thread during one.
     views: Option<Box<Views>>,
     turn: Option<JoinHandle<Turn>>,
+    /// Runs from the beginning of the last turn.
+    interval: Option<Pin<Box<Sleep>>>,
     waiting: VecDeque<Task>,
     /// The bytes of output that wait, or are part of the present turn.
     backlog_bytes: usize,
@@ -52,6 +60,7 @@ impl Renderer {
             Box::new(Self {
                 views: Some(Box::new(views)),
                 turn: None,
+                interval: None,
                 waiting: VecDeque::new(),
                 backlog_bytes: 0,
                 max_backlog_bytes,
@@ -103,7 +112,7 @@ impl Renderer {
 
     /// Keeps the work going. It is ready each time that a turn has ended.
     pub fn poll(&mut self, cx: &mut Context<'_>, events: &mut Vec<Event>) -> Poll<()> {
-        self.begin_turn();
+        self.begin_turn(cx);
         let Some(turn) = &mut self.turn else { return Poll::Pending };
         let result = ready!(turn.poll_unpin(cx));
         self.turn = None;
@@ -121,15 +130,23 @@ impl Renderer {
         self.replies.push_str(&turn.replies);
         events.append(&mut turn.events);
         turn.confirmations.into_iter().for_each(|sender| _ = sender.send(()));
-        self.begin_turn();
+        self.begin_turn(cx);
         Poll::Ready(())
     }
 
-    fn begin_turn(&mut self) {
-        if let Some(views) = self.views.take_if(|_| !self.waiting.is_empty()) {
-            let (tasks, skips_output) =
-                (std::mem::take(&mut self.waiting), self.work_left == Some(Duration::ZERO));
-            self.turn = Some(spawn_blocking(move || Turn::take(views, tasks, skips_output)));
+    fn begin_turn(&mut self, cx: &mut Context<'_>) {
+        if self.turn.is_some() || self.waiting.is_empty() {
+            return;
         }
+        let can_wait = self.backlog_bytes < self.max_backlog_bytes / 2
+            && self.waiting.iter().all(|task| matches!(task, Task::Render(_)));
+        if can_wait && self.interval.as_mut().is_some_and(|interval| interval.poll_unpin(cx).is_pending()) {
+            return;
+        }
+        let Some(views) = self.views.take() else { return };
+        let (tasks, skips_output) =
+            (std::mem::take(&mut self.waiting), self.work_left == Some(Duration::ZERO));
+        self.turn = Some(spawn_blocking(move || Turn::take(views, tasks, skips_output)));
+        self.interval = Some(Box::pin(sleep(TURN_INTERVAL)));
     }
 }

@@ -9,12 +9,15 @@ use alacritty_terminal::grid::{Cursor, Dimensions};
 use alacritty_terminal::index::{Column, Line};
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::term::{Config, TermMode};
-use vte::ansi::Handler;
+use vte::ansi::{CharsetIndex, Handler, StandardCharset};
 
 use super::MAX_SIDE;
 use super::row::{Row, is_spacer};
 use super::style::{PRINTED, PROTECTED};
 use crate::MAX_MARKS;
+
+/// The two cells of a wide character.
+const HALVES: Flags = Flags::WIDE_CHAR.union(Flags::WIDE_CHAR_SPACER);
 
 pub struct Page<Note> {
     pub(super) term: Term<VoidListener>,
@@ -158,12 +161,31 @@ impl<Note: Default> Page<Note> {
         &mut self.term.grid_mut()[Line(row as i32)][..]
     }
 
+    /// Prints ASCII in the middle of a row, which is most of all output, faster than Alacritty does. It says
+    /// whether this was such a case.
+    #[inline]
+    pub(super) fn try_put_ascii(&mut self, character: char) -> bool {
+        let grid = self.term.grid_mut();
+        let Cursor { point, template: Cell { fg, bg, flags, .. }, charsets, .. } = grid.cursor;
+        let is_translated =
+            [CharsetIndex::G0, CharsetIndex::G1].iter().any(|&set| charsets[set] != StandardCharset::Ascii);
+        if !(' '..='~').contains(&character) || is_translated || point.column.0 + 1 >= grid.columns() {
+            return false;
+        }
+        let cell = &mut grid[point];
+        if cell.flags.intersects(HALVES) {
+            return false;
+        }
+        *cell = Cell { c: character, fg, bg, flags, extra: None };
+        grid.cursor.point.column += 1;
+        true
+    }
+
     /// Prints a character for which the cursor's row has room.
     #[inline]
     pub(super) fn put(&mut self, character: char, width: usize) {
         let (row, col) = self.cursor();
-        let halves = Flags::WIDE_CHAR | Flags::WIDE_CHAR_SPACER;
-        if self.cells(row)[col..col + width].iter().any(|cell| cell.flags.intersects(halves)) {
+        if self.cells(row)[col..col + width].iter().any(|cell| cell.flags.intersects(HALVES)) {
             let blank = self.styled_blank();
             self.break_wide(row, col, &blank);
             self.break_wide(row, col + width, &blank);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use alacritty_terminal::Grid;
 use alacritty_terminal::index::Line;
-use alacritty_terminal::term::cell::Flags;
+use alacritty_terminal::term::cell::{Cell, Flags};
 
 use super::page::{Page, ScreenState, Size};
 use super::row::Row;
@@ -40,7 +40,7 @@ impl<Note: Default> Page<Note> {
             std::mem::swap(&mut self.shown, &mut self.hidden);
         }
         let mut main = self.contents(history);
-        self.replace_grids(size);
+        self.resize_grids(size);
 
         let old_row = main.cursor - main.top;
         main.set_height(size.rows);
@@ -67,16 +67,22 @@ impl<Note: Default> Page<Note> {
         Contents { rows, top, cursor: top + self.cursor().0 }
     }
 
-    /// Makes both grids blank. They grow from next to nothing, which leaves Alacritty nothing to wrap.
-    fn replace_grids(&mut self, size: Size) {
-        for _ in 0..2 {
-            *self.term.grid_mut() = Grid::new(1, if size.cols == 1 { 2 } else { 1 }, 0);
-            self.term.swap_alt();
-        }
+    /// Both grids are made blank first, which leaves Alacritty nothing to wrap.
+    fn resize_grids(&mut self, size: Size) {
+        self.for_both_grids(|grid| grid.reset());
         self.term.resize(size);
+        // A grid that grows gets a thousand rows to spare.
+        self.for_both_grids(Grid::truncate);
         for screen in [&mut self.shown, &mut self.hidden] {
             *screen =
                 ScreenState { saved_cursor: screen.saved_cursor.clone(), ..ScreenState::new(size.rows) };
+        }
+    }
+
+    fn for_both_grids(&mut self, work: fn(&mut Grid<Cell>)) {
+        for _ in 0..2 {
+            work(self.term.grid_mut());
+            self.term.swap_alt();
         }
     }
 
@@ -139,7 +145,7 @@ impl Contents {
 
         // Upwards from the cursor, for only as long as the rows will be kept.
         let mut rows = VecDeque::new();
-        for line in self.rows[..first].chunk_by(is_one_line).rev() {
+        for line in self.rows[..first].chunk_by_mut(is_one_line).rev() {
             let room = (size.rows + scrollback).saturating_sub(rows.len());
             if room == 0 {
                 break;
@@ -148,8 +154,11 @@ impl Contents {
         }
         let cursor = rows.len() + self.cursor - first;
         rows.extend(self.rows[first..end].iter().map(|row| cut(row, size.cols)));
-        for line in self.rows[end..].chunk_by(is_one_line) {
+        for line in self.rows[end..].chunk_by_mut(is_one_line) {
             let room = (cursor + size.rows).saturating_sub(rows.len());
+            if room == 0 {
+                break;
+            }
             rows.extend(wrap(line, size.cols, Keep::First(room)));
         }
 
@@ -167,31 +176,51 @@ enum Keep {
     Last(usize),
 }
 
-/// Joins the rows of one line, and divides them at a new width.
-fn wrap(line: &[Row], cols: usize, keep: Keep) -> Vec<Row> {
-    let mut joined = Row::default();
-    for (index, row) in line.iter().enumerate() {
-        joined.append(row, 0..if index + 1 < line.len() { row.printed_bytes } else { row.text.len() });
-    }
-    let mut ranges = VecDeque::new();
-    let mut start = 0;
-    while !matches!(keep, Keep::First(most) if ranges.len() == most) {
-        let end = start + bytes_that_fit(&joined.text[start..], cols);
-        ranges.push_back(start..end);
-        if matches!(keep, Keep::Last(most) if ranges.len() > most) {
-            ranges.pop_front();
+/// Divides the rows of one line at a new width. The old rows are emptied along the way, to save memory.
+fn wrap(line: &mut [Row], cols: usize, keep: Keep) -> Vec<Row> {
+    let mut starts = row_starts(line, cols, keep).into_iter().peekable();
+    let mut rows: Vec<Row> = Vec::new();
+    let (mut offset, last) = (0, line.len() - 1);
+    for (index, old) in line.iter_mut().map(std::mem::take).enumerate() {
+        let mut from = 0;
+        while let Some(start) = starts.next_if(|&start| index == last || start < offset + old.printed_bytes) {
+            if let Some(row) = rows.last_mut() {
+                row.append(&old, from..start - offset);
+                row.runs.shrink_to_fit();
+            }
+            rows.push(Row { is_continuation: start > 0, ..Row::default() });
+            from = start - offset;
         }
-        if end >= joined.printed_bytes {
-            break;
+        if let Some(row) = rows.last_mut() {
+            row.append(&old, from..if index == last { old.text.len() } else { old.printed_bytes });
         }
-        start = end;
+        offset += old.printed_bytes;
     }
-    let rows = ranges.into_iter().map(|range| {
-        let mut row = Row { is_continuation: range.start > 0, ..Row::default() };
-        row.append(&joined, range);
-        row
-    });
-    rows.collect()
+    // The last row has been given all that remains, such as a coloured background that is now too long.
+    if let Some(row) = rows.last_mut() {
+        *row = cut(row, cols);
+    }
+    rows
+}
+
+/// The bytes of a line's printed text at which its new rows begin.
+fn row_starts(line: &[Row], cols: usize, keep: Keep) -> VecDeque<usize> {
+    let mut starts = VecDeque::from([0]);
+    let (mut offset, mut used) = (0, 0);
+    for character in line.iter().flat_map(|row| row.text[..row.printed_bytes].chars()) {
+        let width = width_of(character);
+        if width > 0 && used > 0 && used + width > cols {
+            match keep {
+                Keep::First(most) if starts.len() >= most => break,
+                Keep::Last(most) if starts.len() >= most => _ = starts.pop_front(),
+                Keep::First(_) | Keep::Last(_) => {}
+            }
+            starts.push_back(offset);
+            used = 0;
+        }
+        (offset, used) = (offset + character.len_utf8(), used + width);
+    }
+    starts
 }
 
 fn cut(row: &Row, cols: usize) -> Row {

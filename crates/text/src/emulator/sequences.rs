@@ -57,6 +57,23 @@ impl<O: Observer> Performer<O> {
         self.page.shown.rows[row].is_continuation = is_continuation;
     }
 
+    #[inline(never)]
+    fn print_any(&mut self, character: char) {
+        let (character, width) = match width_of(character) {
+            0 => return self.print_mark(character),
+            2 if self.page.cols() == 1 => (char::REPLACEMENT_CHARACTER, 1),
+            width => (character, width),
+        };
+        (self.last_printed, self.went_home) = (Some(character), false);
+        if self.page.next_column() + width > self.page.cols() && !self.make_room(width) {
+            return;
+        }
+        if self.modes.inserts {
+            self.page.insert_cells(width);
+        }
+        self.page.put(character, width);
+    }
+
     /// Finds a place for a character that does not fit on the cursor's row, and says whether there is one.
     #[cold]
     fn make_room(&mut self, width: usize) -> bool {
@@ -222,19 +239,11 @@ impl<O: Observer> Performer<O> {
 impl<O: Observer> Perform for Performer<O> {
     #[inline]
     fn print(&mut self, character: char) {
-        let (character, width) = match width_of(character) {
-            0 => return self.print_mark(character),
-            2 if self.page.cols() == 1 => (char::REPLACEMENT_CHARACTER, 1),
-            width => (character, width),
-        };
-        (self.last_printed, self.went_home) = (Some(character), false);
-        if self.page.next_column() + width > self.page.cols() && !self.make_room(width) {
-            return;
+        if !self.modes.inserts && self.page.try_put_ascii(character) {
+            (self.last_printed, self.went_home) = (Some(character), false);
+        } else {
+            self.print_any(character);
         }
-        if self.modes.inserts {
-            self.page.insert_cells(width);
-        }
-        self.page.put(character, width);
     }
 
     fn execute(&mut self, control: u8) {

@@ -61,6 +61,14 @@ impl Line {
             self.append(character, limit);
             return self.width;
         }
+        // A progress bar overwrites one narrow character after another.
+        if let Some([cell, next, ..]) = self.cells.get_mut(column..)
+            && (*cell != SPACER && *next != SPACER && self.marks.is_empty() && columns_of(character) == 1)
+        {
+            *cell = character;
+            self.note_change(column);
+            return column + 1;
+        }
         self.put_elsewhere(column, character, limit)
     }
 
