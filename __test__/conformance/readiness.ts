@@ -123,4 +123,38 @@ export function readiness(place) {
       '40005 bytes had already left the collectors',
     )
   })
+
+  const SERVE = `const serve = (answer) => new Promise((resolve) => {
+    const server = require('node:http').createServer(answer).listen(0, '127.0.0.1', () => resolve(server.address().port))
+  })`
+
+  test('http gives the port that answers well, past one that is silent and one that refuses the path', async () => {
+    const handle = start(`${SERVE}; let [asked, refused] = [0, 0]
+      await listen()
+      const refuser = await serve(({ url }, response) => url === '/last' && ++refused > 1 ? process.exit() : response.writeHead(404).end())
+      const server = await serve(({ url }, response) => response.writeHead(url === '/up%20yet?' && ++asked > 2 ? 200 : 503).write('endless'))
+      print(refuser + ' ' + server + '.')`)
+    const { port, match } = await handle.waitFor({ http: '/up yet?', output: /(\d+) (\d+)\./ })
+    expect(port).toBe(Number(match[2]))
+    expect(await failureOf(handle.waitFor({ http: '/last', port: Number(match[1]) }))).toMatchObject({
+      code: 'NOT_READY',
+      message: expect.stringContaining(
+        `on port ${match[1]} before it exited with code 0\nPort ${match[1]} answered 404.`,
+      ),
+    })
+  })
+
+  test('http asks no stranger, and follows no redirect', async () => {
+    let visits = 0
+    const stranger = createServer((socket) => (visits++, socket.destroy())).listen(0, '127.0.0.1')
+    onTestFinished(() => void stranger.close())
+    await once(stranger, 'listening')
+    const { port } = stranger.address()
+    const handle = start(
+      `${SERVE}; await serve((_, response) => response.writeHead(302, { location: 'http://127.0.0.1:${port}/' }).end())`,
+    )
+    expect(await handle.waitFor({ http: '/' })).toStrictEqual({ port: (await handle.ports())[0].port })
+    expect((await failureOf(handle.waitFor({ http: '/', port, timeoutMs: 100 }))).code).toBe('NOT_READY')
+    expect(visits).toBe(0)
+  })
 }

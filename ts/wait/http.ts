@@ -2,8 +2,8 @@
 
 import type { ClientRequest } from 'node:http'
 import type { Port } from '../../index.js'
+import { noop } from '../async.ts'
 import type { CommandHandle } from '../command/handle.ts'
-import { codedError } from '../errors.ts'
 import * as check from '../spec/check.ts'
 import type { Wait } from './wait.ts'
 
@@ -64,16 +64,18 @@ export class HttpProbe {
       this.answers.set(port.port, `answered ${status}`)
       return status < 400
     } catch (error) {
-      if (!wait.isOver) this.answers.set(port.port, `failed with ${(error as NodeJS.ErrnoException).code}`)
+      // A status says more than the reset that follows when the server ends.
+      if (!wait.isOver && !this.answers.get(port.port)?.startsWith('answered'))
+        this.answers.set(port.port, `failed with ${(error as NodeJS.ErrnoException).code}`)
       return false
     } finally {
-      void route?.close?.()
+      route?.close?.().catch(noop)
     }
   }
 }
 
-async function routeTo(handle: CommandHandle, { address, port }: Port): Promise<Route> {
-  if (handle.session.link) throw codedError('UNSUPPORTED', 'http needs a local runtime')
+async function routeTo(handle: CommandHandle, { address, port, isolated }: Port): Promise<Route> {
+  if (handle.session.link ?? isolated) return handle.forward(port)
   return { address: { '0.0.0.0': '127.0.0.1', '::': '::1' }[address] ?? address, port }
 }
 

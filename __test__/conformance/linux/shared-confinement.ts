@@ -36,6 +36,7 @@ export function sharedConfinement(place) {
       `${can.sockets ? '' : 'up '}${can.signals ? 1 : 0}\n`,
     )
     expect(await server.ports()).toMatchObject([{ port: 8080, isolated: true }])
+    expect(await server.waitFor({ http: '/' })).toEqual({ port: 8080 })
     expect(String(await exchange(await server.forward(8080), 'GET / HTTP/1.0\r\n\r\n'))).toMatch(/up $/)
 
     await confine.dispose()
