@@ -15,8 +15,16 @@ declare module 'child_process' {
      * spawnkeep: with `tree`, signals every member of the child's tree, also after the child has exited.
      *
      * @throws `UNSUPPORTED` if `tree` is set and the child is not contained.
+     * @example
+     * child.kill('SIGINT', { tree: true })
      */
-    kill(signal: NodeJS.Signals | number | undefined, options: { tree?: boolean | undefined }): boolean
+    kill(
+      signal: NodeJS.Signals | number | undefined,
+      options: {
+        /** Signals every member. Default: `false`. */
+        tree?: boolean | undefined
+      },
+    ): boolean
   }
   // A call that cannot enforce one of these restrictions throws, and its program does not run.
   interface ProcessEnvOptions extends Pick<

@@ -37,7 +37,14 @@ export interface PrivateNetwork {
 
 /** A confinement that several commands share, with one private network and one `/tmp`. Give it as a spec's `confine`. */
 export interface Confinement extends AsyncDisposable {
-  /** Ends the commands that use it, and waits for their proofs. Later starts fail with `DISPOSED`. */
+  /**
+   * Ends the commands that use it, and waits for their proofs. Later starts fail with `DISPOSED`.
+   *
+   * @throws `SURVIVORS`, `KEEPER_LOST` or `TRANSPORT_LOST` if there can be no proof.
+   * @example
+   * const confinement = await createConfinement({ tmp: 'private' })
+   * await confinement.dispose()
+   */
   dispose(): Promise<void>
 }
 
@@ -63,6 +70,13 @@ export interface Forward extends AsyncDisposable {
   readonly address: string
   /** The port on which the host listens. */
   readonly port: number
-  /** Stops listening, and resets the connections that are open. */
+  /**
+   * Stops listening, and resets the connections that are open.
+   *
+   * @throws Nothing.
+   * @example
+   * const page = await handle.forward(3000)
+   * await page.close()
+   */
   close(): Promise<void>
 }

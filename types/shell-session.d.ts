@@ -15,6 +15,7 @@ export interface ShellSessionOptions extends CommandDefaults {
 /** As for `run`, except that `leftovers` is `'keep'` by default. The timeouts and `signal` end with the call. */
 export type ShellCallOptions = Omit<RunSpec, 'argv' | 'cwd' | 'user' | 'confine'>
 
+/** What `run` gives, and the session's directory. */
 export interface ShellResult<Output = string> extends RunResult<Output> {
   /** The session's directory after the call. */
   cwd: string
@@ -29,14 +30,21 @@ export interface ShellSession extends AsyncDisposable {
   /** Where the next call runs. */
   readonly cwd: string
   /**
+   * Runs a script once the earlier calls have finished, and resolves with the exact bytes of its output.
+   *
+   * @throws What `run` throws, `E2BIG` for a script over 8 MiB, and `DISPOSED`.
+   * @example
+   * const { stdout } = await session.run('cat logo.png', { encoding: 'buffer' })
+   */
+  run(script: string, options: ShellCallOptions & { encoding: 'buffer' }): Promise<ShellResult<Buffer>>
+  /**
    * Runs a script once the earlier calls have finished, and keeps what it changes.
    *
+   * @throws What `run` throws, `E2BIG` for a script over 8 MiB, and `DISPOSED`.
    * @example
    * await session.run('cd src && export DEBUG=1')
    * const { stdout, cwd } = await session.run('make', { timeoutMs: 60_000 })
-   * @throws What `run` throws, `E2BIG` for a script over 8 MiB, and `DISPOSED`.
    */
-  run(script: string, options: ShellCallOptions & { encoding: 'buffer' }): Promise<ShellResult<Buffer>>
   run(script: string, options?: ShellCallOptions): Promise<ShellResult>
   /**
    * The spec of a job or a terminal that starts from the state as it is now, and never changes it.
@@ -47,12 +55,20 @@ export interface ShellSession extends AsyncDisposable {
    * @throws `E2BIG` for a script over 8 MiB, and `DISPOSED`.
    */
   command(script: string): CommandSpec
-  /** The trees of earlier calls that are still alive, and have not been released. */
+  /**
+   * The trees of earlier calls that are still alive, and have not been released.
+   *
+   * @throws Nothing.
+   * @example
+   * for (const tree of session.list()) tree.terminate()
+   */
   list(): Handle[]
   /**
    * Ends those trees and a call that is running, waits for the proof, and forgets the state.
    *
    * @throws `SURVIVORS` if a process outlasts KILL.
+   * @example
+   * await session.dispose()
    */
   dispose(): Promise<void>
 }

@@ -12,7 +12,9 @@ export interface CommandSpec {
   argv: readonly string[]
   /** What the program is told that its name is, as in Node. Default: `argv[0]`. */
   argv0?: string | undefined
+  /** The working directory, on the runtime's machine. Default: the runtime's own. */
   cwd?: string | URL | undefined
+  /** Variables to set on top of the base. `undefined` removes one. */
   env?: Env | undefined
   /** The base environment. `'scrubbed'`, the default, drops credential-like names. `'minimal'` keeps only what programs need. */
   inheritEnv?: 'scrubbed' | 'all' | 'none' | 'minimal' | undefined
@@ -22,30 +24,35 @@ export interface CommandSpec {
   keepEnv?: readonly string[] | undefined
   /** From TERM to KILL. Default: `SPAWNKEEP_GRACE_MS`, or else 2000. */
   graceMs?: number | undefined
-  /** Terminates the tree this long after the call, even if the command is still starting. */
+  /** Terminates the tree this long after the call, even if the command is still starting. Default: no limit. */
   timeoutMs?: number | undefined
-  /** Terminates the tree after this long without output. */
+  /** Terminates the tree after this long without output. Default: no limit. */
   idleTimeoutMs?: number | undefined
   /** Starts `terminate()`. For a terminal, it cancels the allocation only. */
   signal?: AbortSignal | undefined
   /** A label for handles, job lists and traces. */
   tag?: string | undefined
-  /** A name or id to run as, with its groups, `HOME`, `USER` and `LOGNAME`. */
+  /** A name or id to run as, with its groups, `HOME`, `USER` and `LOGNAME`. Default: the host's. */
   user?: string | number | undefined
-  /** The scheduling priority, from -20 to 19. */
+  /** The scheduling priority, from -20 to 19. Default: the host's. */
   nice?: number | undefined
-  /** The bias of the out-of-memory killer, from -1000 to 1000. */
+  /** The bias of the out-of-memory killer, from -1000 to 1000. Default: the host's. */
   oomScoreAdj?: number | undefined
+  /** Limits for each process. Default: the host's. */
   limits?: Limits | undefined
+  /** Limits for the whole tree. Default: none. */
   treeLimits?: TreeLimits | undefined
+  /** What the tree may touch. If it cannot be enforced, the start fails with `UNSUPPORTED`. Default: anything. */
   confine?: Confine | Confinement | undefined
-  /** An existing cgroup v2 directory to start in. */
+  /** An existing cgroup v2 directory to start in. Default: the host's. */
   cgroup?: string | undefined
-  /** On Windows, joins `argv` into the command line without quoting it, as in Node. Ignored elsewhere. */
+  /** On Windows, joins `argv` into the command line without quoting it, as in Node. Default: `false`. */
   windowsVerbatimArguments?: boolean | undefined
 }
 
+/** Where stdin comes from: nothing, `handle.stdin`, the host's own, or this data and then its end. */
 export type StdinMode = 'ignore' | 'pipe' | 'inherit' | { data: string | Uint8Array }
+/** Where an output goes: a stream on the handle, the host's own, nowhere, a collector or a file. */
 export type OutputMode = 'pipe' | 'inherit' | 'ignore' | Collect | OutputFile
 
 /** A file that the command writes to directly, so that it goes on doing so after a release. */
@@ -56,6 +63,7 @@ export interface OutputFile {
   append?: boolean | undefined
 }
 
+/** `'keep'` lets leftovers run until the runtime ends, and `'release'` lets them outlive it. */
 export type Policy = 'keep' | 'terminate' | 'release'
 
 /** What becomes of leftovers. A function is called only if there are any, and a throw means `'terminate'`. */
@@ -68,6 +76,7 @@ export interface SpawnSpec<
   Err extends OutputMode | 'stdout' | undefined = OutputMode | 'stdout',
   Extra extends number = number,
 > extends CommandSpec {
+  /** What the command's descriptors are connected to. */
   stdio?:
     | {
         /** Default: `'ignore'`. With `'inherit'`, the command keeps the host's terminal. */
