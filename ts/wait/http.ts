@@ -1,21 +1,19 @@
 // Asks a tree's own ports whether they answer HTTP.
 
-import type { ClientRequest } from 'node:http'
-import type { Port } from '../../index.js'
-import { noop } from '../async.ts'
+import { deferred } from '../async.ts'
 import type { CommandHandle } from '../command/handle.ts'
+import { specOf } from '../forward/opening.ts'
 import * as check from '../spec/check.ts'
 import type { Wait } from './wait.ts'
 
 /** The most ports that are asked at once. */
 const MAX_REQUESTS = 64
 
-/** A way to reach one of the tree's ports from the host. */
-interface Route {
-  address: string
-  port: number
-  close?(): Promise<void>
-}
+/** The most of an answer that is read. Its body never is, since that may be endless. */
+const MAX_HEAD_BYTES = 16 << 10
+
+/** An answer that only says that the real one is on its way. */
+const INTERIM = /^HTTP\/1\.\d 1\d\d[^]*?\r?\n\r?\n/
 
 export function httpPath(value: unknown, name: string): string {
   const path = check.text(value, name)
@@ -25,12 +23,10 @@ export function httpPath(value: unknown, name: string): string {
 }
 
 export class HttpProbe {
-  /** What each port said last, for the message of a wait that fails. */
-  readonly answers = new Map<number, string>()
+  /** Each port that has been asked, with the last status that it gave. */
+  readonly statuses = new Map<number, number | undefined>()
   readonly #handle: CommandHandle
   readonly #path: string
-  /** A port that never answers keeps one request, and holds up no other port. */
-  readonly #asking = new Set<string>()
 
   constructor(handle: CommandHandle, path: string) {
     this.#handle = handle
@@ -39,67 +35,75 @@ export class HttpProbe {
 
   /** Resolves with the first port to answer with a status below 400, or with nothing once `wait` is over. */
   firstHealthy(only: number | undefined, wait: Wait): Promise<number | undefined> {
+    const asking = new Set<number>()
     return new Promise((resolve, reject) => {
-      const askEach = async (): Promise<undefined> => {
-        for (const port of await this.#handle.ports()) {
-          const key = `${port.address} ${port.port}`
-          if ((only ?? port.port) !== port.port || this.#asking.has(key) || this.#asking.size >= MAX_REQUESTS)
-            continue
-          this.#asking.add(key)
-          void this.#isHealthy(port, wait).then((isHealthy) =>
-            isHealthy ? resolve(port.port) : this.#asking.delete(key),
-          )
-        }
+      const look = async (): Promise<undefined> => {
+        for (const answered of await this.#askEach(only, wait, asking, resolve)) answered.catch(reject)
       }
-      wait.lookFor(askEach).then(resolve, reject)
+      wait.lookFor(look).then(resolve, reject)
     })
   }
 
-  async #isHealthy(port: Port, wait: Wait): Promise<boolean> {
-    if (!this.answers.has(port.port)) this.answers.set(port.port, 'did not answer')
-    let route: Route | undefined
-    try {
-      route = await routeTo(this.#handle, port)
-      const status = await statusOf(route, port.port, this.#path, wait)
-      this.answers.set(port.port, `answered ${status}`)
-      return status < 400
-    } catch (error) {
-      // A status says more than the reset that follows when the server ends.
-      if (!wait.isOver && !this.answers.get(port.port)?.startsWith('answered'))
-        this.answers.set(port.port, `failed with ${(error as NodeJS.ErrnoException).code}`)
-      return false
-    } finally {
-      route?.close?.().catch(noop)
+  /** The same, but it asks each port only once. */
+  healthyNow(only: number | undefined, wait: Wait): Promise<number | undefined> {
+    return new Promise((resolve, reject) => {
+      const answered = this.#askEach(only, wait, new Set(), resolve).then((all) => Promise.all(all))
+      wait.unlessOver(answered).then(() => resolve(undefined), reject)
+    })
+  }
+
+  /** A port that never answers stays in `asking`. It keeps its one request, and holds up no other port. */
+  async #askEach(
+    only: number | undefined,
+    wait: Wait,
+    asking: Set<number>,
+    onHealthy: (port: number) => void,
+  ): Promise<Promise<void>[]> {
+    const ask = async (port: number): Promise<void> => {
+      if ((only ?? port) !== port || asking.has(port) || asking.size >= MAX_REQUESTS || wait.isOver) return
+      asking.add(port)
+      this.statuses.set(port, this.statuses.get(port))
+      const status = await statusOf(this.#handle, port, this.#path, wait)
+      asking.delete(port)
+      if (status === undefined) return
+      this.statuses.set(port, status)
+      if (status < 400) onHealthy(port)
     }
+    return (await this.#handle.ports()).map(({ port }) => ask(port))
   }
 }
 
-async function routeTo(handle: CommandHandle, { address, port, isolated }: Port): Promise<Route> {
-  if (handle.session.link ?? isolated) return handle.forward(port)
-  return { address: { '0.0.0.0': '127.0.0.1', '::': '::1' }[address] ?? address, port }
-}
-
-/** The body is never read, since it may be endless. */
-async function statusOf(route: Route, port: number, path: string, wait: Wait): Promise<number> {
-  const { get } = await import('node:http')
-  let request: ClientRequest | undefined
-  const answer = new Promise<number>((resolve, reject) => {
-    // An agent of its own has no proxy. Development servers refuse a `Host` that they do not know.
-    const options = {
-      host: route.address,
-      port: route.port,
-      path,
-      agent: false,
-      headers: { host: `localhost:${port}` },
-    }
-    request = get(options, (response) => resolve(response.on('error', reject).statusCode ?? 500)).on(
-      'error',
-      reject,
-    )
+/** The engine makes the connection, as it does for `forward`. So it reaches this tree, wherever that is, and no other. */
+async function statusOf(
+  { session, id: tree }: CommandHandle,
+  port: number,
+  path: string,
+  wait: Wait,
+): Promise<number | undefined> {
+  const status = deferred<number | undefined>()
+  let head = ''
+  const id = session.register({
+    receive(event) {
+      if (event.type === 'outputEnded' || event.type === 'closed') status.resolve(undefined)
+      if (event.type !== 'output') return
+      head += event.bytes.toString('latin1')
+      while (INTERIM.test(head)) head = head.replace(INTERIM, '')
+      const code = /^HTTP\/1\.\d ([2-9]\d\d)/.exec(head)?.[1]
+      if (code !== undefined) status.resolve(Number(code))
+    },
+    abandon: () => status.resolve(undefined),
   })
-  try {
-    return (await wait.unlessOver(answer)) ?? Promise.reject(new Error('the wait is over'))
-  } finally {
-    request?.destroy()
-  }
+  session.start(id, { ...specOf({ tree, port }), stdio: [{ type: 'duplex' }], window: MAX_HEAD_BYTES }, '')
+  // Development servers refuse a `Host` that they do not know.
+  session.native.write(
+    id,
+    0,
+    Buffer.from(
+      `GET ${path} HTTP/1.1\r\nHost: localhost:${port}\r\nAccept: */*\r\nConnection: close\r\n\r\n`,
+    ),
+  )
+  // A reset could end a server that speaks another protocol, and does not expect one.
+  return wait
+    .unlessOver(status.promise)
+    .finally(() => session.usable && session.request(id, { type: 'closeOutput', fd: 0 }))
 }

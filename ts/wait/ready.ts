@@ -15,8 +15,8 @@ import { Wait } from './wait.ts'
 
 const portNumber = check.integer(1, 65_535)
 
-/** How long a last look at the ports may take, once the time is up. */
-const LAST_LOOK_MS = 500
+/** How long a last look at the ports or at a file may take, once the time is up. */
+const LAST_LOOK_MS = 2000
 
 /** A wait that ends later than this shows that the host was blocked, and could not ask. */
 const LATE_MS = 100
@@ -76,8 +76,10 @@ export async function waitFor(handle: CommandHandle, ready: Readiness): Promise<
   const findServer = async (wanted: string): Promise<number> => {
     const probe = new HttpProbe(handle, wanted)
     let found = await probe.firstHealthy(only, wait)
-    if (wait.overdueMs > LATE_MS) found ??= await lookOnceMore((last) => probe.firstHealthy(only, last))
-    const remarks = [...probe.answers].slice(0, 10).map(([number, answer]) => `Port ${number} ${answer}.`)
+    if (wait.overdueMs > LATE_MS) found ??= await lookOnceMore((last) => probe.healthyNow(only, last))
+    const remarks = [...probe.statuses]
+      .slice(0, 10)
+      .map(([number, status]) => `Port ${number} ${status ? `answered ${status}` : 'did not answer'}.`)
     return found ?? giveUp(`answer ${inspect(wanted)} on ${where}`, remarks)
   }
   const meet = async (): Promise<Ready> => {

@@ -19,7 +19,8 @@ const FD: u8 = 0;
 /// The most that one `Output` event holds.
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// Runs until both directions have ended, the connection breaks, or the host asks to terminate it.
+/// Runs until both directions have ended, the connection breaks, or the host ends it. `Terminate` resets the
+/// connection, and `CloseOutput` closes it in good order.
 pub async fn carry(Task { id, sink, mut requests, dialer, port }: Task, window: u32) -> Vec<Event> {
     let emit = |event| sink.emit(id, vec![event]);
     let credit = Semaphore::new(window as usize);
@@ -32,13 +33,15 @@ pub async fn carry(Task { id, sink, mut requests, dialer, port }: Task, window: 
                 Some(Request::Write { bytes, .. }) => _ = writes.as_ref().map(|writes| writes.send(bytes)),
                 Some(Request::EndInput { .. }) => writes = None,
                 Some(Request::Credit { bytes, .. }) => credit.add_permits(bytes as usize),
-                Some(Request::Terminate { .. }) | None => return,
+                Some(Request::CloseOutput { .. }) => return true,
+                Some(Request::Terminate { .. }) | None => return false,
                 Some(_) => {}
             }
         }
     };
+    let mut connection = None;
     let relay = async {
-        let mut server = Relayed::new(dialer.connect(port).await?);
+        let server = connection.insert(Relayed::new(dialer.connect(port).await?));
         let (from_server, to_server) = server.split();
         let up = async {
             tokio::select! {
@@ -48,14 +51,16 @@ pub async fn carry(Task { id, sink, mut requests, dialer, port }: Task, window: 
         };
         tokio::try_join!(up, read_output(from_server, &credit, &emit))
             .map_err(|error| os_failure(error, "the forwarded connection broke"))?;
-        server.finish();
-        Ok::<_, Failure>(())
+        Ok::<_, Failure>(true)
     };
     let outcome = tokio::select! {
         outcome = relay => outcome,
-        () = obey => Ok(()),
+        is_orderly = obey => Ok(is_orderly),
     };
-    vec![outcome.map_or_else(|failure| Event::Failed { failure }, |()| Event::Gone), Event::Closed]
+    if let (Ok(true), Some(server)) = (&outcome, connection) {
+        server.finish();
+    }
+    vec![outcome.map_or_else(|failure| Event::Failed { failure }, |_| Event::Gone), Event::Closed]
 }
 
 /// A failure only ends this direction. The other still passes on what the server sent first.
