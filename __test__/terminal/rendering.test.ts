@@ -110,6 +110,15 @@ test('a server that came up while the host was blocked is ready', async () => {
   expect(await Promise.all(waits)).toEqual([{ port }, { port }])
 })
 
+test('a poll that until has ended has the text that matched, even as the job ends', async () => {
+  await using jobs = createJobs()
+  for (let round = 0; round < 30; round++) {
+    const id = jobs.start('me', { argv: ['echo', 'done'], plain: true })
+    await (await jobs.get('me', id)).waitForExit()
+    expect((await jobs.poll('me', id, { until: 'done', waitMs })).stdout).toBe('done\n')
+  }
+})
+
 test('a spinner that is wider than its terminal erases no line above it', async () => {
   await using jobs = createJobs()
   const output = `warning 1\nwarning 2\n${`${'x'.repeat(100)}\r${ESC}[K${ESC}[A${ESC}[K`.repeat(10)}done\n`

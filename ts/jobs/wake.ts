@@ -43,7 +43,7 @@ export function wakeAt(events: WakeOn, handle: CommandHandle, wait: Wait): void 
 /** Asks for what a poll reports besides the output, and brings plain text up to date. */
 export async function sight(events: WakeOn, handle: CommandHandle): Promise<Sighting> {
   const sighting: Sighting = { inputWaiting: false, ...(events.includes('port') && { ports: [] }) }
-  if (handle.hasEnded) return sighting
+  if (handle.hasEnded) return handle.finishRendering().then(() => sighting)
   const questions = [
     handle.hasTerminal && awaitsInput(handle).then((waits) => (sighting.inputWaiting = waits)),
     sighting.ports && handle.ports().then((ports) => (sighting.ports = ports)),
