@@ -48,6 +48,8 @@ function generator(index) {
 
 /** Waits for the pools to shrink, and returns what is then held. */
 async function settle() {
+  // A keeper that has just been asked for may not show yet. Pools shrink after a second in any case.
+  await sleep(1000)
   for (let tries = 0; tries < 100 && descendants().length > IDLE_HELPERS; tries++) await sleep(50)
   for (let pass = 0; pass < 3; pass++) await sleep(10, globalThis.gc())
   return {
@@ -109,7 +111,10 @@ for (let round = 1; round <= ROUNDS; round++) {
     [],
     'a zombie is left',
   )
-  assert.ok(held.processes.length <= IDLE_HELPERS, 'the pools have not shrunk')
+  assert.ok(
+    held.processes.length <= IDLE_HELPERS,
+    `the pools have not shrunk: ${held.processes.map(({ name }) => name)}`,
+  )
   assert.deepEqual(held.processes.filter(holdsNamespace), [], 'a namespace is left')
   assert.equal(readFileSync('/proc/self/mountinfo', 'utf8'), mounts, 'a mount is left')
   assert.equal(held.descriptors, history[0].descriptors, 'a descriptor is left')

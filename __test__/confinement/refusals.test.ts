@@ -119,6 +119,13 @@ test.for([1, 2])('without namespaces, and with version %i of Landlock', async (v
   )
 })
 
+test('root needs no user namespace, even with the first Landlock', async () => {
+  // This host is root only in a namespace of the test's, to which the setting belongs.
+  const setup = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"'
+  const asRoot = under('unshare', '--user', '--map-root-user', 'sh', '-c', setup, 'sh')
+  expectOnlyMissing(['sockets', 'signals'], await tryAll(both(asRoot, under(older, '1'))))
+})
+
 test('where a namespace can be made but not used, as on Ubuntu 24.04', async () => {
   expectOnlyMissing(needingMounts(), await tryAll(both(refusing('mount'), refusing('loopback'))))
 })

@@ -1,8 +1,18 @@
 // `workspacePolicy`, and what stays the same for a command under it.
 
+import { once } from 'node:events'
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, readlinkSync, rmSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
-import { capabilities, createJobs, run, spawn, spawnTerminal, workspacePolicy } from 'spawnkeep'
+import {
+  capabilities,
+  createConfinement,
+  createJobs,
+  execSync,
+  run,
+  spawn,
+  spawnTerminal,
+  workspacePolicy,
+} from 'spawnkeep'
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest'
 import { folderWith, git, GIT_ENV, workspace } from '../support/confinement.ts'
 import {
@@ -132,6 +142,16 @@ describe('nothing else changes', () => {
     onTestFinished(() => jobs.shutdown())
     const id = jobs.start('me', { argv: bash('echo "[$(cat .env)]"'), ...shared })
     expect((await jobs.poll('me', id, { until: /\[(.*)\]/, waitMs: 20_000 })).match[1]).toBe('')
+  })
+
+  test('the child_process functions, whose children dispose ends too', async () => {
+    const confine = await createConfinement(shared.confine)
+    const options = { cwd: shared.cwd, confine, encoding: 'utf8' }
+    execSync('echo note >/tmp/note', options)
+    expect(execSync('cat .env /tmp/note', options)).toBe('note\n')
+    const child = spawn('sleep', ['25'], options)
+    const [exit] = await Promise.all([once(child, 'exit'), confine.dispose()])
+    expect(exit).toEqual([null, 'SIGTERM'])
   })
 
   test('limits', async () => {

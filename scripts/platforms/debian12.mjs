@@ -2,7 +2,7 @@
 //
 // The guest has no network. It sees this machine's files read-only, under a layer in its own memory.
 
-import { cpSync, existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs'
+import { cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { run } from './shared/bench.mjs'
 import { bootstrap } from './shared/debian.mjs'
@@ -12,7 +12,7 @@ import { busybox, unpack } from './shared/guest.mjs'
 const MODULES =
   'virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p overlay'
 
-const MACHINE = `-accel tcg -cpu max -smp 2 -m 4096 -nic none -vga none -nographic -no-reboot
+const MACHINE = `-accel tcg -cpu max -m 4096 -nic none -vga none -nographic -no-reboot
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap`
 
 const INIT = `#!/bin/sh
@@ -30,7 +30,7 @@ busybox ln -s /proc/self/fd /new/dev/fd
 busybox ln -s fd/0 /new/dev/stdin; busybox ln -s fd/1 /new/dev/stdout; busybox ln -s fd/2 /new/dev/stderr
 busybox ip link set lo up
 busybox cp /bin/busybox /guest.mjs /new/run/
-exec busybox switch_root /new /run/busybox sh -c '/run/busybox setsid "$0" /run/guest.mjs </dev/null; /run/busybox poweroff -f' "$(cat /node)"
+exec busybox switch_root /new /run/busybox sh -c '/run/busybox setsid "$0" /run/guest.mjs </dev/null 2>&1 | cat; /run/busybox poweroff -f' "$(cat /node)"
 `
 
 /** @param {string[]} filter */
@@ -40,7 +40,7 @@ process.chdir(cwd)
 Object.assign(process.env, env)
 console.log(release(), (await (await import(cwd + '/dist/index.mjs')).capabilities()).confine)
 const tally = new (await import(cwd + '/scripts/tally.mjs')).Tally()
-tally.vitest([process.execPath], ['--testTimeout=300000', ...filter])
+tally.vitest([process.execPath], ['--testTimeout=300000', '--hookTimeout=300000', '--maxWorkers=1', ...filter])
 tally.finish()
 `
 
@@ -78,7 +78,7 @@ export async function test(bench) {
     `${qemu}/usr/bin/qemu-system-x86_64`,
   ]
   const firmware = ['qemu', 'seabios'].flatMap((name) => ['-L', `${qemu}/usr/share/${name}`])
-  const machine = `${existsSync('/dev/kvm') ? '-accel kvm ' : ''}${MACHINE}`.split(/\s+/)
+  const machine = MACHINE.split(/\s+/)
   const boot = [
     '-kernel',
     `${kernel}/boot/${image}`,

@@ -4,11 +4,13 @@
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use spawnkeep_protocol::Domain;
 use spawnkeep_protocol::warden::Upstream;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use crate::policy::{Policy, Route, Target};
@@ -209,4 +211,26 @@ async fn a_tunnel_goes_through_the_machines_own_proxy_with_its_credentials() {
     assert!(reply.ends_with("\r\n\r\nbanner early"), "{reply}");
     let head = upstream.await.unwrap();
     assert!(head.starts_with("CONNECT far.test:22 ") && head.contains("Basic bWU6cHc="), "{head}");
+}
+
+#[tokio::test]
+async fn a_connection_beyond_the_limit_waits_for_another_to_end() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (address, served) = (listener.local_addr().unwrap(), Arc::new(AtomicUsize::new(0)));
+    // Each client is told how many were being served with it.
+    tokio::spawn(crate::serve(listener, Arc::new(Semaphore::new(2)), move |mut client| {
+        let served = served.clone();
+        async move {
+            client.write_u8(served.fetch_add(1, Ordering::Relaxed) as u8).await.unwrap();
+            let _ = client.read_u8().await;
+            served.fetch_sub(1, Ordering::Relaxed);
+        }
+    }));
+    let mut clients = Vec::new();
+    for _ in 0..10 {
+        clients.push(TcpStream::connect(address).await.unwrap());
+    }
+    for mut client in clients {
+        assert!(client.read_u8().await.unwrap() < 2);
+    }
 }

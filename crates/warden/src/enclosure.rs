@@ -8,6 +8,7 @@ use spawnkeep_sys::confine::{Kernel, Needs, unsupported};
 use spawnkeep_sys::process::SingleThread;
 
 use crate::guard::Guard;
+use crate::namespaces::Entered;
 use crate::network::Gateway;
 use crate::paths::Paths;
 use crate::{namespaces, view};
@@ -24,8 +25,8 @@ impl Enclosure {
     pub fn new(process: SingleThread, plan: &Plan, gateway: Option<&Gateway>) -> Result<Self, Failure> {
         let needs = Kernel::probe().needs(&plan.rules)?;
         let paths = Paths::resolve(plan)?;
-        let namespaces = match namespaces::enter(process, needs) {
-            Ok(namespaces) => namespaces,
+        let Entered { all: namespaces, has_user_namespace } = match namespaces::enter(process, needs) {
+            Ok(entered) => entered,
             Err(why) => return Self::without_namespaces(needs, &paths, &why),
         };
         let mut guard = None;
@@ -39,7 +40,7 @@ impl Enclosure {
         let admission = Admission {
             namespaces: namespaces.len(),
             has_mounts: needs.mounts.is_some(),
-            places: (!needs.avoids_landlock).then(|| paths.for_landlock(&[])),
+            places: (!(needs.avoids_landlock && has_user_namespace)).then(|| paths.for_landlock(&[])),
         };
         Ok(Self { admission, namespaces, guard })
     }

@@ -28,12 +28,18 @@ const OBSTACLES: [(&str, &str, &str); 3] = [
 const ANY_REMEDY: &str = "allow user namespaces, and mounts inside them, in the container's seccomp profile \
                           or the system's AppArmor or SELinux policy";
 
-/// Moves this process into the namespaces that are needed, and returns them in the order in which to
-/// join them. The error is the end of a sentence.
+/// The namespaces that this process has moved into.
+pub struct Entered {
+    /// In the order in which to join them.
+    pub all: Vec<OwnedFd>,
+    pub has_user_namespace: bool,
+}
+
+/// Moves this process into the namespaces that are needed. The error is the end of a sentence.
 ///
 /// Ubuntu lets a process make a namespace and then refuses it every privilege inside. So this also
 /// takes the first step in each that needs one.
-pub fn enter(process: SingleThread, needs: Needs) -> Result<Vec<OwnedFd>, String> {
+pub fn enter(process: SingleThread, needs: Needs) -> Result<Entered, String> {
     let step = |what: &str, result: io::Result<()>| {
         result.map_err(|error| {
             format!(
@@ -50,8 +56,12 @@ pub fn enter(process: SingleThread, needs: Needs) -> Result<Vec<OwnedFd>, String
     // Root needs no user namespace, and without one all users and their files stay as they are.
     if needs.avoids_landlock || !held.contains(enough) {
         let is_root = held.contains(CapabilitySet::SETUID | CapabilitySet::SETGID);
-        step("make a user namespace", if is_root { enter_with_all_users(process) } else { enter_as_self() })?;
-        names.push("user");
+        match if is_root { enter_with_all_users(process) } else { enter_as_self() } {
+            Ok(()) => names.push("user"),
+            // It was only preferred, and the other namespaces can be had without it.
+            Err(_) if held.contains(enough) => {}
+            refused => step("make a user namespace", refused)?,
+        }
     }
     if needs.mounts.is_some() {
         step("make a mount namespace", unshare(CloneFlags::CLONE_NEWNS).map_err(Into::into))?;
@@ -65,12 +75,12 @@ pub fn enter(process: SingleThread, needs: Needs) -> Result<Vec<OwnedFd>, String
         step("start the loopback of a new namespace", raise_loopback())?;
         names.push("net");
     }
-    let mut namespaces = Vec::new();
+    let mut entered = Entered { all: Vec::new(), has_user_namespace: names.contains(&"user") };
     for name in names {
         let file = File::open(format!("/proc/self/ns/{name}"));
-        step("open a namespace", file.map(|file| namespaces.push(file.into())))?;
+        step("open a namespace", file.map(|file| entered.all.push(file.into())))?;
     }
-    Ok(namespaces)
+    Ok(entered)
 }
 
 /// An ordinary user may map only its own ids.

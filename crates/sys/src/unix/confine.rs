@@ -1,8 +1,8 @@
 //! Confining a process, and all that it starts.
 //!
-//! A command takes two steps. It [joins](Confinement::join) the namespaces that a warden has made
-//! for it, if its rules need any. Later, as its own user, it [restricts](Confinement::restrict)
-//! itself with Landlock and seccomp, and gives up its privileges.
+//! A command takes two steps. It installs a seccomp filter, and [joins](Confinement::join) the
+//! namespaces that a warden has made for it, if its rules need any. Later, as its own user, it
+//! [restricts](Confinement::restrict) itself with Landlock, and gives up its privileges.
 
 #[cfg(target_os = "linux")]
 mod calls;
@@ -47,6 +47,8 @@ pub struct Confinement {
 impl Confinement {
     /// Waits for the warden, and moves the calling process into its namespaces.
     pub(crate) fn join(&self) -> Result<(), Failure> {
+        // The filter needs nothing of the warden's, so it is installed while that is still at work.
+        calls::restrict(self)?;
         if let Some(door) = self.door {
             let _ = self.admitted.set(door::enter(door, self.keeps_directory)?);
         }
@@ -70,7 +72,6 @@ impl Confinement {
         if let Some(places) = places {
             files::restrict(self, &places, kernel)?;
         }
-        calls::restrict(self)?;
         privileges::restrict().map_err(cannot_confine)
     }
 }
