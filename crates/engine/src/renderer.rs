@@ -138,8 +138,9 @@ impl Renderer {
         if self.turn.is_some() || self.waiting.is_empty() {
             return;
         }
-        let can_wait = self.backlog_bytes < self.max_backlog_bytes / 2
+        let is_light = self.backlog_bytes < self.max_backlog_bytes / 2
             && self.waiting.iter().all(|task| matches!(task, Task::Render(_)));
+        let can_wait = is_light || matches!(self.waiting.front(), Some(Task::ContinueReport(_)));
         if can_wait && self.interval.as_mut().is_some_and(|interval| interval.poll_unpin(cx).is_pending()) {
             return;
         }

@@ -8,7 +8,7 @@ use spawnkeep_protocol::{ErrorCode, Failure, Size};
 use spawnkeep_text::{MAX_SIDE, Row, Screen};
 
 /// Rows go in events of about this size, each of which must fit in one of a link's packets.
-const EVENT_BYTES: usize = 128 << 10;
+const EVENT_BYTES: usize = 256 << 10;
 
 pub struct Display {
     /// Made on first use, since a large one takes a while.

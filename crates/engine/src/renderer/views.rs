@@ -25,6 +25,8 @@ pub enum Task {
     Resize(Size),
     /// Reports the screen, if it has changed.
     ReportScreen,
+    /// Gives out the rest of a large report, one event in each turn. All at once, it would block the event loop.
+    ContinueReport(VecDeque<Event>),
     /// Brings the transcript's collector up to date.
     Flush,
     /// Completes the transcript. The screen goes on, since a terminal is read even after its stream has ended.
@@ -86,8 +88,18 @@ impl Turn {
         {
             turn.perform(task, skips_output);
             turn.took = began.elapsed();
+            if matches!(turn.tasks.front(), Some(Task::ContinueReport(_))) {
+                break;
+            }
         }
         turn
+    }
+
+    fn give_out(&mut self, mut report: VecDeque<Event>) {
+        self.events.extend(report.pop_front());
+        if !report.is_empty() {
+            self.tasks.push_front(Task::ContinueReport(report));
+        }
     }
 
     fn perform(&mut self, task: Task, skips_output: bool) {
@@ -122,10 +134,17 @@ impl Turn {
                     display.resize(size, events);
                 }
             }
-            Task::ReportScreen => events.extend(display.iter_mut().flat_map(Display::report)),
+            Task::ReportScreen => {
+                let report = display.iter_mut().flat_map(Display::report).collect();
+                self.give_out(report);
+            }
+            Task::ContinueReport(report) => self.give_out(report),
             Task::Flush => events.extend(transcript.as_mut().map(Transcript::flush)),
             Task::EndTranscript => events.extend(transcript.take().map(Transcript::finish)),
-            Task::Close => events.extend(display.take().iter_mut().flat_map(Display::report)),
+            Task::Close => {
+                let report = display.take().iter_mut().flat_map(Display::report).collect();
+                self.give_out(report);
+            }
             Task::Confirm(sender) => self.confirmations.push(sender),
         }
     }

@@ -5,9 +5,8 @@
 
 use std::collections::VecDeque;
 
-use alacritty_terminal::Grid;
 use alacritty_terminal::index::Line;
-use alacritty_terminal::term::cell::{Cell, Flags};
+use alacritty_terminal::term::cell::Flags;
 
 use super::page::{Page, ScreenState, Size};
 use super::row::Row;
@@ -67,22 +66,20 @@ impl<Note: Default> Page<Note> {
         Contents { rows, top, cursor: top + self.cursor().0 }
     }
 
-    /// Both grids are made blank first, which leaves Alacritty nothing to wrap.
+    /// Both grids are made blank first, which leaves Alacritty nothing to wrap. They are also made narrow, since a
+    /// grid that grows makes a thousand spare rows of its old width. Those go again when the width changes.
     fn resize_grids(&mut self, size: Size) {
-        self.for_both_grids(|grid| grid.reset());
+        let (rows, narrow) = (self.rows(), if size.cols == 1 { 2 } else { 1 });
+        for _ in 0..2 {
+            let grid = self.term.grid_mut();
+            grid.reset();
+            grid.resize(false, rows, narrow);
+            self.term.swap_alt();
+        }
         self.term.resize(size);
-        // A grid that grows gets a thousand rows to spare.
-        self.for_both_grids(Grid::truncate);
         for screen in [&mut self.shown, &mut self.hidden] {
             *screen =
                 ScreenState { saved_cursor: screen.saved_cursor.clone(), ..ScreenState::new(size.rows) };
-        }
-    }
-
-    fn for_both_grids(&mut self, work: fn(&mut Grid<Cell>)) {
-        for _ in 0..2 {
-            work(self.term.grid_mut());
-            self.term.swap_alt();
         }
     }
 
