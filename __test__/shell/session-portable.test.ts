@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import { run as runAlone } from 'spawnkeep'
 import { describe, expect, test } from 'vitest'
 import { eventually, scratch, startHost, write } from '../support/index.ts'
-import { open, remoteRuntime } from '../support/sessions.ts'
+import { open, remoteRuntime, withoutWineWarning } from '../support/sessions.ts'
 
 const isWindows = process.platform === 'win32'
 const { SPAWNKEEP_TEST_PWSH, SPAWNKEEP_TEST_BASH, ComSpec } = process.env
@@ -55,7 +55,12 @@ describe.for(SHELLS)('$shell.kind', ({ shell, set, unset, get, cd, show, hang })
       show('no'),
     ]
     const result = await run(script.join('\n'))
-    expect([result.exitCode, result.stdout.trim(), result.stderr, result.cwd]).toEqual([3, 'bye', '', sub])
+    expect([result.exitCode, result.stdout.trim(), withoutWineWarning(result.stderr), result.cwd]).toEqual([
+      3,
+      'bye',
+      '',
+      sub,
+    ])
 
     const both = show(`[${get('KEPT')}][${get('GIVEN')}]`)
     expect(await say(both, { env: { KEPT: 'call', GIVEN: 'call' } })).toBe('[call][call]')
@@ -101,7 +106,7 @@ describe.for(SHELLS)('$shell.kind', ({ shell, set, unset, get, cd, show, hang })
     const host = startHost(
       `const session = await sk.createShellSession({ shell: ${JSON.stringify(shell)} })
       await session.run(${JSON.stringify(set('SECRET', 'hunter2'))})
-      await session.run(${JSON.stringify(`${show('up')}\n${hang}`)}, { onOutput: () => console.log('up') })`,
+      await session.run(${JSON.stringify(`${show('up')}\n${hang}`)}, { onOutput: (text) => /^up/.test(text) && console.log('up') })`,
       { env: { TEMP, TMP: TEMP } },
     )
     await host.line()

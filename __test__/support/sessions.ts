@@ -16,6 +16,9 @@ export const fullShells = posixShells.filter(({ kind }) => kind !== 'sh')
 export const remoteRuntime = (options) =>
   ownRuntime({ transport: viaCommand(['sh'], { env: { XDG_CACHE_HOME: scratch() } }), ...options })
 
+/** MSYS2's bash prints this at every start under Wine. */
+export const withoutWineWarning = (stderr) => stderr.replace(/^Cygwin WARNING:[^]*problems\.html\s*/, '')
+
 /** A session in a new folder. `say` gives the output of a script that must succeed without a word on stderr. */
 export async function open({ runtime, ...options } = {}) {
   const dir = options.cwd ?? scratch()
@@ -27,7 +30,10 @@ export async function open({ runtime, ...options } = {}) {
   onTestFinished(() => session.dispose().catch(() => {}))
   async function say(script, more) {
     const { exitCode, stdout, stderr } = await session.run(script, { timeoutMs: 25_000, ...more })
-    expect({ exitCode, stderr }, script.slice(0, 200)).toEqual({ exitCode: 0, stderr: '' })
+    expect({ exitCode, stderr: withoutWineWarning(stderr) }, script.slice(0, 200)).toEqual({
+      exitCode: 0,
+      stderr: '',
+    })
     return stdout.replace(/\r?\n$/, '')
   }
   return { session, run: session.run, say, dir }
