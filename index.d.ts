@@ -10,6 +10,7 @@ export * from './types/errors.js'
 export * from './types/handle.js'
 export * from './types/jobs.js'
 export * from './types/limits.js'
+export * from './types/named.js'
 export * from './types/output.js'
 export * from './types/readiness.js'
 export * from './types/run.js'
@@ -77,6 +78,25 @@ export declare const resolveShell: Runtime['resolveShell']
  * and `COMMAND_FAILED` if one leaves the shell.
  */
 export declare const createShellSession: Runtime['createShellSession']
+/**
+ * Finds the tree that any process of this user has started with this `name`, or gives `undefined`.
+ *
+ * @throws `UNSUPPORTED` if a later release has named it, `KEEPER_LOST` if its record is damaged, and `EACCES` if
+ * the folder of the records is not this user's alone.
+ * @example
+ * const server = await attach('web')
+ * server?.terminate()
+ * await server?.waitForExit()
+ */
+export declare const attach: Runtime['attach']
+/**
+ * Lists this user's named trees that are alive or have ended within a day, oldest first.
+ *
+ * @throws `EACCES` if the folder of the records is not this user's alone.
+ * @example
+ * const running = (await listNamed()).filter(({ alive }) => alive)
+ */
+export declare const listNamed: Runtime['listNamed']
 /**
  * Reports the platform, and the containment in force.
  *

@@ -29,6 +29,7 @@ const portable = [
   'remote/frames',
   'shell/powershell',
   'shell/session-portable',
+  'named/attach',
   'windows/*',
 ].map((name) => `__test__/${name}.test.ts`)
 

@@ -10,6 +10,7 @@ import { limits } from './limits.mjs'
 import { footprint, jobs, leaks, output, scale, spawning, startup, terminals } from './local.mjs'
 import { here } from './measure.mjs'
 import { neighbours, resizes } from './neighbours.mjs'
+import { named } from './named.mjs'
 import { delayed, overSsh, throughE2b } from './remote.mjs'
 import { Report } from './report.mjs'
 import { sessions } from './sessions.mjs'
@@ -31,6 +32,7 @@ const PARTS = {
   confinement,
   forwarding,
   sessions,
+  named,
   delayed,
   throughE2b,
   overSsh,

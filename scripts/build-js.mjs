@@ -72,7 +72,7 @@ export async function buildJavaScript() {
   mkdirSync('dist', { recursive: true })
   await bundle('ts/core.ts', 'cjs', CORE_OPTIONS)
   await Promise.all([bundle('ts/entries/register.ts', 'cjs'), bundle('ts/entries/remote.ts', 'cjs')])
-  await bundle('ts/entries/shell-session.ts', 'cjs')
+  await Promise.all([bundle('ts/entries/shell-session.ts', 'cjs'), bundle('ts/entries/named.ts', 'cjs')])
   await Promise.all([bundle('ts/entries/vitest.ts', 'esm'), bundle('ts/entries/dsh.ts', 'esm')])
   await bundle('ts/entries/cli.ts', 'cjs', { banner: { js: '#!/usr/bin/env node' } })
   chmodSync('dist/cli.cjs', 0o755)

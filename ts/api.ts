@@ -24,6 +24,8 @@ export const api: { [Name in keyof typeof declared as Exclude<Name, 'default'>]:
   resolveExecutable: defaultRuntime.resolveExecutable,
   resolveShell: defaultRuntime.resolveShell,
   createShellSession: defaultRuntime.createShellSession,
+  attach: defaultRuntime.attach,
+  listNamed: defaultRuntime.listNamed,
   capabilities: defaultRuntime.capabilities,
   workspacePolicy: defaultRuntime.workspacePolicy,
   createConfinement: defaultRuntime.createConfinement,

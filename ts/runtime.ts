@@ -34,6 +34,9 @@ const droppedRuntimes = new FinalizationRegistry<Session>((session) => {
   if (session.usable && !session.hasSpilled) void session.close()
 })
 
+/** The build makes this a file of its own. */
+const named = (): typeof import('./entries/named.ts') => require('./entries/named.ts')
+
 export class Runtime implements api.Runtime {
   readonly isRemote: boolean
   readonly #connect: () => Session
@@ -113,6 +116,16 @@ export class Runtime implements api.Runtime {
     // The build makes this a file of its own.
     const part = require('./entries/shell-session.ts') as typeof import('./entries/shell-session.ts')
     return await part.createShellSession(this, options)
+  }
+
+  readonly attach = async (name: string): Promise<api.AttachedTree | undefined> =>
+    await named().attach(this, name)
+
+  readonly listNamed = async (): Promise<api.NamedTree[]> => await named().listNamed(this)
+
+  /** The tree of this name or, without one, all that have a name. */
+  async namedTrees(name: string | undefined): Promise<(Answer & { type: 'namedTrees' })['trees']> {
+    return (await this.#query({ type: 'namedTrees', name }, 'namedTrees')).trees
   }
 
   /** A directory on the runtime's machine that only this user can enter. It goes with the runtime or the host. */

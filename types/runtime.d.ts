@@ -1,5 +1,6 @@
 import type { Confine, Confinement, WorkspacePolicyOptions } from './confine.js'
 import type { Handle, HandleWith } from './handle.js'
+import type { AttachedTree, NamedTree } from './named.js'
 import type { Collect, OutputReader } from './output.js'
 import type { RunResult, RunSpec } from './run.js'
 import type { Shell, ShellOptions } from './shell.js'
@@ -118,6 +119,25 @@ export interface Runtime extends AsyncDisposable {
    * await runtime.run(bash.command('ls | wc -l'))
    */
   resolveShell(options?: ShellOptions): Promise<Shell>
+  /**
+   * Finds the tree that any process of this user has started with this `name`, or gives `undefined`.
+   *
+   * @throws `UNSUPPORTED` if a later release has named it, `KEEPER_LOST` if its record is damaged, and `EACCES` if
+   * the folder of the records is not this user's alone.
+   * @example
+   * const server = await runtime.attach('web')
+   * server?.terminate()
+   * await server?.waitForExit()
+   */
+  attach(name: string): Promise<AttachedTree | undefined>
+  /**
+   * Lists this user's named trees that are alive or have ended within a day, oldest first.
+   *
+   * @throws `EACCES` if the folder of the records is not this user's alone.
+   * @example
+   * const running = (await runtime.listNamed()).filter(({ alive }) => alive)
+   */
+  listNamed(): Promise<NamedTree[]>
   /**
    * Makes a shell that remembers its directory, variables and functions, on this runtime's machine.
    *

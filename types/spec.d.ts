@@ -76,6 +76,11 @@ export interface SpawnSpec<
   Err extends OutputMode | 'stdout' | undefined = OutputMode | 'stdout',
   Extra extends number = number,
 > extends CommandSpec {
+  /**
+   * Lets other processes find the tree with `attach`. It is any text of up to 200 characters, and does not
+   * release the tree. While this user has a living tree of that name, the start fails with `NAME_TAKEN`. Default: none.
+   */
+  name?: string | undefined
   /** What the command's descriptors are connected to. */
   stdio?:
     | {

@@ -33,6 +33,7 @@ async function inProject(node, files, args) {
     PATH: `${cwd}/bin:${process.env.PATH}`,
     HOME: cwd,
     NO_COLOR: '1',
+    SPAWNKEEP_NAMED_DIR: `${cwd}/named`,
     E2B_DEBUG: 'true',
     E2B_API_KEY: `e2b_${'0'.repeat(40)}`,
     E2B_API_URL: e2b.url,

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs'
 import { promisify } from 'node:util'
 import { expect, onTestFinished, test } from 'vitest'
 import { shellTool } from '../../examples/shell-tool.mjs'
-import { livingIn, repository, scratch, write } from '../support/index.ts'
+import { livingIn, reapAfterTest, repository, scratch, write } from '../support/index.ts'
 
 test.for([
   [
@@ -70,4 +70,19 @@ test('shell-tool', async () => {
   )
   expect(livingIn(cwd)).toHaveLength(1)
   expect([await tool.stop({ id: /job (\w+)/.exec(left)[1] }), livingIn(cwd)]).toEqual(['[stopped]', []])
+})
+
+test('dev-command', async () => {
+  const cwd = scratch()
+  reapAfterTest(cwd)
+  const options = { cwd, timeout: 25_000, env: { ...process.env, SPAWNKEEP_NAMED_DIR: `${cwd}/n` } }
+  const dev = async (command) =>
+    (
+      await promisify(execFile)(process.execPath, [`${repository}examples/dev-command.mjs`, command], options)
+    ).stdout.trim()
+  const [, port] = /^up on port (\d+)$/.exec(await dev('up'))
+  expect(await (await fetch(`http://127.0.0.1:${port}`)).text()).toBe('hello')
+  expect([await dev('up'), await dev('logs')]).toEqual([`already running on port ${port}`, 'up'])
+  expect([await dev('down'), livingIn(cwd)]).toEqual(['down, with all that it had started', []])
+  expect(await dev('status')).toBe('ended with SIGTERM')
 })

@@ -106,7 +106,7 @@ export class Command implements Listener {
     if (this.#leftoversPolicy === 'release') session.link?.onRelease?.()
     if (session.link !== undefined || isStartTraced) session.announceStart(this.id, true)
     this.updateHold()
-    for (const observer of observers.values()) observer(this)
+    if (spec.attach === undefined) for (const observer of observers.values()) observer(this)
     return readers
   }
 

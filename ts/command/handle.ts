@@ -38,7 +38,7 @@ export class CommandHandle extends Command implements Handle {
   /** Set if the terminal has an emulated screen. */
   readonly screen: ScreenCopy | undefined
   /** Set if an output goes to a file. Those that can be read back are listed by the time that the command starts. */
-  readonly files: { stdout?: OutputFile; stderr?: OutputFile } | undefined
+  files: { stdout?: OutputFile; stderr?: OutputFile } | undefined
   /** By descriptor. The transcripts are numbered after those. */
   readonly #outputs: (OutputStream | Reader | Channel | undefined)[] = []
   readonly #maySpill: boolean

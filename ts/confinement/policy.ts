@@ -47,7 +47,7 @@ export async function workspacePolicy(
   const outerSettings = found.gitSettings.filter(
     (path) => !found.gitFolders.some((git) => isWithin(path, git)),
   )
-  const secrets = [...credentials(found), ...(can.sockets ? [] : services(found))]
+  const secrets = [...credentials(found), ...namedTrees(found), ...(can.sockets ? [] : services(found))]
   return {
     write: [found.root, ...(mayCommit ? outerGit : []), ...found.devices],
     readOnly: mayCommit ? found.gitSettings : [...found.gitFolders, ...outerSettings],
@@ -80,4 +80,9 @@ function services({ uid, env }: Survey): string[] {
 
 function isWithin(path: string, folder: string): boolean {
   return `${path}/`.startsWith(posix.join(folder, '/'))
+}
+
+/** Whoever can reach these folders can end the user's named trees, and read their command lines. */
+function namedTrees({ uid, env }: Survey): string[] {
+  return [`/var/tmp/spawnkeep-named-${uid}`, ...(env.SPAWNKEEP_NAMED_DIR ? [env.SPAWNKEEP_NAMED_DIR] : [])]
 }

@@ -30,7 +30,7 @@ say root "$PWD"
 uid=$(id -u) && say uid "$uid"
 say home "$HOME"
 while IFS=: read -r _ _ id _ _ home _; do [ "$id" = "$uid" ] && say home "$home"; done </etc/passwd
-for name in XDG_CONFIG_HOME XDG_RUNTIME_DIR XDG_STATE_HOME SSH_AUTH_SOCK; do eval "say $name \\"\\$$name\\""; done
+for name in XDG_CONFIG_HOME XDG_RUNTIME_DIR XDG_STATE_HOME SPAWNKEEP_NAMED_DIR SSH_AUTH_SOCK; do eval "say $name \\"\\$$name\\""; done
 for device in ptmx pts zero full random urandom; do [ -e "/dev/$device" ] && say device "/dev/$device"; done
 [ -f .git ] && say gitSetting "$PWD/.git"
 [ -d .git ] && say gitFolder "$PWD/.git"

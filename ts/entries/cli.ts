@@ -1,10 +1,15 @@
 // The `spawnkeep` command. It only finds the part that the first argument names.
 
 import { UsageError, type Command } from '../cli/command.ts'
+import { list, stop } from '../cli/named.ts'
 import { messageOf } from '../core.ts'
 import { doctor } from '../doctor/index.ts'
 
-const COMMANDS = new Map<string, Command>([['doctor', doctor]])
+const COMMANDS = new Map<string, Command>([
+  ['doctor', doctor],
+  ['list', list],
+  ['stop', stop],
+])
 
 const HELP = [...COMMANDS]
   .map(([name, { usage, summary }]) => `spawnkeep ${name} ${usage}`.trimEnd() + `\n    ${summary}`)

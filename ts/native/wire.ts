@@ -10,6 +10,14 @@ export type Spec = {
  */
 program: Program,
 /**
+ * The name by which other processes can find the tree.
+ */
+name?: string,
+/**
+ * Follows this tree, and starts nothing.
+ */
+attach?: TreeAddress,
+/**
  * One entry for each of the command's descriptors, from 0 up.
  */
 stdio: Array<Stdio>,
@@ -455,6 +463,56 @@ port: number,
 localPort?: number, };
 
 /**
+ * A tree that is alive, or has ended within a day.
+ */
+export type NamedTree = {
+/**
+ * The name that it was given.
+ */
+name: string,
+/**
+ * Tells it from other trees that have had that name.
+ */
+id: string,
+/**
+ * The command.
+ */
+argv: Array<string>,
+/**
+ * The root's id.
+ */
+pid: number,
+/**
+ * In milliseconds since 1970.
+ */
+startedAt: number,
+/**
+ * Whether its keeper still holds it.
+ */
+alive: boolean,
+/**
+ * The file that stdout goes to. A listing leaves it out.
+ */
+stdout: OutputFile | null,
+/**
+ * Likewise for stderr, unless that shares stdout's file.
+ */
+stderr: OutputFile | null, };
+
+/**
+ * Which tree to attach to.
+ */
+export type TreeAddress = {
+/**
+ * See [`NamedTree::name`].
+ */
+name: string,
+/**
+ * See [`NamedTree::id`].
+ */
+id: string, };
+
+/**
  * What the host asks of a running command.
  */
 export type Request = { "type": "terminate", signal: string, cause?: Cause, } | { "type": "signal", signal: string, tree: boolean, } | { "type": "setReleased", released: boolean, } | { "type": "release" } | { "type": "endInput", fd: number, } | { "type": "credit", fd: number, bytes: number, } | { "type": "closeOutput", fd: number, } | { "type": "tee", fd: number, from?: number, } | { "type": "ask", question: Question, };
@@ -472,7 +530,7 @@ export type Question = { "type": "processes" } | { "type": "resize", size: Size,
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
  */
-export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" } | { "type": "shareConfinement", key: string, confine: Confine, cwd?: string, } | { "type": "closeConfinement", key: string, };
+export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" } | { "type": "shareConfinement", key: string, confine: Confine, cwd?: string, } | { "type": "closeConfinement", key: string, } | { "type": "namedTrees", name?: string, };
 
 /**
  * What happens to a command.
@@ -482,7 +540,7 @@ export type Event = { "type": "started", pid: number, } | { "type": "failed", fa
 /**
  * The reply to a [`Question`] or a [`Query`].
  */
-export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, confine: ConfineSupport, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "refusedConnections", connections: Array<RefusedConnection>, } | { "type": "listening", port: number, } | { "type": "usage", usage: TreeUsage, };
+export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, confine: ConfineSupport, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "namedTrees", trees: Array<NamedTree>, } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "refusedConnections", connections: Array<RefusedConnection>, } | { "type": "listening", port: number, } | { "type": "usage", usage: TreeUsage, };
 
 /**
  * How the root ended, and what it and the children that it waited for used.
@@ -603,4 +661,4 @@ path: string | null, };
  * The `code` of an error. TypeScript raises some of these by itself, and its type for them is
  * generated from this list. A test checks that `docs/api.md` explains each one.
  */
-export type ErrorCode = "ERR_INVALID_ARG_TYPE" | "ERR_INVALID_ARG_VALUE" | "ERR_OUT_OF_RANGE" | "ERR_ACCESS_DENIED" | "SURVIVORS" | "KEEPER_LOST" | "TRANSPORT_LOST" | "DISPOSED" | "UNSUPPORTED" | "UNKNOWN_JOB" | "JOB_LIMIT" | "BAD_FRAME" | "NOT_READY" | "COMMAND_FAILED" | "OUTPUT_LIMIT" | `E${string}`;
+export type ErrorCode = "ERR_INVALID_ARG_TYPE" | "ERR_INVALID_ARG_VALUE" | "ERR_OUT_OF_RANGE" | "ERR_ACCESS_DENIED" | "SURVIVORS" | "KEEPER_LOST" | "TRANSPORT_LOST" | "DISPOSED" | "UNSUPPORTED" | "UNKNOWN_JOB" | "JOB_LIMIT" | "BAD_FRAME" | "NOT_READY" | "COMMAND_FAILED" | "OUTPUT_LIMIT" | "NAME_TAKEN" | `E${string}`;

@@ -14,7 +14,7 @@ const LONGEST_DRAIN_MS = 10_000
 /** The fields that say what happens after the root's exit. */
 export const ENDING_KEYS = ['drainMs', 'drainIdleMs', 'leftovers'] as const
 
-const SPAWN_KEYS = [...COMMAND_KEYS, 'stdio', ...ENDING_KEYS] as const
+const SPAWN_KEYS = [...COMMAND_KEYS, 'name', 'stdio', ...ENDING_KEYS] as const
 const MODES = [
   check.oneOf('ignore', 'pipe', 'inherit'),
   check.oneOf('pipe', 'inherit', 'ignore'),
@@ -46,6 +46,7 @@ export function checkSpawn(spec: unknown): CheckedSpec {
   ]
   shareFile(checked.spec.stdio)
   if (extra !== undefined) addExtra(checked.spec.stdio, extra, 'stdio.extra')
+  checked.spec.name = check.optional(treeName, given.name, 'name')
   checked.spec.shareGroup = stdin === 'inherit'
   const watched = checked.spec.stdio.some(({ type }) => type === 'output' || type === 'collect')
   if (checked.spec.idleTimeoutMs !== undefined && !watched) {
@@ -74,6 +75,13 @@ export function checkEnding(
     checked.spec.leftovers = check.optional(policies, given.leftovers, 'leftovers') ?? policy
   }
   return checked
+}
+
+export function treeName(value: unknown, name: string): string {
+  if (typeof value !== 'string') throw check.wrongType(value, name, 'a string')
+  // Half of a surrogate pair would become U+FFFD on its way, and two names could then be one.
+  if (!/^\P{Cs}{1,200}$/u.test(value)) throw check.invalid(`${name} must be text of 1 to 200 characters`)
+  return value
 }
 
 /** A copy, so that the caller may reuse its array at once. */

@@ -121,9 +121,11 @@ impl Command {
         let dropped = spec.list_dropped_env.then(|| Event::DroppedEnv { names: spec.program.env.dropped() });
         let timers = Timers::new(&spec);
         let grace_at_exit = (!spec.carries_link).then(|| Duration::from_millis(spec.program.grace_ms.into()));
-        let Spec { program, stdio, terminal, share_group, .. } = spec;
-        let Launched { tree, inputs, outputs, files } =
-            platform.launch(Launch { id, program, stdio: &stdio, terminal, share_group })?;
+        let Spec { name, attach, program, stdio, terminal, share_group, .. } = spec;
+        let Launched { tree, inputs, outputs, files } = match attach {
+            Some(address) => spawnkeep_platform::named::attach(&address)?,
+            None => platform.launch(Launch { id, name, program, stdio: &stdio, terminal, share_group })?,
+        };
 
         let outputs = outputs.into_iter().map(|(fd, reader)| {
             let index = usize::from(fd);

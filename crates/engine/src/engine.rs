@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use spawnkeep_platform::{Platform, os_failure};
+use spawnkeep_platform::{Platform, named, os_failure};
 use spawnkeep_protocol::session::{Answer, Event, Query, Request};
 use spawnkeep_protocol::{ErrorCode, Failure, Id, Spec};
 use tokio::runtime::Handle;
@@ -145,6 +145,11 @@ impl Session for Engine {
                         Err(Failure::system("EIO", format!("cannot read '{}': {error}", file.path)))
                     }
                 },
+                Query::NamedTrees { name } => match name {
+                    Some(name) => named::find(name).await.map(Vec::from_iter),
+                    None => named::list().await,
+                }
+                .map(|trees| Answer::NamedTrees { trees }),
                 Query::PrivateDirectory => match store.private_directory().await {
                     Ok(path) => Ok(Answer::Resolved { path: path.to_string_lossy().into_owned() }),
                     Err(error) => Err(os_failure(error, "cannot make a private directory")),

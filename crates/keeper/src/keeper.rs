@@ -5,6 +5,7 @@ mod hangup;
 mod host_group;
 mod members;
 pub(crate) mod meter;
+mod named;
 mod outputs;
 mod released;
 mod root;
@@ -23,6 +24,7 @@ use spawnkeep_sys::process::{self, SingleThread};
 use spawnkeep_sys::signal::SignalEvents;
 
 use self::host_group::GroupMembership;
+use self::named::Named;
 use self::tree::Tree;
 use crate::control::{Control, report, wait};
 use crate::signaller::{STOP_SIGNALS, Signaller};
@@ -42,6 +44,8 @@ pub struct Keeper {
     context: Context,
     /// The tree, and the id of its command.
     tree: Option<(Id, Tree)>,
+    /// Set while the tree has a name.
+    named: Option<Named>,
     membership: Option<GroupMembership>,
     /// Sent in one write at the end of each turn.
     reports: Vec<Report>,
@@ -54,7 +58,7 @@ impl Keeper {
         let signals = SignalEvents::new(STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]))?;
         let control = Control::new(socket);
         report(&control.socket, &[Report::Ready]);
-        Ok(Self { control, signals, context, tree: None, membership: None, reports: Vec::new() })
+        Ok(Self { control, signals, context, tree: None, named: None, membership: None, reports: Vec::new() })
     }
 
     /// Runs until the engine and the tree have both gone. After an error the nursery takes over.
@@ -65,17 +69,26 @@ impl Keeper {
                 vec![self.control.source(), Some(self.signals.as_fd()), tree.and_then(Tree::source)];
             // Once the engine has gone, nothing else empties the outputs.
             sources.extend(tree.filter(|_| !self.control.open).into_iter().flat_map(Tree::outputs).map(Some));
-            let deadlines = [tree.and_then(Tree::deadline), self.membership.as_ref().map(|stay| stay.due)];
+            let outputs_end = sources.len();
+            sources.extend(self.named.iter().flat_map(Named::sources).map(Some));
+            let deadlines = [
+                tree.and_then(Tree::deadline),
+                self.named.as_ref().and_then(Named::deadline),
+                self.membership.as_ref().map(|stay| stay.due),
+            ];
             let ready = wait(&sources, deadlines.into_iter().flatten().min());
             let received = if ready[1] { self.signals.take() } else { Vec::new() };
             if let Some((_, tree)) = &mut self.tree {
                 for signal in received {
                     tree.note_signal_to_keeper(signal);
                 }
-                tree.discard(&ready[3..]);
+                tree.discard(&ready[3..outputs_end]);
             }
             if ready[0] {
                 self.take_orders()?;
+            }
+            if let (Some(named), Some((_, tree))) = (&mut self.named, &mut self.tree) {
+                named.serve(tree, &mut self.reports);
             }
             self.tree.take_if(|(_, tree)| tree.advance(&mut self.reports).is_break());
             self.send_reports();
@@ -86,6 +99,10 @@ impl Keeper {
     /// Leaves the host's group first if that is due, so that the engine knows of it before the proof.
     fn send_reports(&mut self) {
         let gone = self.tree.is_none();
+        if let Some(mut named) = self.named.take() {
+            named.note(&self.reports);
+            if gone { named.close() } else { self.named.insert(named).flush() }
+        }
         if let Some(membership) = self.membership.take_if(|stay| gone || stay.due <= Instant::now())
             && !membership.leave(gone)
         {
@@ -94,8 +111,9 @@ impl Keeper {
         report(&self.control.socket, &std::mem::take(&mut self.reports));
     }
 
-    fn launch(&mut self, order: Launch) -> Result<Tree, Failure> {
-        let fds = std::mem::take(&mut self.control.fds);
+    fn launch(&mut self, mut order: Launch) -> Result<Tree, Failure> {
+        let mut fds = std::mem::take(&mut self.control.fds);
+        self.named = order.named.take().map(|files| Named::new(files, &mut fds)).transpose()?;
         let group = match order.placement {
             Placement::HostGroup(group) => Some(Pid::from_raw(group)),
             // A keeper that was born in the host's group must leave it for any command.

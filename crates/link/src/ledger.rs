@@ -126,6 +126,7 @@ impl Ledger {
             Event::Answer { answer } => {
                 match answer {
                     Answer::Processes { processes } => check_ids(processes)?,
+                    Answer::NamedTrees { trees } => trees.iter().try_for_each(|tree| check_id(tree.pid))?,
                     Answer::Foreground { process_group_id, .. } => check_id(*process_group_id)?,
                     Answer::Ports { ports } => ports.iter().try_for_each(|port| check_id(port.pid))?,
                     _ => {}

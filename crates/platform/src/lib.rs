@@ -11,6 +11,7 @@
 mod disk;
 #[cfg(any(test, feature = "fake"))]
 pub mod fake;
+pub mod named;
 mod output_file;
 #[cfg(any(unix, test))]
 mod pool;
@@ -106,6 +107,8 @@ pub trait Platform: Send + Sync + 'static {
 pub struct Launch<'a> {
     /// The command's id, which no other living command of this platform has.
     pub id: Id,
+    /// The name by which other processes can find the tree.
+    pub name: Option<String>,
     /// The process to start.
     pub program: Program,
     /// One entry for each of the command's descriptors, from 0 up.

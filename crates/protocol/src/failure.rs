@@ -41,6 +41,8 @@ pub enum ErrorCode {
     CommandFailed,
     /// A command's output passed a cap that it was not allowed to pass.
     OutputLimit,
+    /// A tree of that name is alive.
+    NameTaken,
     /// The operating system refused a step. This holds the name of the errno, such as `ENOENT`.
     #[serde(untagged)]
     System(#[ts(type = "`E${string}`")] String),

@@ -13,7 +13,7 @@ use crate::session::{Cause, Exit};
 use crate::{Failure, Id, Program, TreeLimit, TreeUsage};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.
-pub const VERSION: &str = "4";
+pub const VERSION: &str = "5";
 
 /// The most descriptors that one message carries; Linux allows 253.
 pub const MAX_DESCRIPTORS: usize = 250;
@@ -95,6 +95,15 @@ pub struct Launch {
     pub door: bool,
     /// Whether a socket to the witness of the host's process group is passed.
     pub witness: bool,
+    /// Set if the tree has a name. Its record and its listening socket then come before all other descriptors.
+    pub named: Option<NamedFiles>,
+}
+
+/// The paths of a named tree's files, which its keeper removes.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
+pub struct NamedFiles {
+    pub record: String,
+    pub socket: String,
 }
 
 /// Where the root stands among sessions and groups.

@@ -14,6 +14,7 @@ pub mod frame;
 pub mod keeper;
 mod limits;
 pub mod link;
+pub mod named;
 pub mod session;
 mod spec;
 #[cfg(test)]

@@ -116,6 +116,11 @@ pub enum Query {
     },
     /// Forgets that confinement. It ends with its last tree.
     CloseConfinement { key: String },
+    /// Finds the tree of this name or, without one, lists all that have a name.
+    NamedTrees {
+        #[ts(optional)]
+        name: Option<String>,
+    },
 }
 
 /// The reply to a [`Question`] or a [`Query`].
@@ -146,6 +151,9 @@ pub enum Answer {
         ports: Vec<Port>,
     },
     Flushed,
+    NamedTrees {
+        trees: Vec<crate::named::NamedTree>,
+    },
     FileBytes {
         #[serde(serialize_with = "as_base64")]
         #[ts(type = "string")]

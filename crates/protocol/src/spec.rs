@@ -16,6 +16,10 @@ use crate::{Confine, Environment, Failure, TreeLimits};
 pub struct Spec {
     /// The part that the keeper carries out.
     pub program: Program,
+    /// The name by which other processes can find the tree.
+    pub name: Option<String>,
+    /// Follows this tree, and starts nothing.
+    pub attach: Option<crate::named::TreeAddress>,
     /// One entry for each of the command's descriptors, from 0 up.
     pub stdio: Vec<Stdio>,
     /// Puts a terminal of this size behind descriptors 0 to 2, in place of pipes.

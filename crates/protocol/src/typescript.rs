@@ -4,6 +4,7 @@ use std::{env, fs};
 
 use ts_rs::{Config, TS};
 
+use crate::named::{NamedTree, TreeAddress};
 use crate::session::{
     Answer, Capabilities, Cause, Containment, Event, Exit, OutputFile, Port, Process, Query, Question,
     Request, Screen, ScreenRow, Transcribed,
@@ -31,7 +32,7 @@ fn generate() -> String {
         declare!(Spec, Program, Environment, Limits, Stdio, Collect, Spill, Transcript, Size, Leftovers);
     let limits = declare!(TreeLimits, TreeLimit, TreeUsage);
     let confine = declare!(Confine, PrivateNetwork, Domain, ConfineSupport, RefusedConnection, Forward);
-    let requests = declare!(Request, Cause, Question, Query);
+    let requests = declare!(NamedTree, TreeAddress, Request, Cause, Question, Query);
     let replies = declare!(
         Event,
         Answer,

@@ -49,12 +49,9 @@ export function bash(onWindows: boolean): Dialect {
     quietly(keepingStatus(`${SAVE}; __spawnkeep_saved=1`)),
   ].join('; ')
   return {
-    launch(path, forProfile) {
-      const argv = [path, '--noprofile', '--norc', ...(forProfile ? ['-l', '-i'] : []), '-c']
-      if (!onWindows) return { argv: [...argv, main] }
-      // Git Bash splits its command line by Cygwin's rules, under which the usual quoting loses backslashes.
-      return { argv: [...argv, `"${main.replace(/["\\]/g, '\\$&')}"`], windowsVerbatimArguments: true }
-    },
+    launch: (path, forProfile) => ({
+      argv: [path, '--noprofile', '--norc', ...(forProfile ? ['-l', '-i'] : []), '-c', main],
+    }),
     code: (call) => code(call, onWindows),
     parse,
     // With the braces, all of it is parsed before the files define any alias.

@@ -10,6 +10,7 @@ mod input_wait;
 mod keeper;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
+pub(crate) mod named;
 mod nursery;
 mod resolve;
 mod stream;
@@ -45,6 +46,7 @@ use self::terminal::Terminal;
 use self::tree::KeptTree;
 use self::wiring::Wiring;
 use crate::disk::RealDisk;
+use crate::named::Claim;
 use crate::{Disk, Executable, Later, Launch, Launched, Listener, Platform, Tree};
 
 type Pool = crate::pool::Pool<NurseryProcess>;
@@ -73,7 +75,7 @@ struct Unix {
 impl Platform for Unix {
     fn launch(
         &self,
-        Launch { id, mut program, stdio, terminal, share_group }: Launch<'_>,
+        Launch { id, name, mut program, stdio, terminal, share_group }: Launch<'_>,
     ) -> Result<Launched, Failure> {
         #[cfg(target_os = "macos")]
         macos::refuse_unsupported(&program)?;
@@ -88,12 +90,17 @@ impl Platform for Unix {
             Err(error) if spawnkeep_sys::errno_of(&error) == Errno::EACCES => (None, program),
             Err(error) => return Err(os_failure(error, "cannot open the host's directory")),
         };
+        // This comes before any output file is emptied, since that may be the log of the tree that has the name.
+        let claim = name.as_deref().map(Claim::new).transpose()?;
         let terminal = terminal.map(Terminal::open).transpose();
         let terminal = terminal.map_err(|error| os_failure(error, "cannot open a terminal"))?;
         let Wiring { slots, passed, for_keeper, inputs, outputs, files } =
             Wiring::new(stdio, terminal.as_ref())?;
         let (settings, umask) = self.inherited()?;
+        let (named, named_fds) =
+            claim.map(|claim| named::publish(claim, &program.argv, &files)).transpose()?.unzip();
         let order = wire::Launch {
+            named,
             program,
             placement: match (&terminal, share_group) {
                 (Some(_), _) => Placement::Terminal,
@@ -111,7 +118,14 @@ impl Platform for Unix {
         let mut tree = KeptTree::new(id, pool.clone(), pool.take(settings)?, terminal);
         let (stay, door) = warden.map(|warden| warden.admit(tree.control())).transpose()?.unzip();
         tree.stay = stay;
-        let fds = directory.into_iter().chain(passed).chain(for_keeper).chain(door).collect();
+        let fds = named_fds
+            .into_iter()
+            .flatten()
+            .chain(directory)
+            .chain(passed)
+            .chain(for_keeper)
+            .chain(door)
+            .collect();
         tree.launch(order, fds, wiring::may_pass_sockets(stdio))?;
         Ok(Launched { tree: Box::new(tree), inputs, outputs, files })
     }
@@ -176,7 +190,9 @@ impl Unix {
 }
 
 /// Runs `work` off the engine's thread.
-fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Later<T> {
+pub(crate) fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Later<T> {
     let task = tokio::task::spawn_blocking(work);
     async move { task.await.map_err(|error| os_failure(error, "a background task failed"))? }.boxed()
 }

@@ -232,6 +232,16 @@ impl KeptTree {
     }
 }
 
+/// The TCP addresses on which these processes listen.
+pub fn listeners(pids: Vec<i32>) -> Later<Vec<Listener>> {
+    blocking(move || {
+        let found =
+            ports::listeners(&pids).map_err(|error| os_failure(error, "cannot list the tree's ports"))?;
+        let describe = |(pid, address)| Listener { pid, address, isolated: ports::is_isolated(pid) };
+        Ok(found.into_iter().map(describe).collect())
+    })
+}
+
 fn unproven() -> Failure {
     Failure::new(
         ErrorCode::KeeperLost,
@@ -259,17 +269,7 @@ impl Tree for KeptTree {
 
     fn listeners(&mut self) -> Later<Vec<Listener>> {
         let list = self.list();
-        async move {
-            let pids: Vec<i32> = list.await?.iter().map(|member| member.pid).collect();
-            blocking(move || {
-                let found = ports::listeners(&pids)
-                    .map_err(|error| os_failure(error, "cannot list the tree's ports"))?;
-                let describe = |(pid, address)| Listener { pid, address, isolated: ports::is_isolated(pid) };
-                Ok(found.into_iter().map(describe).collect())
-            })
-            .await
-        }
-        .boxed()
+        async move { listeners(list.await?.iter().map(|member| member.pid).collect()).await }.boxed()
     }
 
     fn refused_connections(&self) -> Vec<RefusedConnection> {

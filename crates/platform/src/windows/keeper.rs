@@ -3,10 +3,10 @@
 //! It waits on the members themselves. A job can also post messages about them, but Windows does not
 //! promise to deliver those.
 
-use std::io;
 use std::os::windows::io::AsHandle;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use spawnkeep_protocol::session::Exit;
 use spawnkeep_protocol::{Failure, SignalName};
@@ -17,6 +17,7 @@ use spawnkeep_termination::{Input, News, Output};
 
 use super::ending::WholeJob;
 use super::helper::{Helper, Standby};
+use super::named::Naming;
 use super::program::Start;
 use super::tree::{KILLED, Phase, Shared};
 use super::{members, os_failure, usage};
@@ -26,38 +27,65 @@ use crate::Report;
 const RECOUNT: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(500));
 
 /// Runs until the tree is gone, or has been left to live on.
-pub fn keep(shared: &Shared, start: Start, helper: &Helper) {
-    let last_report = match create_root(shared, start) {
-        Err(failure) => Report::Failed(failure),
+pub fn keep(shared: &Shared, start: Start, naming: Option<Naming>, helper: &Helper) {
+    let mut holder = None;
+    let last_report = match create_root(shared, start, naming.as_ref(), helper, &mut holder) {
+        Err(failure) => {
+            // The lock is still held, so this is no other tree's record.
+            let _ = naming.map(|naming| fs::remove_file(&naming.path));
+            Report::Failed(failure)
+        }
         Ok(root) => {
-            let mut keeper = Keeper {
-                shared,
-                helper,
-                root: Some(root),
-                kill_name: None,
-                asked_with: None,
-                watched: Vec::new(),
-                reader: None,
-                next_sample: shared.limits.are_set().then(Instant::now),
-            };
-            keeper.run().unwrap_or_else(|error| {
-                shared.kill("SIGKILL", true);
-                Report::Unproven(os_failure(error, "cannot watch the command's job"))
-            })
+            drop(naming);
+            watch(shared, root, helper)
         }
     };
+    // The name is free once the helper has gone, and must be by the time of the proof.
+    if let Some(holder) = holder.filter(|_| last_report != Report::LeftRunning) {
+        holder.wait();
+    }
     if let Some(terminal) = shared.terminal.as_ref().filter(|_| last_report != Report::LeftRunning) {
         terminal.close();
     }
     shared.finish(&mut shared.state.lock(), last_report);
 }
 
+/// Returns the last report of a tree that has started.
+pub fn watch(shared: &Shared, root: Arc<Process>, helper: &Helper) -> Report {
+    let mut keeper = Keeper {
+        shared,
+        helper,
+        root: Some(root),
+        kill_name: None,
+        asked_with: None,
+        watched: Vec::new(),
+        reader: None,
+        next_sample: shared.limits.are_set().then(Instant::now),
+    };
+    keeper.run().unwrap_or_else(|error| {
+        shared.kill("SIGKILL", true);
+        Report::Unproven(os_failure(error, "cannot watch the command's job"))
+    })
+}
+
 /// The root is created suspended, and runs only if nobody has given up on it meanwhile.
-fn create_root(shared: &Shared, start: Start) -> Result<Arc<Process>, Failure> {
+fn create_root(
+    shared: &Shared,
+    start: Start,
+    naming: Option<&Naming>,
+    helper: &Helper,
+    holder: &mut Option<Standby>,
+) -> Result<Arc<Process>, Failure> {
     let (root, console) = start.create(&shared.job)?;
     if let Some((terminal, console)) = shared.terminal.as_ref().zip(console) {
         terminal.adopt(console);
     }
+    let grace = shared.state.lock().ending.grace;
+    let held = naming.map(|naming| helper.hold(naming, &shared.job, &root.process, grace)).transpose();
+    *holder = held.map_err(|error| {
+        let _ = shared.job.kill(KILLED);
+        os_failure(error, "cannot start the helper that holds a named tree")
+    })?;
     let mut state = shared.state.lock();
     let resumed = if state.killed_with.is_some() { shared.job.kill(KILLED) } else { root.resume() };
     if let Err(error) = resumed.and_then(|()| shared.job.kill_on_close(!state.ending.is_released())) {

@@ -69,7 +69,7 @@ pub fn listeners(job: &Job) -> io::Result<Vec<(i32, SocketAddr)>> {
 }
 
 /// Its arguments, or if those cannot be read, the path of its program.
-fn argv(process: &Process) -> Option<Vec<String>> {
+pub fn argv(process: &Process) -> Option<Vec<String>> {
     let line = process.command_line().ok().filter(|line| !line.is_empty());
     line.map(|line| command_line::split(&line))
         .or_else(|| Some(vec![process.image().ok()?.display().to_string()]))

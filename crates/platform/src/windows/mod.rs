@@ -10,6 +10,7 @@ mod helper;
 mod keeper;
 mod members;
 mod msys;
+pub(crate) mod named;
 mod program;
 mod stream;
 mod syntax;
@@ -39,6 +40,7 @@ pub use tree::finish_releases;
 
 use self::helper::{Helper, Standby};
 use crate::disk::RealDisk;
+use crate::named::Claim;
 use crate::{Disk, Duplex, Executable, Later, Launch, Launched, Platform};
 
 struct Windows {
@@ -65,9 +67,20 @@ impl Platform for Windows {
             return Err(Failure::new(ErrorCode::Disposed, "the runtime has been disposed"));
         }
         program::refuse_unsupported(&launch.program)?;
+        // This comes before any output file is emptied, since that may be the log of the tree that has the name.
+        let claim = launch.name.as_deref().map(Claim::new).transpose()?;
         let (streams, ends) = wiring::connect(&launch)?;
+        let publish = |claim: Claim| {
+            let (path, socket) = (claim.record().to_owned(), claim.socket());
+            claim.publish(&launch.program.argv, &streams.files).map(|record| named::Naming {
+                record,
+                path,
+                socket,
+            })
+        };
+        let naming = claim.map(publish).transpose()?;
         let start = program::Start::new(launch.program, ends)?;
-        let tree = tree::JobTree::start(start, streams.terminal, streams.copies, self.helper.clone())
+        let tree = tree::JobTree::start(start, naming, streams.terminal, streams.copies, self.helper.clone())
             .map_err(|error| os_failure(error, "cannot make a job for the command"))?;
         Ok(Launched {
             tree: Box::new(tree),
@@ -167,7 +180,9 @@ fn in_thread<T: Send + 'static>(
     std::thread::Builder::new().name(name.into()).spawn(work)
 }
 
-fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Later<T> {
+pub(crate) fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Later<T> {
     let task = tokio::task::spawn_blocking(work);
     async move { task.await.map_err(|error| os_failure(error, "a background task failed"))? }.boxed()
 }

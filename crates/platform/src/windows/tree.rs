@@ -19,6 +19,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::ending::Ending;
 use super::helper::Helper;
+use super::named::Naming;
 use super::program::Start;
 use super::terminal::Terminal;
 use super::{in_background, in_thread, keeper, members, os_failure, usage};
@@ -96,18 +97,48 @@ impl JobTree {
     /// Makes the job, and leaves the start to its keeper thread.
     pub fn start(
         start: Start,
+        naming: Option<Naming>,
         terminal: Option<Arc<Terminal>>,
         outputs: Vec<(u8, OwnedHandle)>,
         helper: Arc<Helper>,
     ) -> io::Result<Self> {
+        let (limits, grace) = (
+            start.program.tree_limits.unwrap_or_default(),
+            Duration::from_millis(start.program.grace_ms.into()),
+        );
+        let tree = Self::new(Job::new()?, limits, grace, terminal, outputs)?;
+        let kept = tree.shared.clone();
+        in_thread("spawnkeep-keeper", move || keeper::keep(&kept, start, naming, &helper))?;
+        Ok(tree)
+    }
+
+    /// Watches a tree that another process has started, and can end it too.
+    pub fn adopt(job: Job, root: Process, grace: Duration, helper: Arc<Helper>) -> io::Result<Self> {
+        let (tree, root) = (Self::new(job, TreeLimits::default(), grace, None, Vec::new())?, Arc::new(root));
+        let kept = tree.shared.clone();
+        kept.state.lock().phase = Phase::Started(root.clone());
+        in_thread("spawnkeep-keeper", move || {
+            let last_report = keeper::watch(&kept, root, &helper);
+            kept.finish(&mut kept.state.lock(), last_report);
+        })?;
+        Ok(tree)
+    }
+
+    fn new(
+        job: Job,
+        limits: TreeLimits,
+        grace: Duration,
+        terminal: Option<Arc<Terminal>>,
+        outputs: Vec<(u8, OwnedHandle)>,
+    ) -> io::Result<Self> {
         let (sender, reports) = unbounded_channel();
         let shared = Arc::new(Shared {
-            job: Job::new()?,
-            limits: start.program.tree_limits.unwrap_or_default(),
+            job,
+            limits,
             terminal,
             state: Mutex::new(State {
                 phase: Phase::Starting,
-                ending: Ending::new(Duration::from_millis(start.program.grace_ms.into())),
+                ending: Ending::new(grace),
                 terminated_with: None,
                 interrupt: false,
                 killed_with: None,
@@ -120,8 +151,6 @@ impl JobTree {
             reports: sender,
             runtime: tokio::runtime::Handle::try_current().map_err(io::Error::other)?,
         });
-        let kept = shared.clone();
-        in_thread("spawnkeep-keeper", move || keeper::keep(&kept, start, &helper))?;
         Ok(Self { shared, reports })
     }
 

@@ -4,11 +4,12 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use rustix::io::Errno;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg, sockopt,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType, recvmsg, sendmsg, sockopt,
 };
 
 /// Room for as many descriptors as Linux allows in one message.
@@ -69,4 +70,27 @@ pub fn receive(socket: impl AsFd, buffer: &mut [u8], fds: &mut impl Extend<Owned
         }
     }
     Ok(message.bytes)
+}
+
+/// Connects to a socket without waiting. It fails if the listener's queue is full.
+pub fn connect_now(path: &Path) -> io::Result<OwnedFd> {
+    #[cfg(target_os = "linux")]
+    let flags = SocketFlags::CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = SocketFlags::empty();
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
+    rustix::io::ioctl_fionbio(&socket, true)?;
+    rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?;
+    Ok(socket)
+}
+
+/// Whether the process at the other end has this one's user.
+pub fn is_from_this_user(socket: &UnixStream) -> bool {
+    #[cfg(target_os = "linux")]
+    let user =
+        nix::sys::socket::getsockopt(socket, nix::sys::socket::sockopt::PeerCredentials).map(|it| it.uid());
+    #[cfg(not(target_os = "linux"))]
+    let user = nix::unistd::getpeereid(socket).map(|(user, _)| user.as_raw());
+    user == Ok(nix::unistd::geteuid().as_raw())
 }

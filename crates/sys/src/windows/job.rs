@@ -54,6 +54,13 @@ impl Job {
         })
     }
 
+    /// What [`kill_on_close`](Self::kill_on_close) has last been told, by any process.
+    pub fn is_killed_on_close(&self) -> io::Result<bool> {
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        self.query(JobObjectExtendedLimitInformation, &mut limits)?;
+        Ok(limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE != 0)
+    }
+
     /// Makes sure that `process` is a member.
     pub fn include(&self, process: &Process) -> io::Result<()> {
         let (job, process, mut is_member) = (self.0.as_raw_handle(), process.handle.as_raw_handle(), 0);

@@ -10,7 +10,7 @@ use std::ptr::null;
 use windows_sys::Win32::Foundation::{GENERIC_READ, GENERIC_WRITE};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_FIRST_PIPE_INSTANCE, FILE_FLAG_OVERLAPPED, FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES,
-    PIPE_ACCESS_DUPLEX, PIPE_ACCESS_INBOUND, WRITE_DAC,
+    PIPE_ACCESS_DUPLEX, PIPE_ACCESS_INBOUND, SECURITY_IDENTIFICATION, WRITE_DAC,
 };
 use windows_sys::Win32::System::Pipes::{CreateNamedPipeW, PIPE_REJECT_REMOTE_CLIENTS};
 
@@ -51,4 +51,15 @@ pub fn pair(end: ChildEnd) -> io::Result<(OwnedHandle, OwnedHandle)> {
     let flags = if end == ChildEnd::Overlapped { FILE_FLAG_OVERLAPPED } else { 0 };
     let theirs = OpenOptions::new().access_mode(access | WRITE_DAC).custom_flags(flags).open(name)?;
     Ok((ours, theirs.into()))
+}
+
+/// Connects to another process's named pipe, for overlapped calls. That process cannot act as this user.
+pub fn open(name: &str) -> io::Result<OwnedHandle> {
+    let mut options = OpenOptions::new();
+    options
+        .read(true)
+        .write(true)
+        .custom_flags(FILE_FLAG_OVERLAPPED)
+        .security_qos_flags(SECURITY_IDENTIFICATION);
+    options.open(name).map(OwnedHandle::from)
 }

@@ -7,6 +7,7 @@ use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 use std::ptr::null_mut;
 
+use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
 use windows_sys::Win32::Foundation::{GENERIC_WRITE, LocalFree};
 use windows_sys::Win32::Security::Authorization::{
     ConvertSidToStringSidW, ConvertStringSecurityDescriptorToSecurityDescriptorW, SDDL_REVISION_1,
@@ -45,6 +46,19 @@ pub fn create_file(path: &Path) -> io::Result<File> {
         ))
     });
     file.map(File::from)
+}
+
+/// Makes one instance of a named pipe. The first fails if the name is in use.
+pub fn create_pipe(name: &str, is_first: bool) -> io::Result<NamedPipeServer> {
+    with_attributes("", |attributes| {
+        let attributes = std::ptr::from_ref(attributes).cast_mut().cast();
+        // SAFETY: the attributes are valid during the call, which only reads them.
+        unsafe {
+            ServerOptions::new()
+                .first_pipe_instance(is_first)
+                .create_with_security_attributes_raw(name, attributes)
+        }
+    })
 }
 
 fn with_attributes<T>(

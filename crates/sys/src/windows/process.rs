@@ -43,6 +43,11 @@ pub struct Times {
 }
 
 impl Process {
+    /// Takes a handle that another process has passed on, with the id that goes with it.
+    pub fn from_handle(handle: OwnedHandle, pid: u32) -> Self {
+        Self { handle, pid }
+    }
+
     /// Opens a process in order to describe it or wait for it. This gives no right to end it.
     pub fn open(pid: u32) -> io::Result<Self> {
         Self::open_with(pid, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE)

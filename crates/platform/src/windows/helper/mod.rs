@@ -1,12 +1,14 @@
-//! The helper: spawnkeep's own executable, started for the three things that a host cannot do.
+//! The helper: spawnkeep's own executable, started for the things that a host cannot do.
 //!
 //! | Task | Why it takes another process |
 //! | --- | --- |
 //! | `interrupt` | Ctrl-C can only be sent from the console that it is for, and the host must keep its own. |
 //! | `read` | A released tree's writes would fail once the host, their only reader, has gone. |
+//! | `hold` | A named tree's job must stay open, and its outcome be recorded, after the host has gone. |
 //! | `remove` | The spill directory must go even if the host is killed. |
 
 mod executable;
+mod hold;
 mod tasks;
 
 use std::io::{self, PipeWriter};
@@ -22,6 +24,7 @@ use spawnkeep_sys::windows::spawn::{Console, Spawn};
 use spawnkeep_sys::windows::{self, wait};
 pub use tasks::run_helper;
 
+use super::named::{Naming, pipe_name};
 use super::syntax::command_line;
 use super::tree::KILLED;
 use crate::Executable;
@@ -62,6 +65,13 @@ impl Helper {
     /// Has `outputs` read to their ends, and thrown away.
     pub fn read_later<'a>(&self, outputs: impl Iterator<Item = BorrowedHandle<'a>>) -> io::Result<Standby> {
         self.stand_by(&["read"], &outputs.collect::<Vec<_>>())
+    }
+
+    /// Has a named tree held until it is gone. Unless it has been released, it ends when the result is dropped.
+    pub fn hold(&self, naming: &Naming, job: &Job, root: &Process, grace: Duration) -> io::Result<Standby> {
+        let task =
+            ["hold", &pipe_name(&naming.socket), &root.pid().to_string(), &grace.as_millis().to_string()];
+        self.stand_by(&task, &[job.as_handle(), root.as_handle(), naming.record.as_handle()])
     }
 
     /// Has `directory` removed.
@@ -108,6 +118,11 @@ impl Standby {
     pub fn dismiss(self) {
         let _ = self.process.kill(KILLED);
         self.finish();
+    }
+
+    /// Waits for a helper that exits by itself.
+    pub fn wait(self) {
+        let _ = wait::any(&[self.process.as_handle()], Some(PATIENCE));
     }
 
     /// Has the helper do its task now, and waits for it to exit.

@@ -28,6 +28,13 @@ pub fn run_helper(arguments: &[&str]) -> io::Result<()> {
     match (arguments, handles.next()) {
         (["interrupt"], Some(job)) => interrupt(&job.into()),
         (["read"], Some(pipe)) => wait_for_end(pipe).and_then(|()| read(handles)),
+        (["hold", pipe_name, pid, grace_ms], Some(host)) => {
+            let [pid, grace_ms] =
+                [pid, grace_ms].map(|number| number.parse::<u32>().map_err(io::Error::other));
+            let handles = Vec::from_iter([host].into_iter().chain(handles)).try_into();
+            let handles = handles.map_err(|_| io::Error::other("a handle is missing"))?;
+            super::hold::hold(pipe_name, pid?, Duration::from_millis(grace_ms?.into()), handles)
+        }
         (["remove", directory], Some(pipe)) => wait_for_end(pipe).and_then(|()| remove(directory)),
         _ => Err(io::Error::other("only the addon can start a helper")),
     }
