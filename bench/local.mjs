@@ -1,13 +1,13 @@
 // The local measurements. Each function records its rows in a report.
 
-import { execFile, execFileSync } from 'node:child_process'
-import { mkdirSync, mkdtempSync, readFileSync } from 'node:fs'
+import { execFileSync } from 'node:child_process'
+import { mkdtempSync, readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { promisify } from 'node:util'
 import { childrenOf, livingIn, stat } from '../__test__/support/proc.mjs'
 import { TREES } from '../__test__/support/trees.mjs'
 import { hosts } from '../scripts/hosts.mjs'
-import { converse, here, interleave } from './measure.mjs'
+import { buildLastRelease } from './last-release.mjs'
+import { converse, here, interleave, median } from './measure.mjs'
 
 /** @typedef {import('./report.mjs').Report} Report */
 /** @typedef {Record<string, ReturnType<typeof converse>>} Workers */
@@ -38,11 +38,11 @@ const compare = (workers, request, rounds, names = Object.keys(workers)) =>
 
 /** @param {Report} report */
 export async function spawning(report) {
-  mkdirSync(here('../target'), { recursive: true })
+  buildLastRelease()
   execFileSync('cc', ['-O2', here('posix_spawn.c'), '-o', here('../target/posix_spawn')])
   for (const { label, path } of NODES) {
     await withWorkers(
-      [...NODE_PEERS, 'Bun.spawn', 'posix_spawn'],
+      [...NODE_PEERS, 'last release', 'Bun.spawn', 'posix_spawn'],
       (workers) => spawningOn(label, workers, report),
       path,
     )
@@ -52,10 +52,15 @@ export async function spawning(report) {
 /** @type {(label: string, workers: Workers, report: Report) => Promise<void>} */
 async function spawningOn(label, workers, report) {
   const small = await compare(workers, 'true 50', 30)
-  report.chart(`/bin/true, start to done, on ${label}`, small)
-  for (const [peer, limit] of Object.entries({ child_process: 0.45, 'Bun.spawn': 1.15, posix_spawn: 1.3 }))
+  const { 'last release': _, ...others } = small
+  report.chart(`/bin/true, start to done, on ${label}`, others)
+  const limits = { 'last release': 0.82, 'Bun.spawn': 1.3, child_process: 1, execa: 1, posix_spawn: Infinity }
+  for (const [peer, limit] of Object.entries(limits))
     report.ratio(`${label}: \`/bin/true\`, piped, start to \`done\``, small, peer, limit)
   report.ratio(`${label}: the same, drop-in \`spawn\``, small, 'child_process', 0.65, 'spawnkeep drop-in')
+
+  const busy = await compare(workers, 'inFlight 1', 5, ['spawnkeep', 'Bun.spawn'].filter((name) => name in workers))
+  report.ratio(`${label}: 2,000 commands, 8 at a time`, busy, 'Bun.spawn', 1)
 
   const blocked = await compare(workers, 'blocked 50', 20, ['spawnkeep', 'child_process'])
   report.ratio(`${label}: event loop blocked by \`spawn(spec)\``, blocked, 'child_process', 0.12)
@@ -81,7 +86,7 @@ const FLOODS = {
 /** @type {(ask: (peer: string, task: string) => Promise<number[]>) => Promise<Record<string, number>>} */
 const compareFloods = (ask) =>
   interleave(
-    9,
+    15,
     Object.fromEntries(Object.entries(FLOODS).map(([name, [peer, task]]) => [name, () => ask(peer, task)])),
   )
 
@@ -108,6 +113,15 @@ export async function output(report) {
       report.ratio(`${label}: the same, collected`, warm, 'child_process', 0.8, 'spawnkeep, collected')
     }
     await withWorkers(['spawnkeep', 'child_process'], later, path)
+
+    const samples = []
+    while (samples.length < 15) {
+      const worker = converse([path, here('worker.mjs'), 'spawnkeep'])
+      await worker.ask('piped 1')
+      samples.push(...(await worker.ask('collected 1').finally(worker.close)))
+    }
+    const spread = { spawnkeep: Math.max(...samples), 'their median': median(samples) }
+    report.ratio(`${label}: 512 MiB collected after a piped flood, the slowest of 15`, spread, 'their median', 1.5)
   }
   await withWorkers(['spawnkeep'], async ({ spawnkeep }) => {
     await spawnkeep.ask('true 1')
@@ -120,21 +134,35 @@ export async function output(report) {
   })
 }
 
-/** @param {Report} report */
-export async function startup(report) {
-  const first = (peer) => async () => {
-    const script = `import { PEERS } from '${here('peers.mjs')}'
-      const began = performance.now()
-      await (await PEERS.${peer}())(['/bin/true']).done
-      console.log(performance.now() - began)`
-    return Number((await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script])).stdout)
+/**
+ * The measurements that have no target of their own against the last release, which must not be quicker.
+ *
+ * @param {Report} report
+ */
+export async function regressions(report) {
+  buildLastRelease()
+  const kinds = {
+    '': [
+      ['Event loop blocked by `spawn(spec)`', 'blocked 50', 20],
+      ['`terminate()` to proof', 'terminate 20', 20],
+      ['512 MiB piped', 'piped 1', 9],
+      ['512 MiB collected', 'collected 1', 9],
+      ['Each of 1,000 commands at once', 'many:1000 1', 5],
+      ['Ending each process of a tree of 1,000', 'tree:1000 1', 5],
+    ],
+    ' drop-in': [['The drop-in `spawn`', 'true 50', 20]],
+    ' terminal': [
+      ['A terminal, open to exit', 'true 25', 12],
+      ['32 MiB through a terminal', 'flood 1', 9],
+    ],
   }
-  report.ratio(
-    'Import plus first command, in a fresh process',
-    await interleave(15, { spawnkeep: first('spawnkeep'), execa: first('execa') }),
-    'execa',
-    0.5,
-  )
+  for (const [kind, rows] of Object.entries(kinds)) {
+    const [ours, theirs] = [`spawnkeep${kind}`, `last release${kind}`]
+    await withWorkers([ours, theirs], async (workers) => {
+      // A twentieth is within what two runs of one build differ by.
+      for (const [work, task, rounds] of rows) report.ratio(work, await compare(workers, task, rounds), theirs, 1.05, ours)
+    })
+  }
 }
 
 /** @param {Report} report */

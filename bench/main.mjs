@@ -7,19 +7,21 @@ import { cpus, release, tmpdir } from 'node:os'
 import { parseArgs } from 'node:util'
 import { confinement, forwarding } from './confinement.mjs'
 import { limits } from './limits.mjs'
-import { footprint, jobs, leaks, output, scale, spawning, startup, terminals } from './local.mjs'
+import { footprint, jobs, leaks, output, regressions, scale, spawning, terminals } from './local.mjs'
 import { here } from './measure.mjs'
 import { neighbours, resizes } from './neighbours.mjs'
 import { named } from './named.mjs'
-import { delayed, overSsh, throughE2b } from './remote.mjs'
+import { delayed, narrow, overSsh, throughE2b } from './remote.mjs'
 import { Report } from './report.mjs'
 import { sessions } from './sessions.mjs'
+import { startup } from './startup.mjs'
 import { plain, screen } from './text.mjs'
 
 const PARTS = {
   spawning,
   output,
   startup,
+  regressions,
   scale,
   footprint,
   terminals,
@@ -34,6 +36,7 @@ const PARTS = {
   sessions,
   named,
   delayed,
+  narrow,
   throughE2b,
   overSsh,
   leaks,

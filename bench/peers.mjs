@@ -1,5 +1,10 @@
 // How each peer runs a command with its output piped and read.
 
+const COMMIT = '639f75f'
+
+/** The last release, and the folder that it is built in. This file imports nothing, so that peers load all that they need. */
+export const LAST_RELEASE = { commit: COMMIT, folder: new URL(`../target/release-${COMMIT}`, import.meta.url).pathname }
+
 /**
  * @typedef {object} Started
  * @property {Promise<unknown>} done
@@ -18,18 +23,40 @@ const childProcess =
     return { done: new Promise((resolve) => child.on('close', resolve)), stop }
   }
 
+/** @type {(api: typeof import('spawnkeep')) => Start} */
+const withSpec =
+  ({ spawn }) =>
+  (argv, cwd) => {
+    const handle = spawn({ argv, cwd })
+    handle.stdout.resume()
+    handle.stderr.resume()
+    return { done: handle.done, stop: () => (handle.terminate(), handle.waitForExit()) }
+  }
+
+/** @type {(api: typeof import('spawnkeep')) => Start} */
+const onTerminal =
+  ({ spawnTerminal }) =>
+  (argv) => {
+    const opening = spawnTerminal({ argv })
+    const done = opening.then((terminal) => (terminal.output.resume(), terminal.done))
+    return { done, stop: async () => (await opening).terminate() }
+  }
+
+/** @type {(peer: string) => Promise<typeof import('spawnkeep')>} */
+export const packageOf = (peer) =>
+  import(peer.startsWith('last release') ? `${LAST_RELEASE.folder}/dist/index.mjs` : 'spawnkeep')
+
+/** @type {(build: string) => Record<string, () => Promise<Start>>} */
+const waysOf = (build) => ({
+  [build]: async () => withSpec(await packageOf(build)),
+  [`${build} drop-in`]: async () => childProcess((await packageOf(build)).spawn),
+  [`${build} terminal`]: async () => onTerminal(await packageOf(build)),
+})
+
 /** @type {Record<string, () => Promise<Start>>} */
 export const PEERS = {
-  async spawnkeep() {
-    const { spawn } = await import('spawnkeep')
-    return (argv, cwd) => {
-      const handle = spawn({ argv, cwd })
-      handle.stdout.resume()
-      handle.stderr.resume()
-      return { done: handle.done, stop: () => (handle.terminate(), handle.waitForExit()) }
-    }
-  },
-  'spawnkeep drop-in': async () => childProcess((await import('spawnkeep')).spawn),
+  ...waysOf('spawnkeep'),
+  ...waysOf('last release'),
   child_process: async () => childProcess((await import('node:child_process')).spawn),
   'process-group kill': async () => childProcess((await import('node:child_process')).spawn, true),
   async execa() {
@@ -51,14 +78,6 @@ export const PEERS = {
     return {
       done: Promise.all([child.exited, child.stdout.text(), child.stderr.text()]),
       stop: () => child.kill(),
-    }
-  },
-  async 'spawnkeep terminal'() {
-    const { spawnTerminal } = await import('spawnkeep')
-    return (argv) => {
-      const opening = spawnTerminal({ argv })
-      const done = opening.then((terminal) => (terminal.output.resume(), terminal.done))
-      return { done, stop: async () => (await opening).terminate() }
     }
   },
   async 'node-pty'() {

@@ -55,6 +55,18 @@ export async function delayed(report) {
 }
 
 /** @param {Report} report */
+export async function narrow(report) {
+  const argv = [process.execPath, here('../__test__/fixtures/thin-link.cjs'), '500000']
+  const runtime = createRuntime({ transport: viaCommand(argv, { env: { XDG_CACHE_HOME: report.scratch } }) })
+  const flood = runtime.spawn({ argv: ['cat', '/dev/zero'], timeoutMs: 60_000 })
+  await once(flood.stdout.resume(), 'data')
+  let worst = 0
+  for (let round = 0; round < 9; round++) worst = Math.max(worst, await time(() => runtime.run({ argv: ['true'] })))
+  report.amount('Remote: `true` beside a piped flood at 500 kB/s, worst of 9', worst, 'ms', 1000)
+  await runtime.dispose()
+}
+
+/** @param {Report} report */
 export async function throughE2b(report) {
   const server = await startE2b(mkdtempSync(`${report.scratch}/e2b-`))
   const host = converse([process.execPath, here('e2b-host.mjs'), server.url])

@@ -1,5 +1,7 @@
 // Collects the results, and renders them as Markdown tables and an SVG chart.
 
+import { SHOWN } from './manual.mjs'
+
 /** @type {(value: number) => string} */
 const figure = (value) =>
   value >= 100 || Number.isInteger(value)
@@ -30,7 +32,7 @@ export class Report {
         `${figure(times[ours])} ms`,
         `${peer}: ${figure(times[peer])} ms`,
         `${ratio.toFixed(2)}×`,
-        `≤ ${limit}×`,
+        limit === Infinity ? '' : `≤ ${limit}×`,
       ],
       ratio <= limit,
     )
@@ -92,16 +94,18 @@ export class Report {
 
   /** @type {(cells: string[], met: boolean) => void} */
   #add(cells, met) {
-    this.#rows.push([...cells, met ? 'met' : '**missed**'])
-    console.log(this.#rows.at(-1).filter(Boolean).join('  |  '))
+    this.#rows.push(cells)
+    console.log([...cells, cells.at(-1) && (met ? 'met' : 'MISSED')].filter(Boolean).join('  |  '))
   }
 
   /** The generated parts of the page, by the name of their marker. */
   sections() {
-    return {
-      figures: table([['Work', 'spawnkeep', 'Beside', 'Ratio', 'Target', ''], ...this.#rows]),
-      leaks: this.#leaks,
-    }
+    const rows = SHOWN.map(([words, work, peer]) => {
+      const row = this.#rows.find((cells) => cells[0] === work && cells[2].startsWith(`${peer}: `))
+      if (!row) throw new Error(`the manual shows "${work}" beside ${peer}, which was not measured`)
+      return [words, ...row.slice(1, 4)]
+    })
+    return { figures: table([['Work', 'spawnkeep', 'Beside', 'Ratio'], ...rows]), leaks: this.#leaks }
   }
 
   svg() {

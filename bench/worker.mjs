@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { livingIn } from '../__test__/support/proc.mjs'
 import { TREES } from '../__test__/support/trees.mjs'
 import { growthDuring, time } from './measure.mjs'
-import { PEERS } from './peers.mjs'
+import { packageOf, PEERS } from './peers.mjs'
 
 const start = await PEERS[process.argv[2]]()
 const DD = ['dd', 'if=/dev/zero', 'bs=1M', 'count=512']
@@ -15,7 +15,7 @@ const ballast = []
 const TASKS = {
   true: () => time(() => start(['/bin/true']).done),
   piped: () => time(() => start(DD).done),
-  collected: async () => time(async () => (await import('spawnkeep')).run({ argv: DD })),
+  collected: async () => time(async () => (await packageOf(process.argv[2])).run({ argv: DD })),
   /** MiB. */
   collectedGrowth: () => growthDuring(TASKS.collected),
   flood: () => time(() => start(['head', '-c', '32M', '/dev/zero']).done),
@@ -31,12 +31,19 @@ const TASKS = {
     await sleep(3)
     return time(stop)
   },
+  inFlight() {
+    let left = 2000
+    const lane = async () => {
+      while (left-- > 0) await start(['/bin/true']).done
+    }
+    return time(() => Promise.all(Array.from({ length: 8 }, lane)))
+  },
   /** Per command. */
   many: async (count) =>
     (await time(() => Promise.all(Array.from({ length: +count }, () => start(['/bin/true']).done)))) / +count,
   /** Per process. */
   async tree(count) {
-    const handle = (await import('spawnkeep')).spawn({
+    const handle = (await packageOf(process.argv[2])).spawn({
       argv: ['bash', '-c', `for i in $(seq ${count}); do sleep 60 & done; sleep .2; echo; wait`],
     })
     await handle.stdout[Symbol.asyncIterator]().next()

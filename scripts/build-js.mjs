@@ -41,23 +41,6 @@ const shellScripts = {
 }
 
 /**
- * Gets Node's modules without `require`, which is missing once a user bundles ours as an ES module.
- *
- * @type {import('esbuild').Plugin}
- */
-const builtins = {
-  name: 'builtins',
-  setup(bundler) {
-    bundler.onResolve({ filter: /^node:/ }, ({ path, namespace }) =>
-      namespace === 'builtin' ? { path, external: true } : { path, namespace: 'builtin' },
-    )
-    bundler.onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
-      contents: `module.exports = process.getBuiltinModule?.('${path}') ?? require('${path}')`,
-    }))
-  },
-}
-
-/**
  * The core's first and last lines. `ts/thread.ts` says why one vm context's core can outlive it.
  *
  * @type {import('esbuild').BuildOptions}
@@ -68,16 +51,19 @@ const CORE_OPTIONS = {
   footer: { js: 'module.exports = module.exports.firstCopy(module.exports);' },
 }
 
+/** What `ts/parts.ts` loads. */
+const PARTS = ['bun-deno', 'confinement', 'forward', 'jobs', 'named', 'shell-session']
+
 export async function buildJavaScript() {
   mkdirSync('dist', { recursive: true })
   await bundle('ts/core.ts', 'cjs', CORE_OPTIONS)
-  await Promise.all([bundle('ts/entries/register.ts', 'cjs'), bundle('ts/entries/remote.ts', 'cjs')])
-  await Promise.all([bundle('ts/entries/shell-session.ts', 'cjs'), bundle('ts/entries/named.ts', 'cjs')])
-  await Promise.all([bundle('ts/entries/vitest.ts', 'esm'), bundle('ts/entries/dsh.ts', 'esm')])
-  await bundle('ts/entries/cli.ts', 'cjs', { banner: { js: '#!/usr/bin/env node' } })
+  await Promise.all([
+    ...PARTS.map((name) => bundle(`ts/entries/${name}.ts`, 'cjs', { banner: CORE_OPTIONS.banner })),
+    ...['register', 'remote', 'doctor-actor'].map((name) => bundle(`ts/entries/${name}.ts`, 'cjs')),
+    ...['vitest', 'dsh'].map((name) => bundle(`ts/entries/${name}.ts`, 'esm')),
+    bundle('ts/entries/cli.ts', 'cjs', { banner: { js: '#!/usr/bin/env node' } }),
+  ])
   chmodSync('dist/cli.cjs', 0o755)
-  await bundle('ts/entries/doctor-actor.ts', 'cjs')
-  await Promise.all([bundle('ts/entries/confinement.ts', 'cjs'), bundle('ts/entries/forward.ts', 'cjs')])
 
   const requires = Object.values(TARGETS).flatMap(({ triple }) =>
     [`../native/spawnkeep.${triple}.node`, `spawnkeep-${triple}`].map(
@@ -114,9 +100,13 @@ async function bundle(entry, format, options) {
     target: 'node20',
     packages: 'external',
     external: ['#bundled-addon'],
-    plugins: format === 'cjs' ? [sharedCore, builtins, shellScripts] : [sharedCore],
+    plugins: format === 'cjs' ? [sharedCore, shellScripts] : [sharedCore],
   })
-  const [{ text }] = outputFiles
+  // `require` is missing once a user bundles ours as an ES module, so Node's modules are got without it.
+  const text = outputFiles[0].text.replaceAll(
+    /\brequire\(("node:[\w/]+")\)/g,
+    '(process.getBuiltinModule?.($1) ?? require($1))',
+  )
   const { version } = JSON.parse(readFileSync('package.json', 'utf8'))
   const hash = createHash('sha256').update(version).update(text).digest('hex').slice(0, 16)
   write(

@@ -1,7 +1,7 @@
 //! The addon: the engine's sessions, collectors and frames, as JavaScript objects.
 //!
 //! It holds no logic of its own beyond getting events onto the event loop. `ts/native/types.ts`
-//! declares what it exports. Every entry catches panics, so that none reaches the host.
+//! is generated from what it exports. Every entry catches panics, so that none reaches the host.
 
 #![allow(missing_docs, reason = "napi generates public items without comments")]
 
@@ -12,11 +12,12 @@ mod frames;
 pub mod ipc;
 mod mailbox;
 mod reader;
+mod routine;
 mod runtime;
 mod session;
 pub mod text;
 mod watermark;
-#[cfg(windows)]
+#[cfg(any(windows, doc))]
 pub mod windows;
 
 use napi::bindgen_prelude::Buffer;
@@ -40,7 +41,7 @@ pub fn environment() -> String {
 }
 
 /// Two connected sockets, which the caller must close.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, ts_return_type = "[number, number]")]
 pub fn socket_pair(env: &Env) -> Result<Vec<i32>> {
     spawnkeep_platform::socket_pair().map(Vec::from).map_err(|failure| throw(env, &failure))
 }

@@ -19,15 +19,15 @@ use spawnkeep_platform::Parcel;
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::session::Event;
 
-use crate::{buffer, watermark};
+use crate::{buffer, routine, watermark};
 
 /// Calls a JavaScript function on its own thread, which then takes what waits.
 pub type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
 
 pub enum Letter {
     Command(Id, Event),
-    /// Several events of one command. Only [`Mailbox::pop`] makes these.
-    Batch(Id, Vec<Event>),
+    /// A command's id, and then its [`routine`] events. Only [`Mailbox::pop`] makes these.
+    Routine(Vec<f64>),
     Parcel {
         id: Id,
         fd: u8,
@@ -108,14 +108,12 @@ impl Mailbox {
     pub fn pop(&self) -> Option<Letter> {
         let letters = &mut self.state.lock().letters;
         let Some(&Letter::Command(id, _)) = letters.front() else { return letters.pop_front() };
-        let belongs =
-            |letter: &&Letter| matches!(letter, Letter::Command(of, event) if *of == id && is_routine(event));
-        let count = letters.iter().take_while(belongs).count();
-        if count < 2 {
-            return letters.pop_front();
+        let mut numbers = vec![id.into()];
+        while matches!(letters.front(), Some(Letter::Command(of, event)) if *of == id && routine::append(event, &mut numbers))
+        {
+            letters.pop_front();
         }
-        let event = |letter| if let Letter::Command(_, event) = letter { Some(event) } else { None };
-        Some(Letter::Batch(id, letters.drain(..count).filter_map(event).collect()))
+        if numbers.len() > 1 { Some(Letter::Routine(numbers)) } else { letters.pop_front() }
     }
 
     /// Takes the next event of one command, waiting up to `timeout` for it.
@@ -158,16 +156,6 @@ impl Mailbox {
     }
 }
 
-/// A listener may block until its command has started, and must then find that event still in the
-/// mailbox. So a batch holds no event that can come before the start.
-fn is_routine(event: &Event) -> bool {
-    use Event::{Closed, Done, Exited, Gone, OutputEnded, Started, Used};
-    matches!(
-        event,
-        Started { .. } | OutputEnded { .. } | Exited { .. } | Done { .. } | Used { .. } | Gone | Closed
-    )
-}
-
 impl Sink for Mailbox {
     fn emit(&self, id: Id, events: Vec<Event>) {
         self.post(events.into_iter().map(|event| Letter::Command(id, event)));
@@ -189,12 +177,6 @@ struct Addressed<'a> {
     id: Id,
     #[serde(flatten)]
     event: &'a Event,
-}
-
-#[derive(Serialize)]
-struct Batch {
-    id: Id,
-    events: Vec<Event>,
 }
 
 /// An object with a `type`, and for a command its `id`. Unless it holds bytes it comes as JSON,
@@ -242,7 +224,7 @@ impl Letter {
             Self::Command(id, event) => {
                 serde_json::to_string(&Addressed { id, event: &event }).map_err(crate::bug)?
             }
-            Self::Batch(id, events) => serde_json::to_string(&Batch { id, events }).map_err(crate::bug)?,
+            Self::Routine(numbers) => serde_json::to_string(&numbers).map_err(crate::bug)?,
             Self::Link(LinkEvent::Open) => json!({ "type": "open" }).to_string(),
             Self::Link(LinkEvent::Paused) => json!({ "type": "paused" }).to_string(),
             Self::Link(LinkEvent::Line(text)) => json!({ "type": "line", "text": text }).to_string(),

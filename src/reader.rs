@@ -15,10 +15,13 @@ pub struct Read {
 
 #[napi(object, object_to_js = false)]
 pub struct Cut {
+    /// Half of this, and half of `lines`, goes to the head, and the rest to the tail.
     pub bytes: Option<u32>,
     pub lines: Option<u32>,
     pub whole_lines: Option<bool>,
+    /// Ignores the mark.
     pub from_start: Option<bool>,
+    /// Moves the mark to the end of the text.
     pub consume: Option<bool>,
 }
 
@@ -27,6 +30,7 @@ pub struct Snapshot {
     pub text: String,
     pub total_bytes: f64,
     pub omitted_bytes: f64,
+    /// The offset at which the text ends.
     pub end: f64,
     pub spill_path: Option<String>,
 }

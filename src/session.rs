@@ -134,13 +134,14 @@ impl Session {
         self.mailbox.answer() as u32
     }
 
-    #[napi(catch_unwind)]
+    /// The next event, or its JSON.
+    #[napi(catch_unwind, ts_return_type = "SessionEvent | string | null")]
     pub fn pop<'env>(&self, env: &'env Env) -> Result<Option<JsLetter<'env>>> {
         self.mailbox.pop().map(|letter| letter.into_js(env)).transpose()
     }
 
     /// Blocks until this command's next event.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, ts_return_type = "SessionEvent | string | null")]
     pub fn wait_for<'env>(
         &self,
         env: &'env Env,
@@ -180,7 +181,9 @@ impl Session {
     #[napi(catch_unwind)]
     pub fn destroy(&mut self, env: &Env) -> Result<()> {
         let Some((hook, data)) = self.cleanup.take() else { return Ok(()) };
-        data.take().into_iter().for_each(|(_, key)| exit::unregister(key));
+        if let Some((_, key)) = data.take() {
+            exit::unregister(key);
+        }
         self.mailbox.close();
         match &self.backend {
             Backend::Local(engine) => drop(engine.close()),

@@ -16,6 +16,7 @@ pub struct Decoder(spawnkeep_text::Decoder);
 
 #[napi]
 impl Decoder {
+    /// Throws unless `label` is one of the WHATWG Encoding Standard.
     #[napi(constructor, catch_unwind)]
     pub fn new(label: String) -> Result<Self> {
         spawnkeep_text::Decoder::for_label(&label)

@@ -4,29 +4,28 @@
 
 use napi::{Env, Result};
 use napi_derive::napi;
-use spawnkeep_sys::windows::libuv;
 
-/// Like `socket_pair`, for a child that makes overlapped calls.
-#[napi(catch_unwind)]
+/// Windows only. Like `socketPair`, for a child that makes overlapped calls.
+#[napi(catch_unwind, ts_return_type = "[number, number]")]
 pub fn overlapped_pair(env: &Env) -> Result<Vec<i32>> {
     spawnkeep_platform::overlapped_pair().map(Vec::from).map_err(|failure| crate::throw(env, &failure))
 }
 
-/// Whether `set_ipc_peer` can work with this host's libuv.
+/// Windows only. Whether `setIpcPeer` can work with this host's libuv.
 #[napi(catch_unwind)]
 pub fn can_set_ipc_peer() -> bool {
-    libuv::can_set_ipc_peer()
+    spawnkeep_sys::windows::libuv::can_set_ipc_peer()
 }
 
-/// Tells the IPC channel that was opened on `fd` which process is at its other end.
+/// Windows only. Tells the IPC channel that was opened on `fd` which process is at its other end.
 #[napi(catch_unwind)]
 pub fn set_ipc_peer(env: &Env, fd: i32, pid: u32) -> Result<bool> {
     let event_loop = env.get_uv_event_loop()?;
     // SAFETY: that is the loop of `env`, and a call from JavaScript runs on its thread.
-    Ok(unsafe { libuv::set_ipc_peer(event_loop.cast(), fd, pid) }.unwrap_or(false))
+    Ok(unsafe { spawnkeep_sys::windows::libuv::set_ipc_peer(event_loop.cast(), fd, pid) }.unwrap_or(false))
 }
 
-/// Blocks until the trees that were released during their start can outlive the host.
+/// Windows only. Blocks until the trees that were released during their start can outlive the host.
 #[napi(catch_unwind)]
 pub fn finish_releases() {
     spawnkeep_platform::finish_releases();

@@ -4,7 +4,7 @@ import type * as declared from '../index.js'
 import { ChildProcess, functions } from './child-process/index.ts'
 import { CommandError } from './errors.ts'
 import { FrameDecoder } from './frames.ts'
-import { Jobs } from './jobs/jobs.ts'
+import { jobsPart } from './parts.ts'
 import { defaultRuntime, Runtime } from './runtime.ts'
 import { nonInteractiveEnv, plainText } from './text.ts'
 
@@ -30,7 +30,7 @@ export const api: { [Name in keyof typeof declared as Exclude<Name, 'default'>]:
   workspacePolicy: defaultRuntime.workspacePolicy,
   createConfinement: defaultRuntime.createConfinement,
   createRuntime: (options) => new Runtime(options),
-  createJobs: (options) => new Jobs(options),
+  createJobs: (options) => new (jobsPart().Jobs)(options),
   CommandError,
   FrameDecoder,
   nonInteractiveEnv,

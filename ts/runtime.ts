@@ -2,10 +2,10 @@
 
 import type * as api from '../index.js'
 import { allFinished, noop, outsideCaller, unlessAborted } from './async.ts'
-import { CommandHandle } from './command/handle.ts'
+import { CommandHandle, type Starter } from './command/handle.ts'
 import { codedError, fromFailure } from './errors.ts'
 import type { Answer, Query } from './native/types.ts'
-import { confinementPart } from './parts.ts'
+import { confinementPart, shellSessionPart } from './parts.ts'
 import { run } from './run.ts'
 import { Session } from './session.ts'
 import { resolveShell } from './shell.ts'
@@ -83,7 +83,8 @@ export class Runtime implements api.Runtime {
   // types that follow from the spec.
 
   readonly start = (checked: CheckedSpec): CommandHandle => {
-    if (checked.starter) return checked.starter({ ...checked, starter: undefined }, this.start)
+    const starter = checked.starter as Starter | undefined
+    if (starter) return starter({ ...checked, starter: undefined }, this.start)
     const handle = new CommandHandle(this.session(), checked)
     this.#handles.add(handle)
     // This callback also keeps the runtime from being collected while the command lives.
@@ -113,9 +114,7 @@ export class Runtime implements api.Runtime {
   }
 
   readonly createShellSession = async (options?: api.ShellSessionOptions): Promise<api.ShellSession> => {
-    // The build makes this a file of its own.
-    const part = require('./entries/shell-session.ts') as typeof import('./entries/shell-session.ts')
-    return await part.createShellSession(this, options)
+    return await shellSessionPart().createShellSession(this, options)
   }
 
   readonly attach = async (name: string): Promise<api.AttachedTree | undefined> =>

@@ -6,6 +6,7 @@ import { resolve } from 'node:path'
 import { deferred, throwLater } from './async.ts'
 import { codedError } from './errors.ts'
 import { waitForTreesAtExit } from './exit.ts'
+import { routineEvents } from './native/events.ts'
 import { addon, keeperPlaces } from './native/load.ts'
 import type {
   Answer,
@@ -170,7 +171,7 @@ export class Session {
     for (let count = this.native.answer(); count > 0; count--) {
       const event = this.#fromJson(this.native.pop())
       if (event === null) return
-      if ('events' in event) for (const each of event.events) this.#deliverOne(event.id, each)
+      if (Array.isArray(event)) for (const each of routineEvents(event)) this.#deliverOne(event[0], each)
       else this.#deliverOne('id' in event ? event.id : undefined, event)
     }
   }

@@ -3,7 +3,6 @@
 import { sep } from 'node:path'
 import { codedError } from './errors.ts'
 import { addon } from './native/load.ts'
-import type { WindowsAddon } from './native/types.ts'
 import type { Session } from './session.ts'
 import * as check from './spec/check.ts'
 
@@ -55,5 +54,5 @@ let waitsAtExit = false
 export function finishReleaseAtExit(session: Session): void {
   if (waitsAtExit || !runsOnWindows(session)) return
   waitsAtExit = true
-  process.once('exit', () => (addon() as WindowsAddon).finishReleases())
+  process.once('exit', () => addon().finishReleases())
 }

@@ -4,9 +4,8 @@
 import type { ChildProcess } from 'node:child_process'
 import { subscribe } from 'node:diagnostics_channel'
 import { sharedByAllVersions } from '../thread.ts'
-import { hookRuntime, hostRuntime } from './bun-deno/hooks.ts'
 import type { Container } from './container.ts'
-import { isRecognised, syncBinding } from './internals.ts'
+import { isRecognised, syncBinding } from './recognise.ts'
 
 interface Hooks {
   /** It is `undefined` until the first attempt to install them. */
@@ -42,13 +41,8 @@ export function originalOf<F extends object>(given: F): F {
 }
 
 /** Installs the hooks on the first call. Returns false if this runtime's internals are not known. */
-export function installHooks(Class: typeof ChildProcess): boolean {
+export function installNodeHooks(Class: typeof ChildProcess): boolean {
   if (hooks.installed !== undefined) return hooks.installed
-  if (hostRuntime) {
-    const containerFor = (child?: ChildProcess): Container | undefined =>
-      (child && hooks.madeByHand?.get(child)) ?? hooks.current ?? hooks.registered
-    return (hooks.installed = hookRuntime(hostRuntime, Class, containerFor))
-  }
   if (!isRecognised(Class)) return (hooks.installed = false)
   const binding = syncBinding()
   hooks.lacksSyncHook = binding === undefined && 'permission' in process

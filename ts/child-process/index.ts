@@ -1,27 +1,26 @@
 // Node's `child_process` functions, wrapped so that what they start is contained.
 
 import node from 'node:child_process'
-import { syncBuiltinESMExports } from 'node:module'
-import { promisify, types } from 'node:util'
+import { types } from 'node:util'
 import { cachedEnvironment } from '../command/environment.ts'
 import { messageOf } from '../errors.ts'
+import { bunDenoPart } from '../parts.ts'
 import { defaultRuntime } from '../runtime.ts'
 import * as check from '../spec/check.ts'
 import { defaultGraceMs } from '../spec/command.ts'
-import { hostRuntime } from './bun-deno/hooks.ts'
-import { CAUSES } from './bun-deno/runtime.ts'
-import { spawnContained } from './bun-deno/spawn.ts'
 import type { Call } from './child.ts'
 import type { Container } from './container.ts'
 import { contain, extendUncontained, isContainedHere } from './extend.ts'
-import { during, hooks, installHooks, originalOf } from './hooks.ts'
+import { during, hooks, installNodeHooks } from './hooks.ts'
 import { areSpawnOptions, type RuntimeOptions, type SyncOptions, type SyncResult } from './internals.ts'
+import { isNode } from './recognise.ts'
+import { NAMES, registerLazily, standIn, type Callable, type Containment } from './register.ts'
 import { Restrictions } from './restrictions.ts'
 import * as syncForms from './sync-forms.ts'
 import { spawnSync as runSync } from './sync.ts'
-import { warnUncontained } from './warning.ts'
+import { CAUSES, warnUncontained } from './warning.ts'
 
-type Callable = (...args: never[]) => unknown
+type Name = (typeof NAMES)[number]
 
 /** A call that has not come through a wrapper, so that its options are not known. */
 const PLAIN_CALL: Call = {
@@ -32,6 +31,16 @@ const PLAIN_CALL: Call = {
 const NodeChildProcess = node.ChildProcess
 
 const UNKNOWN_RUNTIME = "this runtime's child_process is not one that spawnkeep knows"
+
+/** Installs the hooks on the first call. Returns false if this runtime's internals are not known. */
+function installHooks(): boolean {
+  if (isNode) return installNodeHooks(NodeChildProcess)
+  const { hostRuntime, hookRuntime } = bunDenoPart()
+  const containerFor = (child?: node.ChildProcess): Container | undefined =>
+    (child && hooks.madeByHand?.get(child)) ?? hooks.current ?? hooks.registered
+  return (hooks.installed ??=
+    hostRuntime !== undefined && hookRuntime(hostRuntime, NodeChildProcess, containerFor))
+}
 
 class CallContainer implements Container {
   /** On Bun and Deno, whether the runtime's code has reached one of the hooks. */
@@ -54,6 +63,7 @@ class CallContainer implements Container {
     this.wasAsked = true
     // Unlike Node, these runtimes hand all of the caller's options down.
     const call = this.#call === PLAIN_CALL ? readCall([undefined, options], false) : this.#call
+    const { hostRuntime, spawnContained } = bunDenoPart()
     const cause =
       hostRuntime && canContain() ? spawnContained(hostRuntime, child, options, call) : CAUSES.denied
     if (cause !== undefined) call.restrictions?.refuse(cause)
@@ -84,7 +94,7 @@ function canContain(): boolean {
 
 /** Contains whatever `work` starts through `child_process`, or else warns that it cannot. */
 function contained<T>(container: Container, work: () => T): T {
-  if (!installHooks(NodeChildProcess)) warnUncontained(UNKNOWN_RUNTIME)
+  if (!installHooks()) warnUncontained(UNKNOWN_RUNTIME)
   return during(container, work)
 }
 
@@ -104,7 +114,7 @@ function restricted<T>(restrictions: Restrictions | undefined, container: Contai
 
 /** Why no child can be contained here, if that is so. */
 function whyUncontained(): string | undefined {
-  if (!installHooks(NodeChildProcess)) return UNKNOWN_RUNTIME
+  if (!installHooks()) return UNKNOWN_RUNTIME
   try {
     defaultRuntime.session()
     return undefined
@@ -137,41 +147,43 @@ interface Wrapping {
   syncForm?: syncForms.SyncForm
 }
 
-function wrap<F extends Callable>(given: F, { buffered = false, prepare, syncForm }: Wrapping = {}): F {
-  const original = originalOf(given)
-  const wrapped = function (this: unknown, ...args: never[]): unknown {
-    const call = readCall(args, buffered)
-    const container = new CallContainer(call)
-    const result = restricted(call.restrictions, container, () => {
-      const callOriginal = (): unknown => Reflect.apply(original, this, prepare?.(args) ?? args)
-      if (!syncForm || !hooks.lacksSyncHook) return callOriginal()
-      const finish = syncForm(container, args)
-      if (finish) return finish()
-      call.restrictions?.refuse(CAUSES.options)
-      // Node throws for bad arguments and for a missing permission, and only a call that ran is warned of.
-      const own = callOriginal()
-      warnUncontained(CAUSES.options)
-      return own
-    })
-    const child = types.isPromise(result) ? (result as { child?: unknown }).child : result
-    if (child instanceof NodeChildProcess) extendUncontained(child, call)
-    if (hostRuntime && !container.wasAsked) {
-      // The runtime has gone round the hooks, which shows only now.
-      if (call.restrictions && child instanceof NodeChildProcess) child.kill('SIGKILL')
-      call.restrictions?.refuse(UNKNOWN_RUNTIME)
-      warnUncontained(UNKNOWN_RUNTIME)
-    }
-    return result
-  }
-  Object.defineProperties(wrapped, { name: { value: original.name }, length: { value: original.length } })
-  const custom = (original as { [promisify.custom]?: Callable })[promisify.custom]
-  if (custom && custom !== original)
-    Object.defineProperty(wrapped, promisify.custom, { value: wrap(custom, { buffered }) })
-  hooks.originals.set(wrapped, original)
-  return wrapped as F
+const WRAPPINGS: Record<Name, Wrapping> = {
+  spawn: { prepare: withCachedEnvironment },
+  exec: { buffered: true },
+  execFile: { buffered: true },
+  fork: {},
+  spawnSync: { syncForm: syncForms.spawnSync },
+  execSync: { syncForm: syncForms.execSync },
+  execFileSync: { syncForm: syncForms.execFileSync },
 }
 
-/** Spares Node's `spawn` its slow walk of `process.env`. Arguments of any other shape are left for it to judge. */
+function callContained(name: Name, original: Callable, self: unknown, args: unknown[]): unknown {
+  const { buffered = false, prepare, syncForm } = WRAPPINGS[name]
+  const call = readCall(args, buffered)
+  const container = new CallContainer(call)
+  const result = restricted(call.restrictions, container, () => {
+    const callOriginal = (): unknown => Reflect.apply(original, self, prepare?.(args) ?? args)
+    if (!syncForm || !hooks.lacksSyncHook) return callOriginal()
+    const finish = syncForm(container, args)
+    if (finish) return finish()
+    call.restrictions?.refuse(CAUSES.options)
+    // Node throws for bad arguments and for a missing permission, and only a call that ran is warned of.
+    const own = callOriginal()
+    warnUncontained(CAUSES.options)
+    return own
+  })
+  const child = types.isPromise(result) ? (result as { child?: unknown }).child : result
+  if (child instanceof NodeChildProcess) extendUncontained(child, call)
+  if (!isNode && !container.wasAsked) {
+    // The runtime has gone round the hooks, which shows only now.
+    if (call.restrictions && child instanceof NodeChildProcess) child.kill('SIGKILL')
+    call.restrictions?.refuse(UNKNOWN_RUNTIME)
+    warnUncontained(UNKNOWN_RUNTIME)
+  }
+  return result
+}
+
+/** Saves Node's `spawn` its slow walk of `process.env`. Arguments of any other shape are left for it to judge. */
 function withCachedEnvironment(args: unknown[]): unknown[] {
   const [file, argv, options = {}] = args as [unknown, unknown, node.SpawnOptions | undefined]
   const isPlain = Array.isArray(argv) && options?.constructor === Object && !options.env
@@ -181,43 +193,42 @@ function withCachedEnvironment(args: unknown[]): unknown[] {
   return env ? [file, argv, { ...options, env }] : args
 }
 
-export const functions = {
-  spawn: wrap(node.spawn, { prepare: withCachedEnvironment }),
-  exec: wrap(node.exec, { buffered: true }),
-  execFile: wrap(node.execFile, { buffered: true }),
-  fork: wrap(node.fork),
-  spawnSync: wrap(node.spawnSync, { syncForm: syncForms.spawnSync }),
-  execSync: wrap(node.execSync, { syncForm: syncForms.execSync }),
-  execFileSync: wrap(node.execFileSync, { syncForm: syncForms.execFileSync }),
-}
+export const functions = Object.fromEntries(
+  NAMES.map((name) => {
+    const wrap = (original: Callable): Callable =>
+      function (this: unknown, ...args: unknown[]) {
+        return callContained(name, original, this, args)
+      }
+    return [name, standIn(node[name], wrap)]
+  }),
+) as Pick<typeof node, Name>
 
 /** Node's class, for `instanceof` and its prototype; but one that is made by hand is contained too. */
 export const ChildProcess: typeof NodeChildProcess = new Proxy(NodeChildProcess, {
   construct(target, args, derived) {
     const container = new CallContainer(PLAIN_CALL)
     const child = contained(container, () => Reflect.construct(target, args, derived))
-    if (hostRuntime) (hooks.madeByHand ??= new WeakMap()).set(child, container)
+    if (!isNode) (hooks.madeByHand ??= new WeakMap()).set(child, container)
     return child
   },
 })
 
+export const containment: Containment = { plainContainer: new CallContainer(PLAIN_CALL), call: callContained }
+
 let registered = false
 
-/** Contains `node:child_process` itself, for all code in this thread. The last copy to register takes over. */
+/** Does what `spawnkeep/register` does, with nothing left to load. */
 export function register(): void {
   if (registered) return
   registered = true
-  installHooks(NodeChildProcess)
-  hooks.registered = new CallContainer(PLAIN_CALL)
-  // The hooks alone would contain everything. The wrappers add `graceMs` and the limits' escalation.
-  Object.assign(node, functions)
-  syncBuiltinESMExports()
+  installHooks()
+  registerLazily(() => containment)
 }
 
 /** Why the children of `node:child_process` cannot be observed here, or `undefined` if they can. */
 export function whyChildrenAreHidden(): string | undefined {
   const obstacle = whyUncontained()
   if (obstacle !== undefined) return obstacle
-  if (hostRuntime || isContainedHere(new ChildProcess())) return undefined
+  if (!isNode || isContainedHere(new ChildProcess())) return undefined
   return 'an older copy of spawnkeep was registered first, and does not share them'
 }

@@ -66,25 +66,10 @@ export interface ProcessHandle {
   close(): void
 }
 
-interface SyncBinding {
-  spawn(options: SyncOptions): SyncResult
-}
-
 type Internal = ChildProcess & { _handle?: ProcessHandle | null }
 
 /** The `kProcessFlag` constants in Node's process_wrap.cc. */
 const FLAGS = { detached: 1, windowsHide: 2, windowsVerbatimArguments: 4 }
-
-/** Whether Node's ChildProcess has the shape that is known here. */
-export function isRecognised(Class: typeof ChildProcess): boolean {
-  if (process.versions.bun !== undefined || process.versions.deno !== undefined) return false
-  const handle = (new Class() as Internal)._handle
-  return (
-    typeof handle?.spawn === 'function' &&
-    typeof handle.onexit === 'function' &&
-    typeof handle.kill === 'function'
-  )
-}
 
 export function handleOf(child: Internal): ProcessHandle | null | undefined {
   return child._handle
@@ -123,19 +108,4 @@ export function areSpawnOptions(value: unknown): value is SpawnOptions {
   return (
     typeof file === 'string' && Array.isArray(stdio) && stdio.every((entry) => known.includes(entry?.type))
   )
-}
-
-/** The object whose `spawn` the Sync forms call. */
-export function syncBinding(): SyncBinding | undefined {
-  // Under --pending-deprecation, `process.binding` would warn about code that the user did not write.
-  const { noDeprecation } = process
-  Reflect.set(process, 'noDeprecation', true)
-  try {
-    const binding = (process as unknown as { binding(name: string): SyncBinding }).binding('spawn_sync')
-    return typeof binding.spawn === 'function' ? binding : undefined
-  } catch {
-    return undefined
-  } finally {
-    Reflect.set(process, 'noDeprecation', noDeprecation)
-  }
 }

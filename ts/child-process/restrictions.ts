@@ -3,8 +3,7 @@
 
 import { codedError } from '../errors.ts'
 import { checkCommand, type CheckedSpec } from '../spec/command.ts'
-
-const KEYS = ['confine', 'treeLimits', 'limits', 'nice', 'oomScoreAdj'] as const
+import { RESTRICTIONS } from './register.ts'
 
 export class Restrictions {
   /** A spec that has the restrictions and nothing else of the call. */
@@ -15,7 +14,7 @@ export class Restrictions {
 
   /** Gives nothing if `options` has none of them. */
   static read(options: Record<string, unknown>): Restrictions | undefined {
-    const names = KEYS.filter((key) => options[key] !== undefined)
+    const names = RESTRICTIONS.filter((key) => options[key] !== undefined)
     return names.length === 0 ? undefined : new Restrictions(names, options)
   }
 

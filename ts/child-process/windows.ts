@@ -1,11 +1,9 @@
 // Where a child of the `child_process` functions differs on Windows. Elsewhere, nothing here has any effect.
 
 import { addon } from '../native/load.ts'
-import type { Program, WindowsAddon } from '../native/types.ts'
+import type { Program } from '../native/types.ts'
 import { isWindows, WINDOWS_SIGNALS } from '../windows.ts'
 import type { SpawnOptions, StdioEntry } from './internals.ts'
-
-const native = (): WindowsAddon => addon() as WindowsAddon
 
 /** Why this child has to be left to Node, if it has. It is then not contained, and claims no proof. */
 export function obstacleOnWindows({ stdio }: SpawnOptions): string | undefined {
@@ -13,20 +11,20 @@ export function obstacleOnWindows({ stdio }: SpawnOptions): string | undefined {
   // Node reveals a stream's handle only if the stream was opened from a descriptor, as ours are.
   if (stdio.some(({ type, handle }) => type === 'wrap' && (handle?.fd ?? -1) < 0))
     return "on Windows, a stream that spawnkeep did not open cannot be a child's stdio"
-  if (stdio.some(({ ipc }) => ipc) && !native().canSetIpcPeer())
+  if (stdio.some(({ ipc }) => ipc) && !addon().canSetIpcPeer())
     return 'this version of libuv has IPC channels that spawnkeep does not know'
   return undefined
 }
 
 /** The two ends of a child's pipe. */
 export function pipeFor({ type, ipc }: StdioEntry): [ours: number, theirs: number] {
-  return isWindows && (ipc || type === 'overlapped') ? native().overlappedPair() : addon().socketPair()
+  return isWindows && (ipc || type === 'overlapped') ? addon().overlappedPair() : addon().socketPair()
 }
 
 /** Tells libuv which process the IPC channel leads to. It has to know that in order to send a socket. */
 export function introduceIpcPeer({ stdio }: SpawnOptions, pid: number): void {
   const channel = isWindows ? stdio.find(({ ipc }) => ipc)?.handle : undefined
-  if (channel) native().setIpcPeer(channel.fd, pid)
+  if (channel) addon().setIpcPeer(channel.fd, pid)
 }
 
 export function windowsOptions(options: SpawnOptions): Partial<Program> {

@@ -189,3 +189,6 @@ function copy(from: OutputStream, to: Writable): void {
     to.write(chunk, () => from.resume())
   })
 }
+
+/** Starts a command in a way of its own, such as with more descriptors. It may change `checked`. */
+export type Starter = (checked: CheckedSpec, start: (checked: CheckedSpec) => CommandHandle) => CommandHandle

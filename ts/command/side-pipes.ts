@@ -5,7 +5,7 @@
 
 import type { Collect } from '../native/types.ts'
 import { async, check } from '../core.ts'
-import type { Starter } from '../spec/command.ts'
+import type { Starter } from './handle.ts'
 
 // These are above the descriptors that scripts name by hand, and above those that shells hand out first.
 export const CODE_FD = 28

@@ -3,14 +3,10 @@
 import { TextEncoder } from 'node:util'
 import type { JobPoll } from '../../types/jobs.js'
 import type { Handle, Terminal } from '../../index.js'
-import { noop } from '../async.ts'
+import { async, isSurvivors, messageOf, PseudoTerminal, search, Wait } from '../core.ts'
 import type { CommandHandle } from '../command/handle.ts'
-import { isSurvivors, messageOf } from '../errors.ts'
-import { PseudoTerminal } from '../terminal.ts'
-import { search } from '../wait/search.ts'
-import { Wait } from '../wait/wait.ts'
 import { JobOutput, type Output } from './output.ts'
-import { sight, wakeAt, type Sighting, type WakeOn } from './wake.ts'
+import { observe, wakeAt, type Observation, type WakeOn } from './wake.ts'
 
 const MAX_ERROR_BYTES = 512
 
@@ -22,7 +18,7 @@ export interface CheckedWait {
 }
 
 /** What a poll's wait has found out. */
-export type Findings = Sighting & Pick<JobPoll, 'match'>
+export type Findings = Observation & Pick<JobPoll, 'match'>
 
 export class Job {
   readonly owner: string
@@ -55,7 +51,7 @@ export class Job {
     const release = new AbortController()
     const stopWatching = handle.watch(() => handle.released && handle.settled && release.abort())
     // This keeps the host alive until the tree is gone, or until KILL has failed to end it.
-    await handle.proof.wait(release.signal).catch(noop)
+    await handle.proof.wait(release.signal).catch(async.noop)
     if (handle.proof.given) await handle.session.await(handle.closed)
     else if (handle.released) await Promise.allSettled([handle.release(), handle.ask({ type: 'flush' })])
     else await handle.closed
@@ -83,7 +79,7 @@ export class Job {
   lend(): Promise<Handle | Terminal> {
     const { handle } = this
     return (this.#lent ??= handle.hasTerminal
-      ? handle.started.catch(noop).then(() => new PseudoTerminal(handle))
+      ? handle.started.catch(async.noop).then(() => new PseudoTerminal(handle))
       : Promise.resolve(handle))
   }
 
@@ -100,8 +96,8 @@ export class Job {
         : search({ pattern: until, readers, fromStart: false, raw: true }, wait))) ?? {}
     wait.end()
     this.#waits.delete(wait)
-    const sighting = await sight(wakeOn, handle)
-    return { ...sighting, ...(match && { match }) }
+    const observation = await observe(wakeOn, handle)
+    return { ...observation, ...(match && { match }) }
   }
 
   /** The job's state, and the output since the last call. */

@@ -2,11 +2,7 @@
 
 import type * as api from '../../types/jobs.js'
 import type { Handle, Terminal } from '../../index.js'
-import { allFinished } from '../async.ts'
-import { codedError } from '../errors.ts'
-import { defaultRuntime, Runtime } from '../runtime.ts'
-import * as check from '../spec/check.ts'
-import { nextTurn } from '../timers.ts'
+import { async, check, codedError, defaultRuntime, Runtime, timers } from '../core.ts'
 import { Job, type Findings } from './job.ts'
 import { checkJob } from './spec.ts'
 import type { WakeOn } from './wake.ts'
@@ -118,10 +114,10 @@ export class Jobs implements api.Jobs {
     const end = async ([id, job]: [string, Job]): Promise<void> => {
       await job.stop()
       // A poll or a stop that was already waiting still gets the result.
-      await nextTurn()
+      await timers.nextTurn()
       this.#forget(id)
     }
-    await allFinished(this.#owned(check.optional(check.text, owner, 'owner')).map(end))
+    await async.allFinished(this.#owned(check.optional(check.text, owner, 'owner')).map(end))
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,11 +1,17 @@
 // Turns a job's spec into the engine's terms.
 
 import type { Collect } from '../native/types.ts'
-import * as check from '../spec/check.ts'
-import { COMMAND_KEYS, checkCommand, type CheckedSpec } from '../spec/command.ts'
-import { checkEnding, ENDING_KEYS, spill } from '../spec/stdio.ts'
-import { plain } from '../spec/text.ts'
-import { onTerminal } from '../terminal.ts'
+import {
+  check,
+  checkCommand,
+  checkEnding,
+  checkPlain,
+  checkSpill,
+  COMMAND_KEYS,
+  ENDING_KEYS,
+  onTerminal,
+} from '../core.ts'
+import type { CheckedSpec } from '../spec/command.ts'
 
 const JOB_KEYS = [
   ...COMMAND_KEYS,
@@ -26,14 +32,14 @@ const HEAD_BYTES = 32 << 10
 export function checkJob(spec: unknown, maxPollBytes: number): CheckedSpec {
   const given = check.fields(spec, 'spec', JOB_KEYS)
   const checked = checkEnding(checkCommand(given), given, 250, 'keep')
-  const maxLineChars = check.optional(plain, given.plain, 'plain')
+  const maxLineChars = check.optional(checkPlain, given.plain, 'plain')
   const keep = {
     headBytes: Math.max(maxPollBytes, HEAD_BYTES),
     maxBytes: Math.max(maxPollBytes, SEARCHABLE_BYTES),
   }
   // A spill file begins at the point at which a poll could have to drop something.
   const afterBytes = Math.min(maxPollBytes >> 1, maxLineChars ?? Infinity)
-  const collect: Collect = { type: 'collect', ...keep, spill: spill(given.spill, 'spill', afterBytes) }
+  const collect: Collect = { type: 'collect', ...keep, spill: checkSpill(given.spill, 'spill', afterBytes) }
   const piped = check.optional(check.flag, given.stdin, 'stdin')
   const merged = check.optional(check.flag, given.mergeStderr, 'mergeStderr')
   checked.spec.stdio = [{ type: piped ? 'input' : 'ignore' }, collect, merged ? { type: 'stdout' } : collect]

@@ -1,13 +1,12 @@
 // The events, besides a job's end and `until`, for which a poll can wait.
 
 import type { JobPoll, JobWait } from '../../types/jobs.js'
-import { noop } from '../async.ts'
+import { async, timers } from '../core.ts'
 import type { CommandHandle } from '../command/handle.ts'
-import { settlesWithin } from '../timers.ts'
 import type { Wait } from '../wait/wait.ts'
 
 export type WakeOn = NonNullable<JobWait['wakeOn']>
-export type Sighting = Pick<JobPoll, 'inputWaiting' | 'ports'>
+export type Observation = Pick<JobPoll, 'inputWaiting' | 'ports'>
 
 /** How long a poll waits for the engine's answers after its wait. A link can be slow, or dead. */
 const ANSWER_MS = 2000
@@ -17,7 +16,7 @@ export function wakeAt(events: WakeOn, handle: CommandHandle, wait: Wait): void 
   const wakeWhen = (holds: () => Promise<boolean>): void => {
     const look = async (): Promise<true | undefined> => (await holds()) || undefined
     // A question fails when the keeper or the link is lost, which the job's status will report.
-    wait.lookFor(look).then(wait.end, noop)
+    wait.lookFor(look).then(wait.end, async.noop)
   }
   if (events.includes('exit')) {
     // Without leftovers the proof is a moment away, and with it the final result.
@@ -34,23 +33,23 @@ export function wakeAt(events: WakeOn, handle: CommandHandle, wait: Wait): void 
   }
   if (events.includes('prompt') && handle.hasTerminal) {
     // Just after a write, the program may still be waiting only because the input is on its way.
-    let sightings = 0
-    wakeWhen(async () => (sightings = (await awaitsInput(handle)) ? sightings + 1 : 0) > 1)
+    let observations = 0
+    wakeWhen(async () => (observations = (await awaitsInput(handle)) ? observations + 1 : 0) > 1)
   }
   if (events.includes('port')) wakeWhen(async () => (await handle.ports()).length > 0)
 }
 
 /** Asks for what a poll reports besides the output, and brings plain text up to date. */
-export async function sight(events: WakeOn, handle: CommandHandle): Promise<Sighting> {
-  const sighting: Sighting = { inputWaiting: false, ...(events.includes('port') && { ports: [] }) }
-  if (handle.hasEnded) return handle.finishRendering().then(() => sighting)
+export async function observe(events: WakeOn, handle: CommandHandle): Promise<Observation> {
+  const observation: Observation = { inputWaiting: false, ...(events.includes('port') && { ports: [] }) }
+  if (handle.hasEnded) return handle.finishRendering().then(() => observation)
   const questions = [
-    handle.hasTerminal && awaitsInput(handle).then((waits) => (sighting.inputWaiting = waits)),
-    sighting.ports && handle.ports().then((ports) => (sighting.ports = ports)),
+    handle.hasTerminal && awaitsInput(handle).then((waits) => (observation.inputWaiting = waits)),
+    observation.ports && handle.ports().then((ports) => (observation.ports = ports)),
     handle.transcripts && handle.ask({ type: 'flush' }),
   ].filter(Boolean)
-  if (questions.length > 0) await settlesWithin(Promise.allSettled(questions), ANSWER_MS)
-  return sighting
+  if (questions.length > 0) await timers.settlesWithin(Promise.allSettled(questions), ANSWER_MS)
+  return observation
 }
 
 async function awaitsInput(handle: CommandHandle): Promise<boolean> {

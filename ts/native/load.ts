@@ -3,7 +3,6 @@
 import { readFileSync } from 'node:fs'
 import { homedir, type } from 'node:os'
 import { dirname, isAbsolute, join, resolve } from 'node:path'
-import bundled from '#bundled-addon'
 import { codedError, messageOf } from '../errors.ts'
 import { find } from './find.ts'
 import type { Addon } from './types.ts'
@@ -57,6 +56,8 @@ function open(): { addon: Addon; directory: string } {
   const name = `spawnkeep.${triple}.node`
   const file = process.env.SPAWNKEEP_ADDON || find(name, `spawnkeep-${triple}`)
   if (file === undefined) {
+    // Under Bun this is a plain `require` of the addon, which `bun build --compile` can see and embed.
+    const bundled = require('#bundled-addon') as ((triple: string) => unknown) | undefined
     const embedded = bundled?.(triple)
     if (embedded) return { addon: embedded as Addon, directory: dirname(process.execPath) }
     throw new Error(`${name} is not in the package, in spawnkeep-${triple}, or beside the program`)

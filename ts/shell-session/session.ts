@@ -3,7 +3,7 @@
 import type * as api from '../../index.js'
 import type { CommandHandle } from '../command/handle.ts'
 import { async, check, codedError, overrides, STARTER } from '../core.ts'
-import type { Starter } from '../spec/command.ts'
+import type { Starter } from '../command/handle.ts'
 import { call, launch, quoteErrors, type Options, type Setup } from './call.ts'
 import { afterCall, EMPTY_STATE, toText, type State } from './state.ts'
 

@@ -2,7 +2,6 @@
 
 import { fileURLToPath } from 'node:url'
 import type { ProcessInfo } from '../../index.js'
-import type { CommandHandle } from '../command/handle.ts'
 import type { Program, Spec } from '../native/types.ts'
 import * as check from './check.ts'
 import { checkConfine } from './confine.ts'
@@ -45,13 +44,11 @@ export interface CheckedSpec {
   chooseLeftovers?: ((processes: ProcessInfo[]) => unknown) | undefined
   /** The whole environment, as NUL-ended entries, in place of the host's. */
   baseEnv?: string | undefined
-  starter?: Starter | undefined
+  /** A `Starter`, which the runtime calls in place of starting the command itself. */
+  starter?: unknown
   /** What errors, traces and job lists show in place of the real `argv`. */
   shownArgv?: readonly string[] | undefined
 }
-
-/** Starts a command in a way of its own, such as with more descriptors. It may change `checked`. */
-export type Starter = (checked: CheckedSpec, start: (checked: CheckedSpec) => CommandHandle) => CommandHandle
 
 /** The key under which a spec carries a `Starter`. As a symbol, it survives spreading and is no option. */
 export const STARTER = Symbol.for('spawnkeep.starter')
@@ -91,7 +88,7 @@ export function checkCommand(given: Partial<Record<(typeof COMMAND_KEYS)[number]
     shownArgv: argv,
     tag: check.optional(check.text, given.tag, 'tag'),
     signal: check.optional(check.abortSignal, given.signal, 'signal'),
-    starter: (given as { [STARTER]?: Starter })[STARTER],
+    starter: (given as { [STARTER]?: unknown })[STARTER],
   }
 }
 

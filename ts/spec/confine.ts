@@ -2,7 +2,7 @@
 
 import { isIP } from 'node:net'
 import { domainToASCII } from 'node:url'
-import type { Command } from '../command/command.ts'
+import type { Handle } from '../../index.js'
 import { codedError } from '../errors.ts'
 import type { Confine, Domain, PrivateNetwork } from '../native/types.ts'
 import * as check from './check.ts'
@@ -16,7 +16,7 @@ const MAX_HOST_PORTS = 100
 export const confinements = new WeakMap<object, { key: string; given: object }>()
 
 /** The living commands of each shared confinement, by its key, until it is disposed of. */
-export const confinedCommands = new Map<string, Set<Command>>()
+export const confinedCommands = new Map<string, Set<Pick<Handle, 'terminate' | 'waitForExit'> & { readonly released: boolean }>>()
 
 export const portNumber = check.integer(1, 65_535)
 const [isPrivate, isOwn] = [check.oneOf('private'), check.oneOf('own')]

@@ -1,7 +1,7 @@
 // Asks a tree's own ports whether they answer HTTP.
 
 import { deferred } from '../async.ts'
-import type { CommandHandle } from '../command/handle.ts'
+import type { Command } from '../command/command.ts'
 import { specOf } from '../forward/opening.ts'
 import * as check from '../spec/check.ts'
 import type { Wait } from './wait.ts'
@@ -25,10 +25,10 @@ export function httpPath(value: unknown, name: string): string {
 export class HttpProbe {
   /** Each port that has been asked, with the last status that it gave. */
   readonly statuses = new Map<number, number | undefined>()
-  readonly #handle: CommandHandle
+  readonly #handle: Command
   readonly #path: string
 
-  constructor(handle: CommandHandle, path: string) {
+  constructor(handle: Command, path: string) {
     this.#handle = handle
     this.#path = path
   }
@@ -75,7 +75,7 @@ export class HttpProbe {
 
 /** The engine makes the connection, as it does for `forward`. So it reaches this tree, wherever that is, and no other. */
 async function statusOf(
-  { session, id: tree }: CommandHandle,
+  { session, id: tree }: Command,
   port: number,
   path: string,
   wait: Wait,

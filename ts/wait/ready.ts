@@ -3,7 +3,6 @@
 import { inspect } from 'node:util'
 import type { Readiness, Ready } from '../../index.js'
 import { noop } from '../async.ts'
-import type { CommandHandle } from '../command/handle.ts'
 import type { Reader } from '../command/reader.ts'
 import { describeCommand, describeOutcome, lastLines } from '../describe.ts'
 import { codedError, messageOf } from '../errors.ts'
@@ -11,6 +10,7 @@ import * as check from '../spec/check.ts'
 import { FileReader } from './file.ts'
 import { HttpProbe, httpPath } from './http.ts'
 import { search } from './search.ts'
+import type { Subject } from './subject.ts'
 import { Wait } from './wait.ts'
 
 const portNumber = check.integer(1, 65_535)
@@ -23,7 +23,7 @@ const LATE_MS = 100
 
 const QUOTED_BYTES = 8192
 
-export async function waitFor(handle: CommandHandle, ready: Readiness): Promise<Ready> {
+export async function waitFor(handle: Subject, ready: Readiness): Promise<Ready> {
   const given = check.fields(ready, 'ready', ['output', 'port', 'http', 'timeoutMs', 'signal'])
   const pattern = check.optional(check.pattern, given.output, 'output')
   const port = given.port === true || check.optional(portNumber, given.port, 'port')
@@ -93,14 +93,14 @@ export async function waitFor(handle: CommandHandle, ready: Readiness): Promise<
   return handle.session.await(meet()).finally(wait.end)
 }
 
-function fileReaders({ files = {}, session }: CommandHandle): Record<string, FileReader> {
+function fileReaders({ files = {}, session }: Subject): Record<string, FileReader> {
   return Object.fromEntries(
     Object.entries(files).map(([name, file]) => [name, new FileReader(session, file)]),
   )
 }
 
 async function notReady(
-  handle: CommandHandle,
+  handle: Subject,
   goal: string,
   timeoutMs: number | undefined,
   remarks: string[],

@@ -393,7 +393,10 @@ impl Command {
         let only_ends =
             self.events.iter().all(|event| matches!(event, Event::OutputEnded { failure: None, .. }));
         if self.events.is_empty()
-            || (only_ends && self.stage == Stage::Running && self.timers.may_delay_flush())
+            || (only_ends
+                && std::env::var_os("EARLY").is_none()
+                && self.stage == Stage::Running
+                && self.timers.may_delay_flush())
         {
             return;
         }

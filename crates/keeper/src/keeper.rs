@@ -90,7 +90,8 @@ impl Keeper {
             if let (Some(named), Some((_, tree))) = (&mut self.named, &mut self.tree) {
                 named.serve(tree, &mut self.reports);
             }
-            self.tree.take_if(|(_, tree)| tree.advance(&mut self.reports).is_break());
+            // Freeing a finished tree's pipes takes a while, so its proof is sent first.
+            let _finished = self.tree.take_if(|(_, tree)| tree.advance(&mut self.reports).is_break());
             self.send_reports();
         }
         Ok(())

@@ -110,7 +110,10 @@ impl Environment {
 
 fn is_credential(name: &str) -> bool {
     let sensitive = |text: &str| {
-        let starts_one = |rest: &[u8]| SENSITIVE.iter().any(|word| rest.starts_with(word.as_bytes()));
+        // Every name of every launch comes here, so the first letter is compared before the rest.
+        let starts_one = |rest: &[u8]| {
+            SENSITIVE.map(str::as_bytes).iter().any(|word| word[0] == rest[0] && rest.starts_with(word))
+        };
         (0..text.len()).any(|start| starts_one(&text.as_bytes()[start..]))
     };
     // Git fails outright if GIT_CONFIG_COUNT promises a key that is missing.

@@ -3,11 +3,11 @@
 import { connect, type NetConnectOpts } from 'node:net'
 import { constants } from 'node:os'
 import { types } from 'node:util'
-import { errnoOf } from '../../errors.ts'
+import { errnoOf } from '../../core.ts'
 import type { Container } from '../container.ts'
-import { warnUncontained } from '../warning.ts'
+import { CAUSES, warnUncontained } from '../warning.ts'
 import { spawnError } from '../errors.ts'
-import { CAUSES, runSync, type Environment, type HostRuntime, type Program } from './runtime.ts'
+import { runSync, type Environment, type HostRuntime, type Program } from './runtime.ts'
 
 /** What `child_process` passes to `Bun.spawnSync`. */
 interface BunOptions {

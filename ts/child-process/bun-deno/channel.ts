@@ -6,25 +6,13 @@
 import type { ChildProcess } from 'node:child_process'
 import { EventEmitter } from 'node:events'
 import { StringDecoder } from 'node:string_decoder'
-import { addon } from '../../native/load.ts'
-import { defaultRuntime } from '../../runtime.ts'
-import { nextTick, nextTurn } from '../../timers.ts'
+import { addon, defaultRuntime, timers } from '../../core.ts'
+import type { NativeIpcSocket } from '../../native/types.ts'
 import { nodeError } from '../errors.ts'
 import { openHandle, readHandle, type HandleMessage, type OutgoingHandle } from './handles.ts'
 import type { HostRuntime } from './runtime.ts'
 
 type Callback = (error: Error | null) => void
-
-/** See `src/ipc.rs`. */
-interface IpcSocket {
-  send(bytes: Uint8Array, descriptor: number | undefined): number | null
-  receive(): { bytes: Buffer; descriptors: number[] } | null
-  close(): void
-}
-
-interface UnixAddon {
-  IpcSocket: new (descriptor: number, onReady: () => void) => IpcSocket
-}
 
 interface Outgoing {
   bytes: Buffer
@@ -47,7 +35,7 @@ export class Channel extends EventEmitter {
   readonly #session = defaultRuntime.session()
   readonly #onClosed: () => void
   /** It is gone once the channel has closed. */
-  #socket: IpcSocket | undefined
+  #socket: NativeIpcSocket | undefined
   readonly #outbox: Outgoing[] = []
   #waitingBytes = 0
   /** The handle that has been sent, and that the child has not answered for yet. */
@@ -66,14 +54,14 @@ export class Channel extends EventEmitter {
     this.#runtime = runtime
     this.#onClosed = onClosed
     try {
-      this.#socket = new (addon() as unknown as UnixAddon).IpcSocket(descriptor, () => this.poll())
+      this.#socket = new (addon().IpcSocket)(descriptor, () => this.poll())
     } finally {
       addon().closeDescriptor(descriptor)
     }
     this.ref()
-    nextTick(() => this.poll())
+    timers.nextTick(() => this.poll())
     child.on('newListener', (name) => {
-      if (name === 'message' && this.#unheard.length > 0) nextTick(() => this.#deliver())
+      if (name === 'message' && this.#unheard.length > 0) timers.nextTick(() => this.#deliver())
     })
   }
 
@@ -90,7 +78,7 @@ export class Channel extends EventEmitter {
     const callback = rest.find((value) => typeof value === 'function') as Callback | undefined
     if (!this.connected) {
       const error = nodeError('ERR_IPC_CHANNEL_CLOSED', 'Channel closed')
-      nextTick(() => (callback ? callback(error) : this.#child.emit('error', error)))
+      timers.nextTick(() => (callback ? callback(error) : this.#child.emit('error', error)))
       return false
     }
     checkMessage(message)
@@ -140,10 +128,10 @@ export class Channel extends EventEmitter {
     const { bytes, handle, callback, isAnswer } = this.#outbox.shift() as Outgoing
     this.#waitingBytes -= bytes.length
     if (error) handle?.release()
-    if (callback) nextTick(callback, error)
+    if (callback) timers.nextTick(callback, error)
     // A child that has just gone away is no reason to end the host.
     else if (error && !isAnswer && this.#child.listenerCount('error') > 0)
-      nextTick(() => this.#child.emit('error', error))
+      timers.nextTick(() => this.#child.emit('error', error))
   }
 
   #read(): void {
@@ -162,9 +150,9 @@ export class Channel extends EventEmitter {
       lines[0] = this.#partialLine + lines[0]
       this.#partialLine = lines.pop() ?? ''
       // Each gets a tick of its own, so that a listener's exception does not lose the others.
-      for (const line of lines) nextTick(() => this.#receive(JSON.parse(line)))
+      for (const line of lines) timers.nextTick(() => this.#receive(JSON.parse(line)))
     }
-    void nextTurn().then(() => this.#read())
+    void timers.nextTurn().then(() => this.#read())
   }
 
   #receive(message: { cmd?: unknown } | null, handle?: unknown): void {
@@ -210,10 +198,10 @@ export class Channel extends EventEmitter {
     this.#unanswered = undefined
     while (this.#outbox.length > 0) this.#finishFirst(nodeError('EPIPE', 'write EPIPE', { syscall: 'write' }))
     // On a tick, to stay behind the messages that came with the end.
-    nextTick(() => {
+    timers.nextTick(() => {
       for (const fd of this.#descriptors.splice(0)) addon().closeDescriptor(fd)
       Reflect.set(this.#child, 'channel', null)
-      nextTick(this.#onClosed)
+      timers.nextTick(this.#onClosed)
       this.#child.emit('disconnect')
     })
   }

@@ -2,10 +2,11 @@
 
 import type { ChildProcess } from 'node:child_process'
 import type { Socket } from 'node:net'
-import { errnoOf } from '../../errors.ts'
+import { errnoOf } from '../../core.ts'
 import type { Container } from '../container.ts'
 import type { RuntimeOptions, SyncOptions, SyncResult } from '../internals.ts'
 import { readStdio } from '../stdio.ts'
+import { CAUSES } from '../warning.ts'
 
 export type Environment = Record<string, unknown>
 
@@ -36,13 +37,6 @@ const FAULTS = ['E2BIG', 'EACCES', 'EBADF', 'ELOOP', 'ENAMETOOLONG', 'ENOENT', '
 /** Whether the runtime should be left to report this failure, in its own words. */
 export function isProgramFault(errno: number | undefined): boolean {
   return FAULTS.some((code) => errnoOf(code) === errno)
-}
-
-/** The causes that the warning names, when the runtime starts a child by itself. */
-export const CAUSES = {
-  options: 'spawnkeep does not know one of these options',
-  denied: 'spawnkeep needs the permission to run every program',
-  start: 'the runtime could start a program that spawnkeep could not',
 }
 
 export function toPairs(env: Environment): string[] {

@@ -4,19 +4,23 @@
 import type { ChildProcess } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { constants } from 'node:os'
-import { noop } from '../../async.ts'
-import { errnoOf } from '../../errors.ts'
-import { addon } from '../../native/load.ts'
-import { nameOfSignal } from '../../spec/check.ts'
-import { nextTick } from '../../timers.ts'
+import {
+  addon,
+  async,
+  check,
+  ContainedHandle,
+  errnoOf,
+  extendContained,
+  extendUncontained,
+  timers,
+} from '../../core.ts'
 import type { Call } from '../child.ts'
-import { extendContained, extendUncontained } from '../extend.ts'
 import type { ProcessHandle, RuntimeOptions } from '../internals.ts'
-import { ContainedHandle } from '../process-handle.ts'
 import { readStdio, type Entry } from '../stdio.ts'
 import { Channel } from './channel.ts'
 import { nodeError, spawnError } from '../errors.ts'
-import { CAUSES, fromPairs, isProgramFault, toPairs, type HostRuntime, type Program } from './runtime.ts'
+import { fromPairs, isProgramFault, toPairs, type HostRuntime, type Program } from './runtime.ts'
+import { CAUSES } from '../warning.ts'
 import { stopReading } from './sockets.ts'
 
 /** Streams that are another child's stdio. The host must not take their bytes. */
@@ -117,19 +121,19 @@ class Driver {
     handle.onexit = (code, signal) => {
       // The child's last messages are emitted on ticks, and `exit` comes after them.
       channel?.poll()
-      nextTick(onexit, code, signal)
+      timers.nextTick(onexit, code, signal)
     }
-    nextTick(() => child.emit('spawn'))
+    timers.nextTick(() => child.emit('spawn'))
   }
 
   /** Reports a start that failed for want of a resource, such as descriptors. */
   fail(errno: number, { file, args }: Program): void {
     const child = this.#child
     assign(child, { stdin: null, stdout: null, stderr: null, stdio: [null, null, null], exitCode: errno })
-    assign(child, { kill: () => false, ref: noop, unref: noop }, false)
+    assign(child, { kill: () => false, ref: async.noop, unref: async.noop }, false)
     extendUncontained(child, this.#call)
-    nextTick(() => child.emit('error', spawnError(errno, 'spawn', file, args)))
-    nextTick(() => child.emit('close', errno, null))
+    timers.nextTick(() => child.emit('error', spawnError(errno, 'spawn', file, args)))
+    timers.nextTick(() => child.emit('close', errno, null))
   }
 
   #adopt(socket: Socket, fd: number): Socket {
@@ -159,7 +163,7 @@ class Driver {
     const child = this.#child
     const number =
       typeof signal === 'string' ? constants.signals[signal.toUpperCase() as NodeJS.Signals] : signal
-    if (number !== 0 && nameOfSignal(number) === undefined)
+    if (number !== 0 && check.nameOfSignal(number) === undefined)
       throw nodeError('ERR_UNKNOWN_SIGNAL', `Unknown signal: ${signal}`, {}, TypeError)
     if (this.#exited) return false
     const errno = this.handle.kill(number)
@@ -176,7 +180,7 @@ class Driver {
     child.stdin?.destroy()
     this.handle.close()
     // Output that nobody reads is discarded, so that `close` can come.
-    nextTick(() => {
+    timers.nextTick(() => {
       for (const stream of child.stdio.slice(1) as (Socket | null)[])
         if (stream?.readable && !shared.has(stream)) stream.resume()
     })

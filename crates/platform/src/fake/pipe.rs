@@ -75,7 +75,9 @@ impl FakePipe {
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.0.lock();
         state.unnoticed = false;
-        state.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = state.waker.take() {
+            waker.wake();
+        }
         change(&mut state)
     }
 }

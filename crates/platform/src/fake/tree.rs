@@ -74,7 +74,9 @@ impl FakeTree {
         let mut state = self.state.lock();
         state.reports.push_back(report);
         state.unnoticed = false;
-        state.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = state.waker.take() {
+            waker.wake();
+        }
     }
 
     /// Makes a report that the runtime has not noticed yet, as when the host has just been continued.

@@ -12,6 +12,7 @@ mod keeper;
 mod macos;
 pub(crate) mod named;
 mod nursery;
+mod ready_pipes;
 mod resolve;
 mod stream;
 mod terminal;
@@ -42,6 +43,7 @@ pub use stream::{open_stream, standard_streams};
 
 use self::confinement::Confinement;
 use self::nursery::NurseryProcess;
+use self::ready_pipes::ReadyPipes;
 use self::terminal::Terminal;
 use self::tree::KeptTree;
 use self::wiring::Wiring;
@@ -57,6 +59,7 @@ pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
     Ok(Arc::new(Unix {
         tier,
         probe: Mutex::default(),
+        pipes: Mutex::default(),
         executable: executable.clone(),
         confinements: Mutex::default(),
         pool: Pool::new(move || NurseryProcess::start(&executable, tier)),
@@ -67,6 +70,7 @@ struct Unix {
     tier: Tier,
     /// Opened at the first launch, since commands inherit from the thread that starts them.
     probe: Mutex<Option<inherited::Probe>>,
+    pipes: Mutex<ReadyPipes>,
     pool: Arc<Pool>,
     executable: Arc<Executable>,
     confinements: confinement::Shared,
@@ -95,7 +99,7 @@ impl Platform for Unix {
         let terminal = terminal.map(Terminal::open).transpose();
         let terminal = terminal.map_err(|error| os_failure(error, "cannot open a terminal"))?;
         let Wiring { slots, passed, for_keeper, inputs, outputs, files } =
-            Wiring::new(stdio, terminal.as_ref())?;
+            Wiring::new(stdio, terminal.as_ref(), &mut self.pipes.lock())?;
         let (settings, umask) = self.inherited()?;
         let (named, named_fds) =
             claim.map(|claim| named::publish(claim, &program.argv, &files)).transpose()?.unzip();
@@ -127,6 +131,7 @@ impl Platform for Unix {
             .chain(door)
             .collect();
         tree.launch(order, fds, wiring::may_pass_sockets(stdio))?;
+        self.pipes.lock().refill();
         Ok(Launched { tree: Box::new(tree), inputs, outputs, files })
     }
 
@@ -172,6 +177,7 @@ impl Platform for Unix {
     fn close(&self) -> BoxFuture<'static, ()> {
         // The engine may outlive its runtime for a while, but its descriptors should not.
         self.probe.lock().take();
+        *self.pipes.lock() = ReadyPipes::default();
         let pools: Vec<_> = self.confinements.lock().drain().filter_map(|(_, shared)| shared.pool).collect();
         join_all(pools.iter().chain([&self.pool]).map(|pool| pool.close()).collect::<Vec<_>>())
             .map(drop)

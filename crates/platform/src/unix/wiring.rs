@@ -11,6 +11,7 @@ use spawnkeep_protocol::session::OutputFile;
 use spawnkeep_protocol::{Failure, Stdio};
 use spawnkeep_sys::{Errno, fd, os_failure, socket};
 
+use super::ready_pipes::ReadyPipes;
 use super::stream::{self, Kind};
 use super::terminal::Terminal;
 use crate::{Reader, Writer, output_file};
@@ -33,7 +34,11 @@ pub fn may_pass_sockets(stdio: &[Stdio]) -> bool {
 }
 
 impl Wiring {
-    pub fn new(stdio: &[Stdio], terminal: Option<&Terminal>) -> Result<Self, Failure> {
+    pub fn new(
+        stdio: &[Stdio],
+        terminal: Option<&Terminal>,
+        pipes: &mut ReadyPipes,
+    ) -> Result<Self, Failure> {
         if stdio.len() > MAX_DESCRIPTORS {
             return Err(os_failure(
                 Errno::EINVAL,
@@ -42,7 +47,7 @@ impl Wiring {
         }
         let mut wiring = Self::default();
         for (number, entry) in (0..).zip(stdio) {
-            let slot = wiring.connect(number, entry, terminal);
+            let slot = wiring.connect(number, entry, terminal, pipes);
             let slot = slot.map_err(|error| match entry {
                 Stdio::File { path, .. } => {
                     os_failure(error, format_args!("stdio: cannot open '{path}'")).at(path)
@@ -54,7 +59,13 @@ impl Wiring {
         Ok(wiring)
     }
 
-    fn connect(&mut self, number: u8, stdio: &Stdio, terminal: Option<&Terminal>) -> io::Result<Slot> {
+    fn connect(
+        &mut self,
+        number: u8,
+        stdio: &Stdio,
+        terminal: Option<&Terminal>,
+        pipes: &mut ReadyPipes,
+    ) -> io::Result<Slot> {
         let (kind, (ours, theirs)) = match (stdio, terminal.filter(|_| number <= 2)) {
             (Stdio::Ignore, _) => return Ok(Slot::Empty),
             (Stdio::Stdout, _) => return Ok(Slot::Stdout),
@@ -71,7 +82,13 @@ impl Wiring {
             (_, Some(terminal)) => (Kind::Terminal, terminal.ends()?),
             (Stdio::Duplex, None) => (Kind::Socket, socket::pair()?),
             (Stdio::Input, None) => (Kind::Pipe, fd::pipe().map(|(reader, writer)| (writer, reader))?),
-            (Stdio::Output | Stdio::Collect(_), None) => (Kind::Pipe, fd::pipe()?),
+            (Stdio::Output | Stdio::Collect(_), None) => {
+                let pipe = pipes.take()?;
+                self.passed.push(pipe.for_command);
+                self.for_keeper.push(pipe.for_keeper);
+                self.outputs.push((number, pipe.reader));
+                return Ok(Slot::Fresh);
+            }
         };
         self.passed.push(theirs);
         if let Stdio::Input = stdio {

@@ -108,7 +108,9 @@ impl Platform for Windows {
         let mut remover = self.remover.lock();
         let earlier = remover.take();
         let started = in_thread("spawnkeep-helper", move || {
-            earlier.and_then(|thread| thread.join().ok()?.ok()).into_iter().for_each(Standby::dismiss);
+            if let Some(standby) = earlier.and_then(|thread| thread.join().ok()?.ok()) {
+                Standby::dismiss(standby);
+            }
             helper.remove_later(&directory)
         });
         *remover = started.ok();

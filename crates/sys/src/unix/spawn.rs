@@ -92,7 +92,7 @@ pub struct Spawning {
     /// What has been read from it: nothing, or a stage and perhaps a failure.
     said: Vec<u8>,
     /// Memory that the child is using. It may be freed only after that EOF.
-    lent: Option<child::Loan>,
+    shared: Option<child::SharedMemory>,
 }
 
 impl Spawning {
@@ -111,14 +111,14 @@ impl Spawning {
         let sharing = (preparation.is_none() && recipe.steps.iter().all(Step::can_share_memory))
             .then(|| child::start_in_shared_memory(process, Child::new(recipe.clone(), report.as_raw_fd())))
             .flatten();
-        let (pid, lent) = match sharing {
-            Some((pid, loan)) => (pid, Some(loan)),
+        let (pid, shared) = match sharing {
+            Some((pid, memory)) => (pid, Some(memory)),
             None => match process.fork()? {
                 Some(pid) => (pid, None),
                 None => child::run_in_own_memory(recipe, preparation, report.as_raw_fd()),
             },
         };
-        Ok(Self { pid, recipe, verdict, said: Vec::new(), lent })
+        Ok(Self { pid, recipe, verdict, said: Vec::new(), shared })
     }
 
     /// The child's id.
@@ -138,11 +138,11 @@ impl Spawning {
             let mut bytes = [0; 512];
             match rustix::io::read(&self.verdict, &mut bytes) {
                 Ok(0) => {
-                    self.lent.take().into_iter().for_each(|loan| {
+                    if let Some(memory) = self.shared.take() {
                         // SAFETY: the kernel closes the child's end of the pipe only after the child
                         // has stopped using this process's memory, both at an exec and at an exit.
-                        unsafe { loan.reclaim() }
-                    });
+                        unsafe { memory.free() }
+                    }
                     return Some(self.failure().map_or(Ok(()), Err));
                 }
                 Ok(count) => self.said.extend(&bytes[..count]),

@@ -140,7 +140,9 @@ impl Operation {
             // SAFETY: this is `waker`, which `drop` keeps until no callback can run.
             let waker = unsafe { &*context.cast::<Mutex<Option<Waker>>>() };
             let waker = waker.lock().unwrap_or_else(PoisonError::into_inner).take();
-            waker.into_iter().for_each(Waker::wake);
+            if let Some(waker) = waker {
+                waker.wake();
+            }
         }
         let (event, waker, mut registration) = (Event::new()?, Arc::<Mutex<_>>::default(), null_mut());
         let (watched, context) = (event.as_handle().as_raw_handle(), Arc::as_ptr(&waker).cast());

@@ -124,15 +124,15 @@ mod sharing {
     type Stack = MaybeUninit<[u128; 2048]>;
 
     /// Memory that a running child uses. Dropping this leaks it, which is always safe.
-    pub struct Loan(*mut Child, *mut Stack);
+    pub struct SharedMemory(*mut Child, *mut Stack);
 
-    impl Loan {
+    impl SharedMemory {
         /// Frees the memory.
         ///
         /// # Safety
         ///
         /// The child must have executed its program or exited.
-        pub unsafe fn reclaim(self) {
+        pub unsafe fn free(self) {
             // SAFETY: both came from `Box::into_raw`, and the caller promises that they are unused.
             drop(unsafe { (Box::from_raw(self.0), Box::from_raw(self.1)) });
         }
@@ -140,23 +140,23 @@ mod sharing {
 
     /// Runs `child` in a new process that shares this one's memory. Gives `None` if the kernel
     /// refuses, as emulators do, and then a fork may still work.
-    pub fn start_in_shared_memory(_: SingleThread, child: Child) -> Option<(Pid, Loan)> {
+    pub fn start_in_shared_memory(_: SingleThread, child: Child) -> Option<(Pid, SharedMemory)> {
         extern "C" fn enter(child: *mut c_void) -> c_int {
             unblock_signals();
-            // SAFETY: this is the `Child` of the loan below, which the keeper does not touch meanwhile.
+            // SAFETY: this is the `Child` in the memory below, which the keeper does not touch meanwhile.
             unsafe { &mut *child.cast::<Child>() }.run()
         }
-        let loan = Loan(Box::into_raw(Box::new(child)), Box::into_raw(Box::new_uninit()));
+        let memory = SharedMemory(Box::into_raw(Box::new(child)), Box::into_raw(Box::new_uninit()));
         // SAFETY: the stack is aligned and grows down from its end. It and the child stay allocated
-        // until the loan is reclaimed. `SingleThread` shows that no signal handler can run on it.
+        // until that memory is freed. `SingleThread` shows that no signal handler can run on it.
         let pid = unsafe {
-            libc::clone(enter, loan.1.add(1).cast(), libc::CLONE_VM | libc::SIGCHLD, loan.0.cast())
+            libc::clone(enter, memory.1.add(1).cast(), libc::CLONE_VM | libc::SIGCHLD, memory.0.cast())
         };
         if pid > 0 {
-            return Some((Pid::from_raw(pid), loan));
+            return Some((Pid::from_raw(pid), memory));
         }
         // SAFETY: there is no child.
-        unsafe { loan.reclaim() };
+        unsafe { memory.free() };
         None
     }
 
@@ -190,13 +190,16 @@ mod sharing {
 mod portable {
     use super::{Child, Errno, c_char, libc};
 
-    pub enum Loan {}
+    pub enum SharedMemory {}
 
-    impl Loan {
-        pub unsafe fn reclaim(self) {}
+    impl SharedMemory {
+        pub unsafe fn free(self) {}
     }
 
-    pub fn start_in_shared_memory(_: crate::process::SingleThread, _: Child) -> Option<(crate::Pid, Loan)> {
+    pub fn start_in_shared_memory(
+        _: crate::process::SingleThread,
+        _: Child,
+    ) -> Option<(crate::Pid, SharedMemory)> {
         None
     }
 
