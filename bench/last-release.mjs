@@ -13,7 +13,6 @@ export function buildLastRelease() {
   mkdirSync(folder, { recursive: true })
   const input = execFileSync('git', ['archive', commit], { cwd: here('..'), maxBuffer: 2 ** 28 })
   execFileSync('tar', ['-x'], { cwd: folder, input })
-  if (!existsSync(`${folder}/node_modules`))
-    symlinkSync(here('../node_modules'), `${folder}/node_modules`)
+  if (!existsSync(`${folder}/node_modules`)) symlinkSync(here('../node_modules'), `${folder}/node_modules`)
   execFileSync(process.execPath, ['scripts/build.mjs'], { cwd: folder, stdio: 'inherit' })
 }

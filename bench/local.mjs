@@ -59,7 +59,12 @@ async function spawningOn(label, workers, report) {
     report.ratio(`${label}: \`/bin/true\`, piped, start to \`done\``, small, peer, limit)
   report.ratio(`${label}: the same, drop-in \`spawn\``, small, 'child_process', 0.65, 'spawnkeep drop-in')
 
-  const busy = await compare(workers, 'inFlight 1', 5, ['spawnkeep', 'Bun.spawn'].filter((name) => name in workers))
+  const busy = await compare(
+    workers,
+    'inFlight 1',
+    5,
+    ['spawnkeep', 'Bun.spawn'].filter((name) => name in workers),
+  )
   report.ratio(`${label}: 2,000 commands, 8 at a time`, busy, 'Bun.spawn', 1)
 
   const blocked = await compare(workers, 'blocked 50', 20, ['spawnkeep', 'child_process'])
@@ -121,7 +126,12 @@ export async function output(report) {
       samples.push(...(await worker.ask('collected 1').finally(worker.close)))
     }
     const spread = { spawnkeep: Math.max(...samples), 'their median': median(samples) }
-    report.ratio(`${label}: 512 MiB collected after a piped flood, the slowest of 15`, spread, 'their median', 1.5)
+    report.ratio(
+      `${label}: 512 MiB collected after a piped flood, the slowest of 15`,
+      spread,
+      'their median',
+      1.5,
+    )
   }
   await withWorkers(['spawnkeep'], async ({ spawnkeep }) => {
     await spawnkeep.ask('true 1')
@@ -160,7 +170,8 @@ export async function regressions(report) {
     const [ours, theirs] = [`spawnkeep${kind}`, `last release${kind}`]
     await withWorkers([ours, theirs], async (workers) => {
       // A twentieth is within what two runs of one build differ by.
-      for (const [work, task, rounds] of rows) report.ratio(work, await compare(workers, task, rounds), theirs, 1.05, ours)
+      for (const [work, task, rounds] of rows)
+        report.ratio(work, await compare(workers, task, rounds), theirs, 1.05, ours)
     })
   }
 }

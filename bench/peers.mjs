@@ -3,7 +3,10 @@
 const COMMIT = '639f75f'
 
 /** The last release, and the folder that it is built in. This file imports nothing, so that peers load all that they need. */
-export const LAST_RELEASE = { commit: COMMIT, folder: new URL(`../target/release-${COMMIT}`, import.meta.url).pathname }
+export const LAST_RELEASE = {
+  commit: COMMIT,
+  folder: new URL(`../target/release-${COMMIT}`, import.meta.url).pathname,
+}
 
 /**
  * @typedef {object} Started

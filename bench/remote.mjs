@@ -61,7 +61,8 @@ export async function narrow(report) {
   const flood = runtime.spawn({ argv: ['cat', '/dev/zero'], timeoutMs: 60_000 })
   await once(flood.stdout.resume(), 'data')
   let worst = 0
-  for (let round = 0; round < 9; round++) worst = Math.max(worst, await time(() => runtime.run({ argv: ['true'] })))
+  for (let round = 0; round < 9; round++)
+    worst = Math.max(worst, await time(() => runtime.run({ argv: ['true'] })))
   report.amount('Remote: `true` beside a piped flood at 500 kB/s, worst of 9', worst, 'ms', 1000)
   await runtime.dispose()
 }

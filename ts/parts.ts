@@ -8,6 +8,7 @@ export const confinementPart = once<typeof import('./entries/confinement.ts')>((
 )
 export const forwardPart = once<typeof import('./entries/forward.ts')>(() => require('./entries/forward.ts'))
 export const jobsPart = once<typeof import('./entries/jobs.ts')>(() => require('./entries/jobs.ts'))
+export const namedPart = once<typeof import('./entries/named.ts')>(() => require('./entries/named.ts'))
 export const shellSessionPart = once<typeof import('./entries/shell-session.ts')>(() =>
   require('./entries/shell-session.ts'),
 )

@@ -5,7 +5,7 @@ import { allFinished, noop, outsideCaller, unlessAborted } from './async.ts'
 import { CommandHandle, type Starter } from './command/handle.ts'
 import { codedError, fromFailure } from './errors.ts'
 import type { Answer, Query } from './native/types.ts'
-import { confinementPart, shellSessionPart } from './parts.ts'
+import { confinementPart, namedPart, shellSessionPart } from './parts.ts'
 import { run } from './run.ts'
 import { Session } from './session.ts'
 import { resolveShell } from './shell.ts'
@@ -33,9 +33,6 @@ export interface Transport extends api.Transport {
 const droppedRuntimes = new FinalizationRegistry<Session>((session) => {
   if (session.usable && !session.hasSpilled) void session.close()
 })
-
-/** The build makes this a file of its own. */
-const named = (): typeof import('./entries/named.ts') => require('./entries/named.ts')
 
 export class Runtime implements api.Runtime {
   readonly isRemote: boolean
@@ -118,9 +115,9 @@ export class Runtime implements api.Runtime {
   }
 
   readonly attach = async (name: string): Promise<api.AttachedTree | undefined> =>
-    await named().attach(this, name)
+    await namedPart().attach(this, name)
 
-  readonly listNamed = async (): Promise<api.NamedTree[]> => await named().listNamed(this)
+  readonly listNamed = async (): Promise<api.NamedTree[]> => await namedPart().listNamed(this)
 
   /** The tree of this name or, without one, all that have a name. */
   async namedTrees(name: string | undefined): Promise<(Answer & { type: 'namedTrees' })['trees']> {

@@ -87,7 +87,7 @@ export class Session {
     return lastId
   }
 
-  start(id: number, spec: Spec, base: string | undefined): (NativeReader | null)[] {
+  start(id: number, spec: Spec, base: string | undefined): (NativeReader | null | undefined)[] {
     spec.window ??= this.window
     return this.native.start(id, toJson(spec), base)
   }

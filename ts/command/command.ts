@@ -88,7 +88,7 @@ export class Command implements Listener {
   }
 
   /** Sends the command to the engine, and returns the collector behind each descriptor. */
-  protected launch({ spec, signal, baseEnv }: CheckedSpec): (NativeReader | null)[] {
+  protected launch({ spec, signal, baseEnv }: CheckedSpec): (NativeReader | null | undefined)[] {
     const { session } = this
     if (signal?.aborted) {
       this.#beginTermination('abort')

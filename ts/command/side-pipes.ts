@@ -3,7 +3,7 @@
 // Unlike a file, a pipe needs no place that a confined command may touch, no other process can find it,
 // and nothing of it is left after a crash.
 
-import type { Collect } from '../native/types.ts'
+import type { CollectEntry } from '../native/types.ts'
 import { async, check } from '../core.ts'
 import type { Starter } from './handle.ts'
 
@@ -12,7 +12,7 @@ export const CODE_FD = 28
 export const REPORT_FD = 29
 
 /** The handle's `sideOutput` then has as much of the report as `keep` says. Without `keep`, there is no second pipe. */
-export function withSidePipes(code: Uint8Array, keep?: Omit<Collect, 'type'>): Starter {
+export function withSidePipes(code: Uint8Array, keep?: Omit<CollectEntry, 'type'>): Starter {
   return (checked, start) => {
     const { spec } = checked
     if (spec.stdio[CODE_FD]?.type === 'duplex')

@@ -1,6 +1,6 @@
 // Turns a job's spec into the engine's terms.
 
-import type { Collect } from '../native/types.ts'
+import type { CollectEntry } from '../native/types.ts'
 import {
   check,
   checkCommand,
@@ -39,7 +39,11 @@ export function checkJob(spec: unknown, maxPollBytes: number): CheckedSpec {
   }
   // A spill file begins at the point at which a poll could have to drop something.
   const afterBytes = Math.min(maxPollBytes >> 1, maxLineChars ?? Infinity)
-  const collect: Collect = { type: 'collect', ...keep, spill: checkSpill(given.spill, 'spill', afterBytes) }
+  const collect: CollectEntry = {
+    type: 'collect',
+    ...keep,
+    spill: checkSpill(given.spill, 'spill', afterBytes),
+  }
   const piped = check.optional(check.flag, given.stdin, 'stdin')
   const merged = check.optional(check.flag, given.mergeStderr, 'mergeStderr')
   checked.spec.stdio = [{ type: piped ? 'input' : 'ignore' }, collect, merged ? { type: 'stdout' } : collect]

@@ -3,7 +3,7 @@
 import type { Event, Stdio } from './wire.ts'
 
 /** The entry of `stdio` for a collected stream. */
-export type Collect = Extract<Stdio, { type: 'collect' }>
+export type CollectEntry = Extract<Stdio, { type: 'collect' }>
 
 /** Output is the one event that does not come as JSON. */
 export type CommandEvent = Event | { type: 'output'; fd: number; offset: number; bytes: Buffer }

@@ -16,7 +16,10 @@ const MAX_HOST_PORTS = 100
 export const confinements = new WeakMap<object, { key: string; given: object }>()
 
 /** The living commands of each shared confinement, by its key, until it is disposed of. */
-export const confinedCommands = new Map<string, Set<Pick<Handle, 'terminate' | 'waitForExit'> & { readonly released: boolean }>>()
+export const confinedCommands = new Map<
+  string,
+  Set<Pick<Handle, 'terminate' | 'waitForExit'> & { readonly released: boolean }>
+>()
 
 export const portNumber = check.integer(1, 65_535)
 const [isPrivate, isOwn] = [check.oneOf('private'), check.oneOf('own')]

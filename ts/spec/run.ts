@@ -1,7 +1,7 @@
 // Turns `run`'s spec into the engine's terms.
 
 import type { RunSpec } from '../../index.js'
-import type { Collect } from '../native/types.ts'
+import type { CollectEntry } from '../native/types.ts'
 import * as check from './check.ts'
 import { COMMAND_KEYS, checkCommand, type CheckedSpec } from './command.ts'
 import { checkEnding, ENDING_KEYS, input, keptBytes, spill } from './stdio.ts'
@@ -65,7 +65,7 @@ export function checkRun(spec: unknown): [CheckedSpec, RunOptions] {
 
   const merged = check.optional(check.flag, given.mergeStderr, 'mergeStderr')
   const keep = { maxBytes: maxBytes - headBytes, headBytes }
-  const collect: Collect = { type: 'collect', ...keep, tee: options.onOutput !== undefined }
+  const collect: CollectEntry = { type: 'collect', ...keep, tee: options.onOutput !== undefined }
   if (options.label === undefined && maxLineChars === undefined) {
     collect.spill = spill(given.spill, 'spill', maxBytes, maxLines)
   } else {

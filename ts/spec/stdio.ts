@@ -1,7 +1,7 @@
 // Turns `spawn`'s spec, and the settings for collecting, into the engine's terms.
 
 import { normalize } from 'node:path'
-import type { Collect, Spill, Stdio } from '../native/types.ts'
+import type { CollectEntry, Spill, Stdio } from '../native/types.ts'
 import * as check from './check.ts'
 import { COMMAND_KEYS, checkCommand, path, type CheckedSpec } from './command.ts'
 
@@ -89,7 +89,7 @@ export function input(value: unknown, name: string): Uint8Array {
   return typeof value === 'string' ? Buffer.from(value) : Buffer.from(check.bytes(value, name))
 }
 
-export function collect(value: unknown, name: string): Collect {
+export function collect(value: unknown, name: string): CollectEntry {
   const given = check.fields(value, name, ['maxBytes', 'headBytes', 'spill'])
   const maxBytes = keptBytes(given.maxBytes, `${name}.maxBytes`)
   const headBytes =
