@@ -19,7 +19,7 @@ use super::ending::WholeJob;
 use super::helper::{Helper, Standby};
 use super::named::Naming;
 use super::program::Start;
-use super::tree::{KILLED, Phase, Shared};
+use super::shared::{KILLED, Phase, Shared};
 use super::{members, os_failure, usage};
 use crate::Report;
 

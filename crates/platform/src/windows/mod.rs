@@ -11,7 +11,9 @@ mod keeper;
 mod members;
 mod msys;
 pub(crate) mod named;
+mod orders;
 mod program;
+mod shared;
 mod stream;
 mod syntax;
 mod terminal;
@@ -28,6 +30,7 @@ pub use error::os_failure;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 pub use helper::run_helper;
+pub use orders::finish_releases;
 use parking_lot::Mutex;
 use spawnkeep_protocol::session::{Capabilities, Containment};
 use spawnkeep_protocol::{ErrorCode, Failure};
@@ -36,7 +39,6 @@ pub(crate) use spawnkeep_sys::windows::private::{
     create_directory as create_private_directory, create_file as create_private_file,
 };
 use spawnkeep_sys::windows::{console, libuv};
-pub use tree::finish_releases;
 
 use self::helper::{Helper, Standby};
 use crate::disk::RealDisk;

@@ -10,10 +10,10 @@ use spawnkeep_sys::windows::pseudo_console::PseudoConsole;
 use spawnkeep_sys::windows::spawn::{Console, Spawn, Suspended};
 use spawnkeep_sys::windows::{self, codes};
 
+use super::shared::KILLED;
 use super::syntax::environment::Block;
 use super::syntax::search::{Rules, Search, has_directory};
 use super::syntax::{batch, command_line, length, msys_line};
-use super::tree::KILLED;
 use super::wiring::{self, Ends};
 use super::{msys, os_failure};
 

@@ -25,8 +25,8 @@ use spawnkeep_sys::windows::{self, wait};
 pub use tasks::run_helper;
 
 use super::named::{Naming, pipe_name};
+use super::shared::KILLED;
 use super::syntax::command_line;
-use super::tree::KILLED;
 use crate::Executable;
 
 /// How long the helper may take over a task. A virus scanner can hold up its first start.
