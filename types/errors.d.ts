@@ -9,6 +9,7 @@ export type ErrorCode =
   | 'ERR_ACCESS_DENIED'
   | 'JOB_LIMIT'
   | 'KEEPER_LOST'
+  | 'NAME_TAKEN'
   | 'NOT_READY'
   | 'OUTPUT_LIMIT'
   | 'SURVIVORS'

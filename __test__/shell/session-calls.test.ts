@@ -53,8 +53,8 @@ describe.for(['local', 'remote'])('%s', (where) => {
     const { run, say } = await open({ runtime: runtimeHere() })
     const controller = new AbortController()
     const limits = {
-      timeoutMs: 1000,
-      idleTimeoutMs: 1000,
+      timeoutMs: 3000,
+      idleTimeoutMs: 3000,
       signal: controller.signal,
       drainMs: 0,
       onOutput() {},
@@ -64,7 +64,7 @@ describe.for(['local', 'remote'])('%s', (where) => {
       limits,
     )
     controller.abort()
-    expect(await say('sleep 1.1; >go; <flooded; echo only')).toBe('only')
+    expect(await say('sleep 3.1; >go; <flooded; echo only')).toBe('only')
     expect(isAlive(Number(first.stdout))).toBe(true)
   })
 

@@ -56,8 +56,10 @@ export class ContainedHandle implements ProcessHandle {
       this.pid = this.#fallback.pid
       return errno
     }
+    // Reading the default grace can throw, and that must not pass for an errno of the start.
+    const call = { ...this.#call }
     try {
-      this.command = this.#start(options)
+      this.command = this.#start(options, call)
     } catch (error) {
       return toErrno(error)
     }
@@ -72,13 +74,13 @@ export class ContainedHandle implements ProcessHandle {
   }
 
   /** Pipes are sockets, as under Node: they are duplex, and IPC passes handles over them. */
-  #start(options: SpawnOptions): Child {
+  #start(options: SpawnOptions, call: Call): Child {
     const childEnds: number[] = []
     const timeoutMs = this.#timeoutMs
     try {
       return new Child(
         options,
-        this.#call,
+        call,
         (entry) => {
           const [ours, theirs] = pipeFor(entry)
           childEnds.push(theirs)

@@ -225,7 +225,10 @@ export class Command implements Listener {
 
   async processes(): Promise<ProcessInfo[]> {
     const answer = await this.ask({ type: 'processes' })
-    return answer.type === 'processes' ? answer.processes : []
+    const processes = answer.type === 'processes' ? answer.processes : []
+    // An empty list would say that the tree is gone. Once its keeper is lost, only the proof may say that.
+    if (processes.length === 0 && this.proof.loss) await this.proof.wait()
+    return processes
   }
 
   async ports(): Promise<Port[]> {

@@ -30,6 +30,7 @@ export class Reader implements OutputReader {
   readonly #taps = new Set<Tap>()
   #change: Deferred<void> | undefined
   #failure: Error | undefined
+  #isFinished = false
   /** `'cut'` means that reading stopped, or its writers were ended, while the stream was still held. */
   #end: 'whole' | 'cut' | undefined
 
@@ -63,8 +64,9 @@ export class Reader implements OutputReader {
 
   async *follow(byte = 0): AsyncGenerator<OutputRead> {
     for (let next = offset(byte, 'byte'); ;) {
-      // Asked for before the read, so that no change can fall between the two.
-      const ended = this.native.watch()
+      // Asked for before the read, so that no change can fall between the two. The collector knows of its end
+      // first, but only `finish` says whether that was whole.
+      const ended = this.native.watch() && this.#isFinished
       const read = this.native.readFrom(next)
       next = Math.max(next, read.nextOffset)
       if (read.text !== '' || read.lossy) yield read
@@ -124,6 +126,7 @@ export class Reader implements OutputReader {
 
   /** `failure` is the error that kept the rest of the stream from being read. */
   finish(failure?: Error): void {
+    this.#isFinished = true
     this.#failure ??= failure
     this.#end ??= failure ? 'cut' : 'whole'
     this.native.settle(false)
