@@ -52,7 +52,7 @@ const CORE_OPTIONS = {
 }
 
 /** What `ts/parts.ts` loads. */
-const PARTS = ['bun-deno', 'confinement', 'forward', 'jobs', 'named', 'shell-session']
+const PARTS = ['bun-deno', 'confinement', 'forward', 'jobs', 'named', 'shell-session', 'wait']
 
 export async function buildJavaScript() {
   mkdirSync('dist', { recursive: true })

@@ -12,6 +12,7 @@ export const namedPart = once<typeof import('./entries/named.ts')>(() => require
 export const shellSessionPart = once<typeof import('./entries/shell-session.ts')>(() =>
   require('./entries/shell-session.ts'),
 )
+export const waitPart = once<typeof import('./entries/wait.ts')>(() => require('./entries/wait.ts'))
 
 /** A test runner can empty the cache of `require`, and a second copy of a part would not know the first one's objects. */
 function once<Part>(load: () => Part): () => Part {

@@ -41,7 +41,9 @@ export const forPowerShell: Writer = (path, script, login) => {
   const body = script + POWERSHELL_EXIT
   // These must come first in their script, which therefore becomes a block of its own.
   const hasPreamble = /^\s*(using\s|param\s*\(|\[CmdletBinding)/im.test(script)
-  const source = hasPreamble ? `. ([ScriptBlock]::Create('${body.replace(/['‘’‚‛]/g, '$&$&')}'))` : body
+  const source = hasPreamble
+    ? `. ([ScriptBlock]::Create('${body.replace(/['\u2018-\u201B]/g, '$&$&')}'))`
+    : body
   // Version 5.1 runs no script file by default, not even npm's. It gets the default of later versions.
   const policy = /powershell\.exe$/i.test(path) ? ['-ExecutionPolicy', 'RemoteSigned'] : []
   const flags = ['-NoLogo', ...(login ? [] : ['-NoProfile']), '-NonInteractive', ...policy]

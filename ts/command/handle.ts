@@ -5,11 +5,11 @@ import type { Writable } from 'node:stream'
 import type { Handle, Readiness, Ready } from '../../index.js'
 import { noop } from '../async.ts'
 import type { CommandEvent, OutputFile, Spec } from '../native/types.ts'
+import { waitPart } from '../parts.ts'
 import { ScreenCopy } from '../screen.ts'
 import type { Session } from '../session.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import { nextTick, settlesWithin } from '../timers.ts'
-import { waitFor } from '../wait/ready.ts'
 import { Channel } from './channel.ts'
 import { Command } from './command.ts'
 import { Input } from './input.ts'
@@ -92,7 +92,7 @@ export class CommandHandle extends Command implements Handle {
   }
 
   waitFor(ready: Readiness): Promise<Ready> {
-    return waitFor(this, ready)
+    return waitPart().waitFor(this, ready)
   }
 
   /** Waits a bounded time for the last screen and text of a tree that is gone, which may still be on their way. */

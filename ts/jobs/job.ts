@@ -3,7 +3,8 @@
 import { TextEncoder } from 'node:util'
 import type { JobPoll } from '../../types/jobs.js'
 import type { Handle, Terminal } from '../../index.js'
-import { async, isSurvivors, messageOf, PseudoTerminal, search, Wait } from '../core.ts'
+import { async, isSurvivors, messageOf, PseudoTerminal, waitPart } from '../core.ts'
+import type { Wait } from '../wait/wait.ts'
 import type { CommandHandle } from '../command/handle.ts'
 import { JobOutput, type Output } from './output.ts'
 import { observe, wakeAt, type Observation, type WakeOn } from './wake.ts'
@@ -86,6 +87,7 @@ export class Job {
   /** Waits for the job's end, or for whatever else the poll has asked for. */
   async wait({ waitMs, until, wakeOn, signal }: CheckedWait): Promise<Findings> {
     const { handle } = this
+    const { search, Wait } = waitPart()
     const wait = new Wait(this.status === 'running' ? waitMs : 0, signal)
     this.#waits.add(wait)
     wakeAt(wakeOn, handle, wait)

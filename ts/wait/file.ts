@@ -1,6 +1,6 @@
 // Reads a file that one of a command's outputs goes to, on the runtime's machine.
 
-import { codedError, fromFailure } from '../errors.ts'
+import { codedError, fromFailure } from '../core.ts'
 import type { OutputFile } from '../native/types.ts'
 import type { Session } from '../session.ts'
 import type { Matcher } from './matcher.ts'

@@ -1,9 +1,8 @@
 // Asks a tree's own ports whether they answer HTTP.
 
-import { deferred } from '../async.ts'
+import { async, check } from '../core.ts'
 import type { Command } from '../command/command.ts'
 import { specOf } from '../forward/opening.ts'
-import * as check from '../spec/check.ts'
 import type { Wait } from './wait.ts'
 
 /** The most ports that are asked at once. */
@@ -80,7 +79,7 @@ async function statusOf(
   path: string,
   wait: Wait,
 ): Promise<number | undefined> {
-  const status = deferred<number | undefined>()
+  const status = async.deferred<number | undefined>()
   let head = ''
   const id = session.register({
     receive(event) {

@@ -1,8 +1,7 @@
 // Looks for a pattern in a stream that comes in pieces.
 
 import { StringDecoder } from 'node:string_decoder'
-import { Queue } from '../queue.ts'
-import { plainText } from '../text.ts'
+import { plainText, Queue } from '../core.ts'
 import type { Match, Pattern } from './pattern.ts'
 import { turnToSearch } from './turns.ts'
 

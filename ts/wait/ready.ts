@@ -2,11 +2,8 @@
 
 import { inspect } from 'node:util'
 import type { Readiness, Ready } from '../../index.js'
-import { noop } from '../async.ts'
+import { async, check, codedError, describeCommand, describeOutcome, lastLines, messageOf } from '../core.ts'
 import type { Reader } from '../command/reader.ts'
-import { describeCommand, describeOutcome, lastLines } from '../describe.ts'
-import { codedError, messageOf } from '../errors.ts'
-import * as check from '../spec/check.ts'
 import { FileReader } from './file.ts'
 import { HttpProbe, httpPath } from './http.ts'
 import { search } from './search.ts'
@@ -55,7 +52,8 @@ export async function waitFor(handle: Subject, ready: Readiness): Promise<Ready>
   const where = only === undefined ? 'any port' : `port ${only}`
 
   const findOutput = async (wanted: string | RegExp): Promise<string[]> => {
-    const files = handle.files && handle.started.catch(noop).then(() => Object.values(fileReaders(handle)))
+    const files =
+      handle.files && handle.started.catch(async.noop).then(() => Object.values(fileReaders(handle)))
     const { match, omissions } = await search(
       { pattern: wanted, readers, files, fromStart: true, raw: false },
       wait,
@@ -115,7 +113,10 @@ async function notReady(
   for (const [name, file] of Object.entries(fileReaders(handle))) {
     const wait = new Wait(LAST_LOOK_MS, undefined)
     quotes.push(
-      lastLines(name, (await wait.unlessOver(file.tail(QUOTED_BYTES)).catch(noop).finally(wait.end)) ?? ''),
+      lastLines(
+        name,
+        (await wait.unlessOver(file.tail(QUOTED_BYTES)).catch(async.noop).finally(wait.end)) ?? '',
+      ),
     )
   }
   const summary = [`${describeCommand(handle.argv)} did not ${goal}${when}`, ...remarks].join('\n')

@@ -1,8 +1,7 @@
 // Searches a command's output for as long as a wait lasts.
 
 import type { Reader } from '../command/reader.ts'
-import { messageOf } from '../errors.ts'
-import { MAX_MS } from '../spec/check.ts'
+import { check, messageOf } from '../core.ts'
 import type { FileReader } from './file.ts'
 import { Matcher } from './matcher.ts'
 import { Pattern, type Match } from './pattern.ts'
@@ -64,7 +63,7 @@ export async function search({ readers, fromStart, raw, ...rest }: Search, wait:
   for (const { reader, matcher } of streams) if (!match) reader.replay(matcher.push, fromStart)
   const unfinished = [following, ...matchers.map(({ busy }) => busy)].filter(Boolean)
   if (!match && unfinished.length > 0) {
-    lastStage = new Wait(Math.min(Math.max(wait.remainingMs, LAST_SEARCH_MS), MAX_MS), wait.signal)
+    lastStage = new Wait(Math.min(Math.max(wait.remainingMs, LAST_SEARCH_MS), check.MAX_MS), wait.signal)
     void Promise.all(unfinished).then(lastStage.end)
     await lastStage.ended
   }

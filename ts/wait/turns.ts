@@ -1,8 +1,7 @@
 // Shares the event loop among all the searches in this thread, so that together they never keep it for long.
 
 import { performance } from 'node:perf_hooks'
-import { Queue } from '../queue.ts'
-import { nextTurn } from '../timers.ts'
+import { Queue, timers } from '../core.ts'
 
 /** No step of a search begins later than this into a turn of the event loop. */
 const SHARE_MS = 5
@@ -20,7 +19,7 @@ export function turnToSearch(): Promise<void> | undefined {
 
 function beginShare(): undefined {
   shareEndsAt = performance.now() + SHARE_MS
-  void nextTurn().then(endShare)
+  void timers.nextTurn().then(endShare)
 }
 
 function endShare(): void {

@@ -267,7 +267,6 @@ impl Command {
 
     fn act_on_alarm(&mut self, alarm: Alarm) {
         match alarm {
-            Alarm::Flush => {}
             Alarm::Disk => self.outputs.iter_mut().for_each(Output::give_up_stalled_spill),
             // When the host is continued after a stop, its timers fire before it notices anything
             // else. So what is waiting is looked at first. An alarm that still applies rings again.
@@ -388,19 +387,9 @@ impl Command {
     }
 
     fn send_events(&mut self) {
-        // Outputs usually end because the root is exiting. That news waits a moment for the rest,
-        // so that the host wakes once.
-        let only_ends =
-            self.events.iter().all(|event| matches!(event, Event::OutputEnded { failure: None, .. }));
-        if self.events.is_empty()
-            || (only_ends
-                && std::env::var_os("EARLY").is_none()
-                && self.stage == Stage::Running
-                && self.timers.may_delay_flush())
-        {
+        if self.events.is_empty() {
             return;
         }
-        self.timers.cancel_flush();
         for event in &self.events {
             // Nothing reads that output any more, so its writers must fail rather than block.
             if let (Event::OutputEnded { fd, failure: Some(_) }, Some(tree)) = (event, &mut self.tree) {

@@ -7,15 +7,13 @@ use std::time::Duration;
 use spawnkeep_protocol::Spec;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-const FLUSH_DELAY: Duration = Duration::from_millis(2);
+const SHORTEST_SILENCE: Duration = Duration::from_millis(2);
 
 /// An alarm that rings later than this shows that the host was not running.
 const LATE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alarm {
-    /// Events that were held back for a moment are due.
-    Flush,
     /// A write to a spill file has stalled.
     Disk,
     Drain,
@@ -36,7 +34,6 @@ pub struct Timers {
     drain_idle: Option<Duration>,
     /// When the root exited, for as long as the drain lasts.
     draining_since: Option<Instant>,
-    flush_at: Option<Instant>,
     /// Made on first need, as most commands never have one.
     sleep: Option<Pin<Box<Sleep>>>,
 }
@@ -53,7 +50,6 @@ impl Timers {
             drain: duration(spec.drain_ms),
             drain_idle: spec.drain_idle_ms.map(duration),
             draining_since: None,
-            flush_at: None,
             sleep: None,
         }
     }
@@ -80,16 +76,6 @@ impl Timers {
         self.draining_since = None;
     }
 
-    /// Sets the flush alarm unless it is set, and says whether it is still to come.
-    pub fn may_delay_flush(&mut self) -> bool {
-        let now = Instant::now();
-        now < *self.flush_at.get_or_insert(now + FLUSH_DELAY)
-    }
-
-    pub fn cancel_flush(&mut self) {
-        self.flush_at = None;
-    }
-
     pub fn cancel_timeouts(&mut self) {
         (self.timeout, self.idle) = (None, None);
     }
@@ -98,9 +84,8 @@ impl Timers {
         let idle = self.idle.map(|idle| self.active_at + idle);
         // A reader that holds the output back puts the alarm off, which must take at least a moment.
         let silent_since = self.draining_since.map(|since| since.max(self.active_at));
-        let silence = silent_since.zip(self.drain_idle).map(|(since, idle)| since + idle.max(FLUSH_DELAY));
+        let silence = silent_since.zip(self.drain_idle).map(|(since, idle)| since + idle.max(SHORTEST_SILENCE));
         let deadlines = [
-            (self.flush_at, Alarm::Flush),
             (disk_deadline, Alarm::Disk),
             (self.draining_since.map(|since| since + self.drain), Alarm::Drain),
             (silence, Alarm::Silence),
