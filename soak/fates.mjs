@@ -1,16 +1,15 @@
 // What can happen to a command in the soak. Each fate checks its own result.
 
 import assert from 'node:assert/strict'
-import { createHash } from 'node:crypto'
 import { once } from 'node:events'
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { readFileSync, rmSync } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Worker } from 'node:worker_threads'
 import { capabilities, createJobs, spawn } from 'spawnkeep'
 import { stat } from '../__test__/support/proc.mjs'
 import { CONFINED_FATES } from './confined.mjs'
+import { NAMED_FATES } from './named.mjs'
 
 /** @typedef {{ runtime: import('spawnkeep').Runtime, cwd: string, random: (below: number) => number }} Context */
 
@@ -21,15 +20,10 @@ const zeros = (/** @type {number} */ count) => ['head', '-c', String(count), '/d
 const { canConfine } = await capabilities()
 let files = 0
 
-// The user's own named trees stay out of it.
-const namedFolder = (process.env.SPAWNKEEP_NAMED_DIR = mkdtempSync(`${tmpdir()}/sk-named-`))
-process.once('exit', () => rmSync(namedFolder, { recursive: true }))
-const recordOf = (/** @type {string} */ name) =>
-  `${namedFolder}/${createHash('sha1').update(name).digest('hex').slice(0, 20)}.jsonl`
-
 /** @type {Record<string, (context: Context) => Promise<void>>} */
 export const FATES = {
   ...CONFINED_FATES,
+  ...NAMED_FATES,
   async echoed({ runtime, cwd, random }) {
     const input = 'x'.repeat(random(100_000))
     assert.equal((await runtime.run({ argv: ['cat'], cwd, input })).stdout, input)
@@ -112,27 +106,6 @@ export const FATES = {
     } finally {
       await session.dispose()
     }
-  },
-  async 'found by its name'({ runtime, cwd, random }) {
-    const name = `soak ${files++}`
-    const spec = { name, argv: sh('setsid sleep 30 & sleep 30'), cwd, graceMs: random(5) }
-    const handle = runtime.spawn(spec)
-    const [{ ppid: keeper }] = await handle.processes()
-    await assert.rejects(runtime.spawn(spec).done, { code: 'NAME_TAKEN' })
-    const tree = await runtime.attach(name)
-    await tree.treeUsage()
-    const fate = random(4)
-    if (fate === 0) writeFileSync(recordOf(name), 'damaged')
-    if (fate === 1) {
-      process.kill(keeper, 'SIGKILL')
-      await assert.rejects(tree.waitForExit(), { code: 'KEEPER_LOST' })
-    } else {
-      ;(fate === 2 ? handle : tree).terminate()
-      assert.equal(await tree.waitForExit(), true)
-    }
-    assert.equal(await handle.waitForExit(), true)
-    assert.equal(await runtime.spawn({ name, argv: ['true'], cwd }).waitForExit(), true)
-    rmSync(recordOf(name))
   },
   async 'rendered as plain text'({ runtime, cwd, random }) {
     const input = (async function* () {

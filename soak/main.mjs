@@ -14,6 +14,7 @@ import { parseArgs } from 'node:util'
 import { createRuntime, execFile } from 'spawnkeep'
 import { descendants, livingIn } from '../__test__/support/proc.mjs'
 import { FATES, killNursery, ordinary, terminateWorker } from './fates.mjs'
+import { disturbNamedTrees } from './named.mjs'
 
 const { values } = parseArgs({
   options: {
@@ -97,7 +98,8 @@ async function lane(until) {
 
 for (let round = 1; round <= ROUNDS; round++) {
   const until = Math.round((Number(values.commands) * round) / ROUNDS)
-  await Promise.all([...Array.from({ length: LANES }, () => lane(until)), terminateWorker(cwd)])
+  const disturbances = [terminateWorker(cwd), disturbNamedTrees({ runtime, cwd, random: generator(-round) })]
+  await Promise.all([...Array.from({ length: LANES }, () => lane(until)), ...disturbances])
   await killNursery(runtime, cwd)
   await execFile('true').done
   const held = await settle()

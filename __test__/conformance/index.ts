@@ -15,6 +15,7 @@ import { drain } from './linux/drain.ts'
 import { ending as linuxEnding } from './linux/ending.ts'
 import { harness as linuxHarness } from './linux/harness.ts'
 import { limits as linuxLimits } from './linux/limits.ts'
+import { named } from './linux/named.ts'
 import { output as linuxOutput } from './linux/output.ts'
 import { sharedConfinement } from './linux/shared-confinement.ts'
 import { starting as linuxStarting } from './linux/starting.ts'
@@ -57,6 +58,7 @@ const ON_LINUX = [
   linuxLimits,
   confinement,
   sharedConfinement,
+  named,
 ]
 
 /** `create(options)` makes a runtime. */
