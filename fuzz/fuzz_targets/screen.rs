@@ -19,14 +19,17 @@ fn emulate(data: &[u8]) {
     // Each piece begins with the screen's new size. Most are small, and a few are very wide.
     for piece in data.split(|&byte| byte == 0xff) {
         let Some((&[rows, cols], bytes)) = piece.split_first_chunk() else { continue };
-        let (rows, cols) = (u16::from(rows % 12) + 1, if cols == 0xfe { 1000 } else { u16::from(cols % 12) + 1 });
+        let (rows, cols) =
+            (u16::from(rows % 12) + 1, if cols == 0xfe { 1000 } else { u16::from(cols % 12) + 1 });
         screen.resize(rows, cols);
         screen.push(bytes);
         let (row, col) = screen.cursor();
         assert!(row < rows && col < cols);
         assert_eq!(screen.rows().len(), usize::from(rows));
         assert!(screen.rows().all(|row| !row.text.contains(char::is_control)));
-        assert!(screen.new_history().count() <= screen.history_length() && screen.history_length() <= SCROLLBACK);
+        assert!(
+            screen.new_history().count() <= screen.history_length() && screen.history_length() <= SCROLLBACK
+        );
 
         plain.resize(rows, cols);
         plain.push(&String::from_utf8_lossy(bytes));

@@ -84,7 +84,8 @@ impl Timers {
         let idle = self.idle.map(|idle| self.active_at + idle);
         // A reader that holds the output back puts the alarm off, which must take at least a moment.
         let silent_since = self.draining_since.map(|since| since.max(self.active_at));
-        let silence = silent_since.zip(self.drain_idle).map(|(since, idle)| since + idle.max(SHORTEST_SILENCE));
+        let silence =
+            silent_since.zip(self.drain_idle).map(|(since, idle)| since + idle.max(SHORTEST_SILENCE));
         let deadlines = [
             (disk_deadline, Alarm::Disk),
             (self.draining_since.map(|since| since + self.drain), Alarm::Drain),
