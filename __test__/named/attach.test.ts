@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { attach, listNamed, spawn } from 'spawnkeep'
 import { expect, onTestFinished, test } from 'vitest'
+import { exists } from '../support/actors.ts'
 import { eventually, failureOf, inHost, ownRuntime, scratch, stage, startHost } from '../support/index.ts'
 import { folder, newName, recordOf } from '../support/named.ts'
 
@@ -17,14 +18,6 @@ const SERVER = node(`
   for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => process.exit(7))
   const { pid } = require('child_process').spawn(process.execPath, ['-e', 'setTimeout(() => {}, 50_000)'], { detached: true, stdio: 'ignore' })
   require('http').createServer((_, reply) => reply.end()).listen(0, '127.0.0.1', () => console.log('daemon', pid))`)
-
-function exists(pid) {
-  try {
-    return process.kill(pid, 0)
-  } catch {
-    return false
-  }
-}
 
 /** Has a host of its own start and release a tree, and kills that host. */
 async function leaveBehind(spec) {

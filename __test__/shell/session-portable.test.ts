@@ -4,6 +4,7 @@ import { mkdirSync, readdirSync, readFileSync, rmdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { run as runAlone } from 'spawnkeep'
 import { describe, expect, test } from 'vitest'
+import { isWine } from '../support/actors.ts'
 import { eventually, scratch, startHost, write } from '../support/index.ts'
 import { open, remoteRuntime, withoutWineWarning } from '../support/sessions.ts'
 
@@ -82,7 +83,8 @@ describe.for(SHELLS)('$shell.kind', ({ shell, set, unset, get, cd, show, hang })
     expect(await say('')).toBe('')
   })
 
-  test("with a profile, the session's env wins and its PATH comes first", async () => {
+  test("with a profile, the session's env wins and its PATH comes first", async ({ skip }) => {
+    skip(isWine && shell.kind === 'bash', 'reading a profile forks, which MSYS2 cannot do under Wine')
     const [HOME, tools] = [scratch(), scratch()]
     mkdirSync(`${HOME}/.config/powershell`, { recursive: true })
     const profile = [show('hello'), set('WHO', 'profile'), set('OWN', 'profile')].join('\n')

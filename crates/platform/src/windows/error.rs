@@ -11,9 +11,21 @@ pub fn os_failure(error: impl Into<io::Error>, what: impl Display) -> Failure {
     let error = error.into();
     let message = format!("{what}: {error}");
     match error.raw_os_error() {
-        Some(code) => Failure::system(errno(code as u32), message),
+        Some(code) => Failure::system(of_socket(error.kind()).unwrap_or(errno(code as u32)), message),
         None if error.kind() == io::ErrorKind::Unsupported => Failure::new(ErrorCode::Unsupported, message),
         None => Failure::system("EIO", message),
+    }
+}
+
+/// Winsock has codes of its own, which the standard library knows.
+fn of_socket(kind: io::ErrorKind) -> Option<&'static str> {
+    match kind {
+        io::ErrorKind::AddrInUse => Some("EADDRINUSE"),
+        io::ErrorKind::AddrNotAvailable => Some("EADDRNOTAVAIL"),
+        io::ErrorKind::ConnectionAborted => Some("ECONNABORTED"),
+        io::ErrorKind::ConnectionRefused => Some("ECONNREFUSED"),
+        io::ErrorKind::ConnectionReset => Some("ECONNRESET"),
+        _ => None,
     }
 }
 
