@@ -1,5 +1,6 @@
 // Resizes a full 1000×1000 screen to the rows and columns in its arguments and back, and prints what that cost.
 
+import { readFileSync } from 'node:fs'
 import { spawnTerminal } from 'spawnkeep'
 import { time } from './measure.mjs'
 
@@ -22,5 +23,7 @@ for (const size of [
   { rows: 1000, cols: 1000 },
 ])
   ms = Math.max(ms, await time(() => terminal.resize(size).then(() => terminal.screen())))
-console.log(JSON.stringify({ ms, mebibytes: (process.resourceUsage().maxRSS * 1024 - before) / 2 ** 20 }))
+// `resourceUsage().maxRSS` outlasts an exec, so it could give the size of the process that forked this one.
+const peakKib = Number(/^VmHWM:\s+(\d+)/m.exec(readFileSync('/proc/self/status', 'utf8'))[1])
+console.log(JSON.stringify({ ms, mebibytes: (peakKib * 1024 - before) / 2 ** 20 }))
 await terminal.terminate()
