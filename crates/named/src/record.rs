@@ -32,7 +32,7 @@ pub struct Header {
 pub struct LogFile {
     /// It is absolute.
     pub path: String,
-    /// Tells this file from another that takes its place: `device:inode`, or on Windows its time of creation.
+    /// Tells this file from another that takes its place: `device:inode`, or on Windows its volume and index.
     pub identity: String,
     /// The offset at which the command began to write.
     pub start: u64,

@@ -8,6 +8,7 @@
 //! can stall, such as a write to a disk, is returned as a future. Every call is made inside a tokio
 //! runtime's context.
 
+mod background;
 mod disk;
 #[cfg(any(test, feature = "fake"))]
 pub mod fake;

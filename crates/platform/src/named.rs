@@ -11,7 +11,7 @@ use spawnkeep_protocol::named::{NamedTree, TreeAddress};
 
 use self::folder::Folder;
 use self::record::OpenRecord;
-use crate::native::named::in_background;
+use crate::background::in_background;
 use crate::{Later, Launched};
 
 /// The most that a listing holds of all command lines. Later trees get only their program.

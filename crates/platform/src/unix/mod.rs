@@ -47,6 +47,7 @@ use self::ready_pipes::ReadyPipes;
 use self::terminal::Terminal;
 use self::tree::KeptTree;
 use self::wiring::Wiring;
+use crate::background::in_background;
 use crate::disk::RealDisk;
 use crate::named::Claim;
 use crate::{Disk, Executable, Later, Launch, Launched, Listener, Platform, Tree};
@@ -145,7 +146,7 @@ impl Platform for Unix {
 
     fn confine_support(&self) -> Later<ConfineSupport> {
         let executable = self.executable.clone();
-        blocking(move || confinement::support(&executable))
+        in_background(move || confinement::support(&executable))
     }
 
     fn share_confinement(&self, key: String, rules: Confine, cwd: Option<String>) -> Later<()> {
@@ -158,12 +159,12 @@ impl Platform for Unix {
 
     fn sockets_beside(&self, listener: Listener, count: u8) -> Later<Vec<tokio::net::TcpSocket>> {
         let executable = self.executable.clone();
-        blocking(move || confinement::sockets_beside(&executable, listener, count))
+        in_background(move || confinement::sockets_beside(&executable, listener, count))
     }
 
     fn resolve(&self, command: String, path: Option<String>, inherit: bool) -> Later<String> {
         // A directory in PATH may be on a slow mount.
-        blocking(move || resolve::resolve(&command, path, inherit))
+        in_background(move || resolve::resolve(&command, path, inherit))
     }
 
     fn disk(&self) -> Arc<dyn Disk> {
@@ -193,14 +194,6 @@ impl Unix {
         };
         read.map_err(|error| os_failure(error, "cannot read the host's limits"))
     }
-}
-
-/// Runs `work` off the engine's thread.
-pub(crate) fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Later<T> {
-    let task = tokio::task::spawn_blocking(work);
-    async move { task.await.map_err(|error| os_failure(error, "a background task failed"))? }.boxed()
 }
 
 /// Two connected descriptors, which the caller must close with [`close_descriptor`].

@@ -14,7 +14,6 @@ use spawnkeep_protocol::keeper::{self as wire, NamedFiles};
 use spawnkeep_protocol::session::{OutputFile, Process};
 use spawnkeep_sys::{os_failure, socket};
 
-pub(crate) use super::blocking as in_background;
 use super::stream::{self, Kind};
 pub use super::tree::listeners;
 use crate::Reader;

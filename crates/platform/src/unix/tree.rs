@@ -17,12 +17,13 @@ use spawnkeep_sys::{Errno, Pid, os_failure, ports, process};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
+use super::Pool;
 use super::channel::{Attachment, Channel};
 use super::confinement::Stay;
 use super::describe::describe;
 use super::keeper::KeeperProcess;
 use super::terminal::Terminal;
-use super::{Pool, blocking};
+use crate::background::in_background;
 use crate::pool::Lease;
 use crate::{Control, Foreground, Later, Listener, Report, Tree};
 
@@ -234,7 +235,7 @@ impl KeptTree {
 
 /// The TCP addresses on which these processes listen.
 pub fn listeners(pids: Vec<i32>) -> Later<Vec<Listener>> {
-    blocking(move || {
+    in_background(move || {
         let found =
             ports::listeners(&pids).map_err(|error| os_failure(error, "cannot list the tree's ports"))?;
         let describe = |(pid, address)| Listener { pid, address, isolated: ports::is_isolated(pid) };
@@ -328,7 +329,7 @@ impl Tree for KeptTree {
             let members = list.await?;
             let in_group = members.iter().filter(|member| member.group == group);
             let pids: Vec<Pid> = in_group.map(|member| Pid::from_raw(member.pid)).collect();
-            let input_waiting = inspects && blocking(move || Ok(is_waiting(&pids))).await?;
+            let input_waiting = inspects && in_background(move || Ok(is_waiting(&pids))).await?;
             Ok(Some(Foreground { group, input_waiting }))
         }
         .boxed()

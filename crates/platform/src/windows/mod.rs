@@ -41,6 +41,7 @@ pub(crate) use spawnkeep_sys::windows::private::{
 use spawnkeep_sys::windows::{console, libuv};
 
 use self::helper::{Helper, Standby};
+use crate::background::in_background;
 use crate::disk::RealDisk;
 use crate::named::Claim;
 use crate::{Disk, Duplex, Executable, Later, Launch, Launched, Platform};
@@ -182,11 +183,4 @@ fn in_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<std::thread::JoinHandle<T>> {
     std::thread::Builder::new().name(name.into()).spawn(work)
-}
-
-pub(crate) fn in_background<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Later<T> {
-    let task = tokio::task::spawn_blocking(work);
-    async move { task.await.map_err(|error| os_failure(error, "a background task failed"))? }.boxed()
 }

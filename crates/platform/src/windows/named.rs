@@ -19,8 +19,8 @@ use spawnkeep_sys::windows::overlapped::PipeWriter;
 use spawnkeep_sys::windows::process::Process;
 use spawnkeep_sys::windows::{self, codes, pipe};
 
-pub(crate) use super::in_background;
 use super::{members, os_failure, stream};
+use crate::background::in_background;
 use crate::{Later, Listener, Reader};
 
 /// `FILE_SHARE_READ` and `FILE_SHARE_DELETE`.

@@ -19,7 +19,8 @@ use super::orders::{Orders, RELEASE_PATIENCE};
 use super::program::Start;
 use super::shared::{Phase, Shared};
 use super::terminal::Terminal;
-use super::{in_background, in_thread, keeper, members, os_failure, usage};
+use super::{in_thread, keeper, members, os_failure, usage};
+use crate::background::in_background;
 use crate::{Control, Foreground, Later, Report, Tree};
 
 pub struct JobTree {
