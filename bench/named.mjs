@@ -1,22 +1,14 @@
 // Finding named trees again.
 
 import { createRuntime } from 'spawnkeep'
-import { viaCommand } from 'spawnkeep/remote'
-import { here, interleave, time } from './measure.mjs'
-
-const ROUND_TRIP_MS = 50
+import { delayedRuntime, ROUND_TRIP_MS } from './links.mjs'
+import { interleave, time } from './measure.mjs'
 
 /** @param {import('./report.mjs').Report} report */
 export async function named(report) {
   process.env.SPAWNKEEP_NAMED_DIR = `${report.scratch}/named`
-  const argv = [
-    process.execPath,
-    here('slow-link.mjs'),
-    String(ROUND_TRIP_MS / 2),
-    `${report.scratch}/bytes-named`,
-  ]
   const local = createRuntime()
-  const far = createRuntime({ transport: viaCommand(argv, { env: { XDG_CACHE_HOME: report.scratch } }) })
+  const far = delayedRuntime(report.scratch, 'named')
   for (let index = 0; index < 1000; index++)
     await local.spawn({ name: `tree ${index}`, argv: ['true'] }).waitForExit()
 

@@ -5,21 +5,17 @@ import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { createRuntime } from 'spawnkeep'
-import { ssh, viaCommand } from 'spawnkeep/remote'
+import { ssh } from 'spawnkeep/remote'
 import { startE2b } from '../__test__/support/e2b-server.mjs'
 import { hasSshd, startSshd } from '../__test__/support/sshd.mjs'
+import { delayedRuntime, ROUND_TRIP_MS, runtimeBehind } from './links.mjs'
 import { converse, here, interleave, time } from './measure.mjs'
 
 /** @typedef {import('./report.mjs').Report} Report */
 
-const ROUND_TRIP_MS = 50
-
 /** @param {Report} report */
 export async function delayed(report) {
-  const [slow, quick] = [ROUND_TRIP_MS / 2, 0].map((ms) => {
-    const argv = [process.execPath, here('slow-link.mjs'), String(ms), `${report.scratch}/bytes-${ms}`]
-    return createRuntime({ transport: viaCommand(argv, { env: { XDG_CACHE_HOME: report.scratch } }) })
-  })
+  const [slow, quick] = [ROUND_TRIP_MS / 2, 0].map((ms) => delayedRuntime(report.scratch, String(ms), ms))
   const echo = (runtime) => runtime.run({ argv: ['echo', 'hi'] })
   const hundred = (runtime) => time(() => Promise.all(Array.from({ length: 100 }, () => echo(runtime))))
   const times = await interleave(9, {
@@ -56,8 +52,7 @@ export async function delayed(report) {
 
 /** @param {Report} report */
 export async function narrow(report) {
-  const argv = [process.execPath, here('../__test__/fixtures/thin-link.cjs'), '500000']
-  const runtime = createRuntime({ transport: viaCommand(argv, { env: { XDG_CACHE_HOME: report.scratch } }) })
+  const runtime = runtimeBehind(report.scratch, '../__test__/fixtures/thin-link.cjs', '500000')
   const flood = runtime.spawn({ argv: ['cat', '/dev/zero'], timeoutMs: 60_000 })
   await once(flood.stdout.resume(), 'data')
   let worst = 0

@@ -1,11 +1,9 @@
 // What a shell session adds to the cost of its shell.
 
 import { mkdtempSync, writeFileSync } from 'node:fs'
-import { createRuntime, createShellSession, run } from 'spawnkeep'
-import { viaCommand } from 'spawnkeep/remote'
-import { here, interleave, time } from './measure.mjs'
-
-const ROUND_TRIP_MS = 50
+import { createShellSession, run } from 'spawnkeep'
+import { delayedRuntime, ROUND_TRIP_MS } from './links.mjs'
+import { interleave, time } from './measure.mjs'
 
 /** About 100 kB of functions of the usual size, and a wait. */
 const PROFILE = `${Array.from(
@@ -48,13 +46,7 @@ export async function sessions(report) {
   const loaded = await interleave(15, { spawnkeep: emptyCall(withProfile), 'a new shell': anew })
   report.speedup('Session: an empty call, after a profile of 300 ms and 100 kB', loaded, 'a new shell', 10)
 
-  const argv = [
-    process.execPath,
-    here('slow-link.mjs'),
-    String(ROUND_TRIP_MS / 2),
-    `${report.scratch}/bytes-session`,
-  ]
-  const far = createRuntime({ transport: viaCommand(argv, { env: { XDG_CACHE_HOME: report.scratch } }) })
+  const far = delayedRuntime(report.scratch, 'session')
   const { call } = await interleave(9, { call: emptyCall(await far.createShellSession()) })
   report.amount('Session: a call on a warm link', call / ROUND_TRIP_MS, 'round trips', 1.5)
   await Promise.all([plain, young, withProfile, far].map((each) => each.dispose()))
