@@ -1,27 +1,10 @@
 import { createHash } from 'node:crypto'
 import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
-import { basename, resolve } from 'node:path'
+import { resolve } from 'node:path'
 import { build } from 'esbuild'
+import { planBundles } from './bundles.mjs'
 import { TARGETS } from './targets.mjs'
-
-/**
- * Keeps the core out of the other entries, which load it from its own file.
- *
- * @type {import('esbuild').Plugin}
- */
-const sharedCore = {
-  name: 'shared-core',
-  setup(bundler) {
-    bundler.onResolve({ filter: /\/core\.ts$/ }, ({ kind }) =>
-      kind === 'entry-point' ? undefined : { path: './core.cjs', external: true },
-    )
-    // The core loads a large part from its own file, at its first use.
-    bundler.onResolve({ filter: /^\.\/entries\// }, ({ path, kind }) =>
-      kind === 'require-call' ? { path: `./${basename(path, '.ts')}.cjs`, external: true } : undefined,
-    )
-  },
-}
 
 /**
  * Turns a shell script into a string. Every call of a session parses it, so comments and indentation are left out.
@@ -40,28 +23,29 @@ const shellScripts = {
   },
 }
 
-/**
- * The core's first and last lines. `ts/thread.ts` says why one vm context's core can outlive it.
- *
- * @type {import('esbuild').BuildOptions}
- */
-const CORE_OPTIONS = {
-  // Vitest deletes the globals of a vm context that it has finished with.
-  banner: { js: '"use strict";\nconst { AbortController, Buffer, process } = globalThis;' },
-  footer: { js: 'module.exports = module.exports.firstCopy(module.exports);' },
-}
+/** Vitest deletes the globals of a vm context that it has finished with, and that context's code can outlive it. */
+const BANNER = { js: '"use strict";\nconst { AbortController, Buffer, process } = globalThis;' }
 
-/** What `ts/parts.ts` loads. */
-const PARTS = ['bun-deno', 'confinement', 'forward', 'jobs', 'named', 'shell-session', 'wait']
+/** `ts/support/thread.ts` says why a second copy of the core gives way to the first. */
+const CORE_FOOTER = { js: "module.exports = module.exports['support/thread.ts'].firstCopy(module.exports);" }
 
 export async function buildJavaScript() {
   mkdirSync('dist', { recursive: true })
-  await bundle('ts/core.ts', 'cjs', CORE_OPTIONS)
+  const { sources, plugin } = await planBundles()
+  /** @type {(name: string, format: 'cjs' | 'esm', options?: import('esbuild').BuildOptions) => Promise<void>} */
+  const entry = (name, format, options) =>
+    bundle(name, format, plugin(name, format), { entryPoints: [`ts/entries/${name}.ts`], ...options })
   await Promise.all([
-    ...PARTS.map((name) => bundle(`ts/entries/${name}.ts`, 'cjs', { banner: CORE_OPTIONS.banner })),
-    ...['register', 'remote', 'doctor-actor'].map((name) => bundle(`ts/entries/${name}.ts`, 'cjs')),
-    ...['vitest', 'dsh'].map((name) => bundle(`ts/entries/${name}.ts`, 'esm')),
-    bundle('ts/entries/cli.ts', 'cjs', { banner: { js: '#!/usr/bin/env node' } }),
+    ...[...sources].map(([name, contents]) =>
+      bundle(name, 'cjs', plugin(name, 'cjs'), {
+        stdin: { contents, resolveDir: resolve('ts') },
+        banner: BANNER,
+        ...(name === 'core' && { footer: CORE_FOOTER }),
+      }),
+    ),
+    ...['register', 'remote', 'doctor-actor'].map((name) => entry(name, 'cjs')),
+    ...['vitest', 'dsh'].map((name) => entry(name, 'esm')),
+    entry('cli', 'cjs', { banner: { js: '#!/usr/bin/env node' } }),
   ])
   chmodSync('dist/cli.cjs', 0o755)
 
@@ -74,25 +58,25 @@ export async function buildJavaScript() {
   write('addon-none.cjs', 'module.exports = undefined\n')
   // Node would take `module.exports = require(...)` for a re-export, and scan all of the core for its
   // names whenever this file is imported. That takes as long as loading the core does.
-  write('index.cjs', "const { api } = require('./core.cjs')\n\nmodule.exports = api\n")
-  for (const entry of ['index', 'remote']) {
-    const names = Object.keys(createRequire(import.meta.url)(resolve(`dist/${entry}.cjs`)))
+  write('index.cjs', "const { api } = require('./core.cjs')['api/api.ts']\n\nmodule.exports = api\n")
+  for (const name of ['index', 'remote']) {
+    const names = Object.keys(createRequire(import.meta.url)(resolve(`dist/${name}.cjs`)))
     write(
-      `${entry}.mjs`,
-      `import api from './${entry}.cjs'\n\nexport const { ${names.join(', ')} } = api\nexport default api\n`,
+      `${name}.mjs`,
+      `import api from './${name}.cjs'\n\nexport const { ${names.join(', ')} } = api\nexport default api\n`,
     )
   }
 }
 
 /**
- * @param {string} entry
+ * @param {string} name
  * @param {'cjs' | 'esm'} format
- * @param {import('esbuild').BuildOptions} [options]
+ * @param {import('esbuild').Plugin} sharedFiles
+ * @param {import('esbuild').BuildOptions} options
  */
-async function bundle(entry, format, options) {
+async function bundle(name, format, sharedFiles, options) {
   const { outputFiles } = await build({
     ...options,
-    entryPoints: [entry],
     bundle: true,
     write: false,
     format,
@@ -100,19 +84,16 @@ async function bundle(entry, format, options) {
     target: 'node20',
     packages: 'external',
     external: ['#bundled-addon'],
-    plugins: format === 'cjs' ? [sharedCore, shellScripts] : [sharedCore],
+    plugins: [sharedFiles, shellScripts],
   })
-  // `require` is missing once a user bundles ours as an ES module, so Node's modules are got without it.
-  const text = outputFiles[0].text.replaceAll(
-    /\brequire\(("node:[\w/]+")\)/g,
-    '(process.getBuiltinModule?.($1) ?? require($1))',
-  )
+  const text = outputFiles[0].text
+    // `require` is missing once a user bundles ours as an ES module, so Node's modules are got without it.
+    .replaceAll(/\brequire\(("node:[\w/]+")\)/g, '(process.getBuiltinModule?.($1) ?? require($1))')
+    // esbuild's helper would take whatever a program has added to `Object.prototype` for an export.
+    .replace('for (var name in all)', 'for (var name of Object.keys(all))')
   const { version } = JSON.parse(readFileSync('package.json', 'utf8'))
   const hash = createHash('sha256').update(version).update(text).digest('hex').slice(0, 16)
-  write(
-    `${basename(entry, '.ts')}.${format === 'cjs' ? 'cjs' : 'mjs'}`,
-    text.replace('BUILD_HASH_PLACEHOLDER', hash),
-  )
+  write(`${name}.${format === 'cjs' ? 'cjs' : 'mjs'}`, text.replace('BUILD_HASH_PLACEHOLDER', hash))
 }
 
 /**

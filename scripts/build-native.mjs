@@ -18,11 +18,11 @@ export const GLIBC_FLOOR = '2.17'
  * Builds the static executable, and then the addon that embeds it.
  *
  * @param {string} [target] Rust's name for the platform; by default, this one.
- * @param {{ portable?: boolean, into?: string, env?: NodeJS.ProcessEnv }} [options]
+ * @param {{ portable?: boolean, quick?: boolean, into?: string, env?: NodeJS.ProcessEnv }} [options]
  */
 export function buildNative(
   target = execFileSync('rustc', ['--print', 'host-tuple'], { encoding: 'utf8' }).trim(),
-  { portable = false, into = 'native', env = process.env } = {},
+  { portable = false, quick = false, into = 'native', env = process.env } = {},
 ) {
   if (!(target in TARGETS))
     return console.error(`spawnkeep has no addon for ${target}; building the JavaScript alone`)
@@ -31,7 +31,8 @@ export function buildNative(
   const withZig = portable && system !== 'win32'
   const keeperTarget = withZig ? target.replace(/-gnu$/, '-musl') : target
   const output = resolve(env.CARGO_TARGET_DIR ?? 'target')
-  const keeper = join(output, keeperTarget, 'keeper', FILES[system][0])
+  const [keeperProfile, addonProfile] = quick ? ['quick-keeper', 'quick'] : ['keeper', 'release']
+  const keeper = join(output, keeperTarget, keeperProfile, FILES[system][0])
 
   // Cargo reads only one source of flags, so the caller's are carried over into ours.
   const given =
@@ -59,15 +60,15 @@ export function buildNative(
   const withWindowsRuntime = system === 'win32' && process.platform === 'win32'
   const addonTarget = withZig && target.endsWith('-gnu') ? `${target}.${GLIBC_FLOOR}` : target
   cargo(
-    ['--target', keeperTarget, '--package', 'spawnkeep-cli', '--profile', 'keeper'],
+    ['--target', keeperTarget, '--package', 'spawnkeep-cli', '--profile', keeperProfile],
     system === 'linux' || withWindowsRuntime,
   )
-  cargo(['--target', addonTarget, '--package', 'spawnkeep', '--release'], withWindowsRuntime, {
+  cargo(['--target', addonTarget, '--package', 'spawnkeep', '--profile', addonProfile], withWindowsRuntime, {
     SPAWNKEEP_EMBED: keeper,
   })
   mkdirSync(into, { recursive: true })
   install(keeper, join(into, executableName(machine)))
-  install(join(output, target, 'release', FILES[system][1]), join(into, `spawnkeep.${triple}.node`))
+  install(join(output, target, addonProfile, FILES[system][1]), join(into, `spawnkeep.${triple}.node`))
 }
 
 /**

@@ -1,7 +1,8 @@
 // Makes the release build: the binaries in native/, and the JavaScript in dist/.
 //
-//   node scripts/build.mjs [--target <rust triple>] [--portable] [--js]
+//   node scripts/build.mjs [--target <rust triple>] [--portable] [--quick] [--js]
 //
+// `--quick` optimises less, for tests. `--js` leaves the binaries as they are.
 // `--portable` builds binaries for a release, with `cargo zigbuild`. A Linux addon then needs no glibc
 // newer than 2.17, and the executable is linked against musl.
 
@@ -11,8 +12,13 @@ import { buildJavaScript } from './build-js.mjs'
 import { buildNative } from './build-native.mjs'
 
 const { values } = parseArgs({
-  options: { target: { type: 'string' }, portable: { type: 'boolean' }, js: { type: 'boolean' } },
+  options: {
+    target: { type: 'string' },
+    portable: { type: 'boolean' },
+    quick: { type: 'boolean' },
+    js: { type: 'boolean' },
+  },
 })
 process.chdir(fileURLToPath(new URL('..', import.meta.url)))
-if (!values.js) buildNative(values.target, { portable: values.portable })
+if (!values.js) buildNative(values.target, { portable: values.portable, quick: values.quick })
 await buildJavaScript()

@@ -11,10 +11,7 @@ import { fileURLToPath } from 'node:url'
 const FILE = 'ts/native/types.ts'
 const HEADER = `// What the addon exports. This file is generated from src/. Change the Rust, and then run \`npm run generate\`.
 
-import type { SessionEvent } from './events.ts'
-
-export type * from './events.ts'
-export type * from './wire.ts'
+import type { EngineEvent } from './events.ts'
 `
 
 /** @typedef {{ kind: string, name: string, js_doc?: string, def: string }} Item */

@@ -1,4 +1,4 @@
-//! Ends a session's trees when its worker or its process ends, and makes the process wait for that.
+//! Ends an engine's trees when its worker or its process ends, and makes the process wait for that.
 //!
 //! Keepers would end the trees anyway, once the host had gone. But then the next run of the same
 //! program could find its port still taken.
@@ -12,16 +12,16 @@ use spawnkeep_link::Client;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-/// Where a session's commands run.
+/// Where an engine's commands run.
 #[derive(Clone)]
 pub enum Backend {
     Local(Arc<Engine>),
     Remote(Client),
 }
 
-/// The sessions of every thread in the process. Only the standard library's locks are used here, as
+/// The engines of every thread in the process. Only the standard library's locks are used here, as
 /// they still work in an exit handler, when the thread's local variables have been destroyed.
-struct Sessions {
+struct Engines {
     last_key: u64,
     open: BTreeMap<u64, (Backend, Handle)>,
     /// How many have begun to end and have not finished, and how many of those are remote.
@@ -29,55 +29,55 @@ struct Sessions {
     ending_links: usize,
 }
 
-static SESSIONS: Mutex<Sessions> =
-    Mutex::new(Sessions { last_key: 0, open: BTreeMap::new(), ending: 0, ending_links: 0 });
+static SESSIONS: Mutex<Engines> =
+    Mutex::new(Engines { last_key: 0, open: BTreeMap::new(), ending: 0, ending_links: 0 });
 static ONE_HAS_ENDED: Condvar = Condvar::new();
 static A_LINK_HAS_ENDED: Notify = Notify::const_new();
 
-fn sessions() -> MutexGuard<'static, Sessions> {
+fn engines() -> MutexGuard<'static, Engines> {
     SESSIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Notes an open session, and returns its key.
+/// Notes an open engine, and returns its key.
 pub fn register(backend: Backend, runtime: Handle) -> u64 {
-    let mut sessions = sessions();
+    let mut engines = engines();
     #[cfg(unix)]
-    if sessions.last_key == 0 {
+    if engines.last_key == 0 {
         // This comes after the host's own `exit` listeners, which may still use their children.
         extern "C" fn handler() {
             let _ = std::panic::catch_unwind(finish_trees);
         }
         spawnkeep_platform::at_exit(handler);
     }
-    sessions.last_key += 1;
-    let key = sessions.last_key;
-    sessions.open.insert(key, (backend, runtime));
+    engines.last_key += 1;
+    let key = engines.last_key;
+    engines.open.insert(key, (backend, runtime));
     key
 }
 
-/// Forgets a session that has been closed.
+/// Forgets an engine that has been closed.
 pub fn unregister(key: u64) {
-    sessions().open.remove(&key);
+    engines().open.remove(&key);
 }
 
-/// Begins to end a session, without waiting.
+/// Begins to end an engine, without waiting.
 pub fn end(key: u64) {
-    let mut sessions = sessions();
-    if let Some(session) = sessions.open.remove(&key) {
-        sessions.end(session, true);
+    let mut engines = engines();
+    if let Some(engine) = engines.open.remove(&key) {
+        engines.end(engine, true);
     }
 }
 
-/// Ends the trees of every session in the process, and waits for them to be gone. Local sessions stay
+/// Ends the trees of every engine in the process, and waits for them to be gone. Local engines stay
 /// open, so an `exit` listener that comes later can still run a command.
 #[napi(catch_unwind)]
 pub fn finish_trees() {
-    let mut sessions = sessions();
-    sessions.open.clone().into_values().for_each(|session| sessions.end(session, false));
-    drop(ONE_HAS_ENDED.wait_while(sessions, |sessions| sessions.ending > 0));
+    let mut engines = engines();
+    engines.open.clone().into_values().for_each(|engine| engines.end(engine, false));
+    drop(ONE_HAS_ENDED.wait_while(engines, |engines| engines.ending > 0));
 }
 
-impl Sessions {
+impl Engines {
     fn end(&mut self, (backend, runtime): (Backend, Handle), closes: bool) {
         let is_link = matches!(backend, Backend::Remote(_));
         self.ending += 1;
@@ -103,23 +103,23 @@ impl Sessions {
 async fn links_have_ended() {
     loop {
         let change = A_LINK_HAS_ENDED.notified();
-        if sessions().ending_links == 0 {
+        if engines().ending_links == 0 {
             return;
         }
         change.await;
     }
 }
 
-/// Counts a session as ended when it is dropped, so that not even a panic leaves the process waiting.
+/// Counts an engine as ended when it is dropped, so that not even a panic leaves the process waiting.
 struct Ending {
     is_link: bool,
 }
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        let mut sessions = sessions();
-        sessions.ending -= 1;
-        sessions.ending_links -= usize::from(self.is_link);
+        let mut engines = engines();
+        engines.ending -= 1;
+        engines.ending_links -= usize::from(self.is_link);
         ONE_HAS_ENDED.notify_all();
         A_LINK_HAS_ENDED.notify_waiters();
     }

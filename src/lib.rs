@@ -1,4 +1,4 @@
-//! The addon: the engine's sessions, collectors and frames, as JavaScript objects.
+//! The addon: engines, collectors and frames, as JavaScript objects.
 //!
 //! It holds no logic of its own beyond getting events onto the event loop. `ts/native/types.ts`
 //! is generated from what it exports. Every entry catches panics, so that none reaches the host.
@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "napi generates public items without comments")]
 
 mod buffer;
+mod engine;
 pub mod exit;
 mod frames;
 #[cfg(unix)]
@@ -14,7 +15,6 @@ mod mailbox;
 mod reader;
 mod routine;
 mod runtime;
-mod session;
 pub mod text;
 mod watermark;
 #[cfg(any(windows, doc))]

@@ -17,14 +17,14 @@ use spawnkeep_engine::{ParcelSink, Sink};
 use spawnkeep_link::LinkEvent;
 use spawnkeep_platform::Parcel;
 use spawnkeep_protocol::Id;
-use spawnkeep_protocol::session::Event;
+use spawnkeep_protocol::engine::Event;
 
 use crate::{buffer, routine, watermark};
 
 /// Calls a JavaScript function on its own thread, which then takes what waits.
 pub type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
 
-pub enum Letter {
+pub enum QueuedEvent {
     Command(Id, Event),
     /// A command's id, and then its [`routine`] events. Only [`Mailbox::pop`] makes these.
     Routine(Vec<f64>),
@@ -43,7 +43,7 @@ pub struct Mailbox {
 }
 
 struct State {
-    letters: VecDeque<Letter>,
+    queue: VecDeque<QueuedEvent>,
     /// Gone once the mailbox is closed.
     notifier: Option<Notifier>,
     notified: bool,
@@ -52,11 +52,11 @@ struct State {
 
 impl State {
     fn notify(&mut self) {
-        let can_wait = |letter: &Letter| {
-            !self.announces_starts && matches!(letter, Letter::Command(_, Event::Started { .. }))
+        let can_wait = |queued: &QueuedEvent| {
+            !self.announces_starts && matches!(queued, QueuedEvent::Command(_, Event::Started { .. }))
         };
         if let Some(notifier) =
-            self.notifier.as_ref().filter(|_| !self.notified && !self.letters.iter().rev().all(can_wait))
+            self.notifier.as_ref().filter(|_| !self.notified && !self.queue.iter().rev().all(can_wait))
         {
             self.notified = true;
             notifier.call((), ThreadsafeFunctionCallMode::NonBlocking);
@@ -70,7 +70,7 @@ impl Mailbox {
             on_mail.build_threadsafe_function().callee_handled::<false>().weak::<true>().build()?;
         Ok(Self {
             state: Mutex::new(State {
-                letters: VecDeque::new(),
+                queue: VecDeque::new(),
                 notifier: Some(notifier),
                 notified: false,
                 announces_starts: false,
@@ -79,10 +79,10 @@ impl Mailbox {
         })
     }
 
-    pub fn post(&self, letters: impl IntoIterator<Item = Letter>) {
+    pub fn post(&self, events: impl IntoIterator<Item = QueuedEvent>) {
         let mut state = self.state.lock();
         if state.notifier.is_some() {
-            state.letters.extend(letters);
+            state.queue.extend(events);
             state.notify();
             drop(state);
             self.arrival.notify_all();
@@ -97,39 +97,39 @@ impl Mailbox {
         state.notify();
     }
 
-    /// Acknowledges a wake-up, and says how many letters wait. Later ones cause another.
+    /// Acknowledges a wake-up, and says how many events wait. Later ones cause another.
     pub fn answer(&self) -> usize {
         let mut state = self.state.lock();
         state.notified = false;
-        state.letters.len()
+        state.queue.len()
     }
 
-    /// Takes the next letter. A short command's events usually wait here together, and come as one.
-    pub fn pop(&self) -> Option<Letter> {
-        let letters = &mut self.state.lock().letters;
-        let Some(&Letter::Command(id, _)) = letters.front() else { return letters.pop_front() };
+    /// Takes the next event. A short command's events usually wait here together, and come as one.
+    pub fn pop(&self) -> Option<QueuedEvent> {
+        let queue = &mut self.state.lock().queue;
+        let Some(&QueuedEvent::Command(id, _)) = queue.front() else { return queue.pop_front() };
         let mut numbers = vec![id.into()];
-        while matches!(letters.front(), Some(Letter::Command(of, event)) if *of == id && routine::append(event, &mut numbers))
+        while matches!(queue.front(), Some(QueuedEvent::Command(of, event)) if *of == id && routine::append(event, &mut numbers))
         {
-            letters.pop_front();
+            queue.pop_front();
         }
-        if numbers.len() > 1 { Some(Letter::Routine(numbers)) } else { letters.pop_front() }
+        if numbers.len() > 1 { Some(QueuedEvent::Routine(numbers)) } else { queue.pop_front() }
     }
 
     /// Takes the next event of one command, waiting up to `timeout` for it.
-    pub fn wait_for(&self, id: Id, timeout: Option<Duration>) -> Option<Letter> {
+    pub fn wait_for(&self, id: Id, timeout: Option<Duration>) -> Option<QueuedEvent> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let mut state = self.state.lock();
         let mut searched = 0;
         while state.notifier.is_some() {
             let found = state
-                .letters
+                .queue
                 .range(searched..)
-                .position(|letter| matches!(letter, Letter::Command(of, _) | Letter::Parcel { id: of, .. } if *of == id));
+                .position(|queued| matches!(queued, QueuedEvent::Command(of, _) | QueuedEvent::Parcel { id: of, .. } if *of == id));
             if let Some(index) = found {
-                return state.letters.remove(searched + index);
+                return state.queue.remove(searched + index);
             }
-            searched = state.letters.len();
+            searched = state.queue.len();
             match deadline {
                 Some(deadline) if self.arrival.wait_until(&mut state, deadline).timed_out() => break,
                 Some(_) => {}
@@ -152,13 +152,13 @@ impl Mailbox {
     /// Drops what waits, and all that comes later.
     pub fn close(&self) {
         let mut state = self.state.lock();
-        (state.notifier, state.letters) = (None, VecDeque::new());
+        (state.notifier, state.queue) = (None, VecDeque::new());
     }
 }
 
 impl Sink for Mailbox {
     fn emit(&self, id: Id, events: Vec<Event>) {
-        self.post(events.into_iter().map(|event| Letter::Command(id, event)));
+        self.post(events.into_iter().map(|event| QueuedEvent::Command(id, event)));
     }
 
     fn parcels(self: Arc<Self>) -> Option<Arc<dyn ParcelSink>> {
@@ -168,7 +168,7 @@ impl Sink for Mailbox {
 
 impl ParcelSink for Mailbox {
     fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel>) {
-        self.post([Letter::Parcel { id, fd, offset, parcel }]);
+        self.post([QueuedEvent::Parcel { id, fd, offset, parcel }]);
     }
 }
 
@@ -181,10 +181,10 @@ struct Addressed<'a> {
 
 /// An object with a `type`, and for a command its `id`. Unless it holds bytes it comes as JSON,
 /// which V8 parses faster than Node-API can set its properties.
-pub type JsLetter<'env> = Either<String, Object<'env>>;
+pub type JsEvent<'env> = Either<String, Object<'env>>;
 
-impl Letter {
-    pub fn into_js(self, env: &Env) -> Result<JsLetter<'_>> {
+impl QueuedEvent {
+    pub fn into_js(self, env: &Env) -> Result<JsEvent<'_>> {
         let copy = |bytes: Vec<u8>| -> Result<Unknown<'_>> {
             // A copy is cheaper than lending the vector, which only a major collection would free.
             let buffer = BufferSlice::copy_from(env, &bytes)?;
@@ -197,7 +197,7 @@ impl Letter {
             object.set("bytes", bytes)?;
             Ok(object)
         };
-        let output = |id: Id, fd: u8, offset: u64, bytes: Unknown<'_>| -> Result<JsLetter<'_>> {
+        let output = |id: Id, fd: u8, offset: u64, bytes: Unknown<'_>| -> Result<JsEvent<'_>> {
             let mut object = with_bytes("output", bytes)?;
             object.set("id", id)?;
             object.set("fd", fd)?;

@@ -1,7 +1,7 @@
 //! The events that every command has, as plain numbers. V8 takes ten times as long to parse them as
 //! objects. `ts/native/events.ts` reads them back.
 
-use spawnkeep_protocol::session::{Event, Exit};
+use spawnkeep_protocol::engine::{Event, Exit};
 
 /// Appends `event` to `numbers` as its kind and then its fields, and says whether it has such a form.
 ///

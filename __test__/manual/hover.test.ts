@@ -75,7 +75,7 @@ test('the examples compile', async () => {
 test("ErrorCode has each of spawnkeep's own codes", () => {
   const own = [
     .../export type ErrorCode = .*/
-      .exec(read('ts/native/wire.ts'))[0]
+      .exec(read('ts/protocol/wire.ts'))[0]
       .matchAll(/"(?!ERR_INVALID|ERR_OUT)(\w+)"/g),
   ]
   expect(own.length).toBeGreaterThan(9)

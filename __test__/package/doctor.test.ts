@@ -80,7 +80,7 @@ onLinux('a weaker tier and a missing confinement are explained, and break no pro
 onLinux('it notices a spawnkeep that drops what it is asked for', async () => {
   const from = scratch()
   cpSync(installed, from, { recursive: true })
-  const fault = `const { api } = require('./dist/core.cjs'), create = api.createRuntime
+  const fault = `const api = require('./dist/index.cjs'), create = api.createRuntime
     api.createRuntime = () => {
       const runtime = create()
       return { ...runtime, dispose: () => runtime.dispose(),

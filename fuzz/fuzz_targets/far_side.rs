@@ -10,10 +10,10 @@ use std::time::Duration;
 use borsh::BorshDeserialize;
 use libfuzzer_sys::fuzz_target;
 use spawnkeep_engine::collector::{Budget, Shared};
-use spawnkeep_engine::{Session, Sink};
+use spawnkeep_engine::{Runner, Sink};
 use spawnkeep_link::{Client, LinkConfig};
 use spawnkeep_protocol::link::{Down, Packet, greeting};
-use spawnkeep_protocol::session::{Event, Query};
+use spawnkeep_protocol::engine::{Event, Query};
 use spawnkeep_protocol::{Collect, Id, Spec, Stdio};
 
 const WINDOW: u32 = 32;

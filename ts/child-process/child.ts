@@ -2,9 +2,10 @@
 
 import { types } from 'node:util'
 import { Command } from '../command/command.ts'
-import { errnoOf, fromFailure } from '../errors.ts'
-import type { CommandEvent, Failure, Stdio } from '../native/types.ts'
-import { defaultRuntime } from '../runtime.ts'
+import type { CommandEvent } from '../native/events.ts'
+import { errnoOf, fromFailure } from '../protocol/errors.ts'
+import type { Failure, Stdio } from '../protocol/wire.ts'
+import { defaultRuntime } from '../runtime/runtime.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import type { SpawnOptions, StdioEntry } from './internals.ts'
 import type { Restrictions } from './restrictions.ts'
@@ -47,7 +48,7 @@ export class Child extends Command {
     limit?: { timeoutMs: number; signal: string },
   ) {
     const checked = toSpec(options, call, pipe)
-    super(defaultRuntime.session(), checked)
+    super(defaultRuntime.client(), checked)
     this.#onEvent = onEvent
     this.#restrictions = call.restrictions
     this.#ownPaths = [options.file, checked.spec.program.cwd]

@@ -3,7 +3,7 @@
 
 import type { ChildProcess } from 'node:child_process'
 import { subscribe } from 'node:diagnostics_channel'
-import { sharedByAllVersions } from '../thread.ts'
+import { sharedByAllVersions } from '../support/thread.ts'
 import type { Container } from './container.ts'
 import { isRecognised, syncBinding } from './recognise.ts'
 

@@ -3,11 +3,11 @@
 import node from 'node:child_process'
 import { types } from 'node:util'
 import { cachedEnvironment } from '../command/environment.ts'
-import { messageOf } from '../errors.ts'
-import { bunDenoPart } from '../parts.ts'
-import { defaultRuntime } from '../runtime.ts'
+import { messageOf } from '../protocol/errors.ts'
+import { defaultRuntime } from '../runtime/runtime.ts'
 import * as check from '../spec/check.ts'
 import { defaultGraceMs } from '../spec/command.ts'
+import { lazy } from '../support/lazy.ts'
 import type { Call } from './child.ts'
 import type { Container } from './container.ts'
 import { contain, extendUncontained, isContainedHere } from './extend.ts'
@@ -19,6 +19,10 @@ import { Restrictions } from './restrictions.ts'
 import * as syncForms from './sync-forms.ts'
 import { spawnSync as runSync } from './sync.ts'
 import { CAUSES, warnUncontained } from './warning.ts'
+
+// Node never loads these.
+const bunDenoHooks = lazy<typeof import('./bun-deno/hooks.ts')>(() => require('./bun-deno/hooks.ts'))
+const bunDenoSpawn = lazy<typeof import('./bun-deno/spawn.ts')>(() => require('./bun-deno/spawn.ts'))
 
 type Name = (typeof NAMES)[number]
 
@@ -35,7 +39,7 @@ const UNKNOWN_RUNTIME = "this runtime's child_process is not one that spawnkeep 
 /** Installs the hooks on the first call. Returns false if this runtime's internals are not known. */
 function installHooks(): boolean {
   if (isNode) return installNodeHooks(NodeChildProcess)
-  const { hostRuntime, hookRuntime } = bunDenoPart()
+  const { hostRuntime, hookRuntime } = bunDenoHooks()
   const containerFor = (child?: node.ChildProcess): Container | undefined =>
     (child && hooks.madeByHand?.get(child)) ?? hooks.current ?? hooks.registered
   return (hooks.installed ??=
@@ -63,7 +67,7 @@ class CallContainer implements Container {
     this.wasAsked = true
     // Unlike Node, these runtimes hand all of the caller's options down.
     const call = this.#call === PLAIN_CALL ? readCall([undefined, options], false) : this.#call
-    const { hostRuntime, spawnContained } = bunDenoPart()
+    const [{ hostRuntime }, { spawnContained }] = [bunDenoHooks(), bunDenoSpawn()]
     const cause =
       hostRuntime && canContain() ? spawnContained(hostRuntime, child, options, call) : CAUSES.denied
     if (cause !== undefined) call.restrictions?.refuse(cause)
@@ -82,7 +86,7 @@ class CallContainer implements Container {
 
 function canContain(): boolean {
   try {
-    defaultRuntime.session()
+    defaultRuntime.client()
     return true
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException
@@ -116,7 +120,7 @@ function restricted<T>(restrictions: Restrictions | undefined, container: Contai
 function whyUncontained(): string | undefined {
   if (!installHooks()) return UNKNOWN_RUNTIME
   try {
-    defaultRuntime.session()
+    defaultRuntime.client()
     return undefined
   } catch (error) {
     return messageOf(error)

@@ -5,7 +5,7 @@
 // for the Sync forms.
 
 import type { ChildProcess } from 'node:child_process'
-import { outsideCaller } from '../async.ts'
+import { outsideCaller } from '../support/async.ts'
 
 /** An entry of the `stdio` array that Node has normalised. */
 export interface StdioEntry {

@@ -4,12 +4,12 @@ import { AsyncResource } from 'node:async_hooks'
 import type { ChildProcess } from 'node:child_process'
 import { constants } from 'node:os'
 import type { Readable } from 'node:stream'
-import { onAbort } from '../async.ts'
-import { errnoOf } from '../errors.ts'
+import type { CommandEvent } from '../native/events.ts'
 import { addon } from '../native/load.ts'
-import type { CommandEvent } from '../native/types.ts'
+import { errnoOf } from '../protocol/errors.ts'
 import { MAX_MS, nameOfSignal } from '../spec/check.ts'
-import { nextTick, nextTurn, startTimer } from '../timers.ts'
+import { onAbort } from '../support/async.ts'
+import { nextTick, nextTurn, startTimer } from '../support/timers.ts'
 import { Child, toErrno, UNKNOWN_STATUS, type Call, type Status } from './child.ts'
 import { emptyHandle, readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
 import { warnUncontained } from './warning.ts'
@@ -188,7 +188,7 @@ export class ContainedHandle implements ProcessHandle {
   #updateHold(): void {
     const { command } = this
     const givenUp = this.#terminated && command?.proof.failure !== undefined
-    command?.session.hold(this, command.referenced && this.pid !== undefined && !this.#exited && !givenUp)
+    command?.client.hold(this, command.referenced && this.pid !== undefined && !this.#exited && !givenUp)
   }
 
   #receive({ type }: CommandEvent): void {

@@ -1,7 +1,7 @@
 // The options of the `child_process` functions that restrict a child. They are never dropped: a call
 // that cannot honour them throws, and its program does not run.
 
-import { codedError } from '../errors.ts'
+import { codedError } from '../protocol/errors.ts'
 import { checkCommand, type CheckedSpec } from '../spec/command.ts'
 import { RESTRICTIONS } from './register.ts'
 

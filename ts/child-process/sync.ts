@@ -1,10 +1,10 @@
 // Stands in for the binding behind `spawnSync`, `execSync` and `execFileSync`.
 
 import { performance } from 'node:perf_hooks'
-import { errnoOf } from '../errors.ts'
-import type { CommandEvent } from '../native/types.ts'
+import type { CommandEvent } from '../native/events.ts'
+import { errnoOf } from '../protocol/errors.ts'
 import { nameOfSignal } from '../spec/check.ts'
-import { isWindows } from '../windows.ts'
+import { isWindows } from '../support/system.ts'
 import { Child, toErrno, UNKNOWN_STATUS, type Call } from './child.ts'
 import type { SyncOptions, SyncResult } from './internals.ts'
 
@@ -13,7 +13,7 @@ const unclosed = new Set<Child>()
 
 export function spawnSync(options: SyncOptions, call: Call): SyncResult {
   // The event loop may stay stopped for many more calls, so it cannot be left to free these.
-  for (const child of unclosed) while (unclosed.has(child) && child.session.deliverNext(child.id, 0));
+  for (const child of unclosed) while (unclosed.has(child) && child.client.deliverNext(child.id, 0));
   try {
     return new SyncRun(options, call).finish()
   } catch (error) {
@@ -69,13 +69,13 @@ class SyncRun {
       this.#limitError === undefined
     ) {
       const left = timeout ? this.#began + timeout - performance.now() : undefined
-      if ((left !== undefined && left <= 0) || !child.session.deliverNext(child.id, left))
+      if ((left !== undefined && left <= 0) || !child.client.deliverNext(child.id, left))
         this.#overLimit('ETIMEDOUT')
     }
     while (child.terminating && !this.#closed && !child.proof.given && !child.proof.failure)
-      child.session.deliverNext(child.id)
+      child.client.deliverNext(child.id)
     // Output that came with the proof still belongs to the result.
-    while (!this.#closed && child.proof.given && child.session.deliverNext(child.id, 0));
+    while (!this.#closed && child.proof.given && child.client.deliverNext(child.id, 0));
 
     // A child that outlasted KILL, or was lost with its keeper, has no status to report.
     const error = this.#limitError ?? this.#pipeError ?? (child.status ? undefined : errnoOf('ECHILD'))
@@ -92,7 +92,7 @@ class SyncRun {
       if ((type !== 'pipe' && type !== 'overlapped') || writable) continue
       if (input?.byteLength) {
         this.#writes++
-        child.session.native.write(
+        child.client.native.write(
           child.id,
           fd,
           new Uint8Array(input.buffer, input.byteOffset, input.byteLength),

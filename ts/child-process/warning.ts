@@ -1,4 +1,4 @@
-import { sharedByAllVersions } from '../thread.ts'
+import { sharedByAllVersions } from '../support/thread.ts'
 
 /** The stub of `spawnkeep/register` has a copy of this file. */
 const state = sharedByAllVersions('uncontained warning', () => ({ warned: false }))

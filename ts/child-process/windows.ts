@@ -1,8 +1,9 @@
 // Where a child of the `child_process` functions differs on Windows. Elsewhere, nothing here has any effect.
 
+import { WINDOWS_SIGNALS } from '../engine/windows.ts'
 import { addon } from '../native/load.ts'
-import type { Program } from '../native/types.ts'
-import { isWindows, WINDOWS_SIGNALS } from '../windows.ts'
+import type { Program } from '../protocol/wire.ts'
+import { isWindows } from '../support/system.ts'
 import type { SpawnOptions, StdioEntry } from './internals.ts'
 
 /** Why this child has to be left to Node, if it has. It is then not contained, and claims no proof. */

@@ -1,7 +1,7 @@
 // `spawnkeep list` and `spawnkeep stop`: see and end what a harness has left running.
 
 import { parseArgs } from 'node:util'
-import { api } from '../core.ts'
+import { api } from '../api/api.ts'
 import { UsageError, type Command } from './command.ts'
 
 /** Names and arguments can hold anything, such as a sequence that the terminal would obey. */

@@ -1,7 +1,7 @@
 // One of a command's extra descriptors, which carries bytes in both directions.
 
 import { Duplex } from 'node:stream'
-import { noop } from '../async.ts'
+import { noop } from '../support/async.ts'
 import type { Command } from './command.ts'
 import { Input } from './input.ts'
 import { Credit } from './output.ts'
@@ -61,8 +61,8 @@ export class Channel extends Duplex {
 
   /** Leftovers can still write after `done`, so a stream that is being read keeps the event loop alive. */
   #updateHold(): void {
-    const { session, referenced, proof } = this.#command
-    session.hold(this, this.#isOpen && referenced && proof.failure === undefined)
+    const { client, referenced, proof } = this.#command
+    client.hold(this, this.#isOpen && referenced && proof.failure === undefined)
   }
 
   #repay(): void {

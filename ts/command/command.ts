@@ -1,28 +1,20 @@
 // A command as the host sees it: the engine's events change its state and settle its promises.
 
 import { AsyncResource } from 'node:async_hooks'
-import type {
-  EndedBy,
-  Forward,
-  Outcome,
-  Port,
-  ProcessInfo,
-  RefusedConnection,
-  TreeUsage,
-  Usage,
-} from '../../index.js'
-import { deferred, noop, onAbort, type Deferred } from '../async.ts'
-import { codedError, fromFailure } from '../errors.ts'
-import type { Answer, CommandEvent, Confine, NativeReader, Question, Request } from '../native/types.ts'
-import { forwardPart } from '../parts.ts'
-import { Queue } from '../queue.ts'
-import type { Listener, Session } from '../session.ts'
+import type { EndedBy, Outcome, Port, ProcessInfo, RefusedConnection, TreeUsage, Usage } from '../../index.js'
+import type { Listener, EngineClient } from '../engine/client.ts'
+import { finishReleaseAtExit, signalFor } from '../engine/windows.ts'
+import type { CommandEvent } from '../native/events.ts'
+import type { NativeReader } from '../native/types.ts'
+import { codedError, fromFailure } from '../protocol/errors.ts'
+import type { Answer, Confine, Question, Request } from '../protocol/wire.ts'
 import * as check from '../spec/check.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import { confinedCommands } from '../spec/confine.ts'
-import { nextTick } from '../timers.ts'
-import { isTraced, trace, type Topic } from '../trace.ts'
-import { finishReleaseAtExit, signalFor } from '../windows.ts'
+import { deferred, noop, onAbort, type Deferred } from '../support/async.ts'
+import { Queue } from '../support/queue.ts'
+import { nextTick } from '../support/timers.ts'
+import { isTraced, trace, type Topic } from '../support/trace.ts'
 import { hostEnvironment } from './environment.ts'
 import { observers } from './observers.ts'
 import { Proof } from './proof.ts'
@@ -48,7 +40,7 @@ export class Command implements Listener {
   readonly tag: string | undefined
 
   // These are not part of the public `Handle`.
-  readonly session: Session
+  readonly client: EngineClient
   readonly id: number
   readonly argv: readonly string[]
   readonly proof: Proof
@@ -77,34 +69,34 @@ export class Command implements Listener {
   /** Called after the last event. It saves the runtime the cost of making `closed` for every command. */
   onClosed = noop
 
-  constructor(session: Session, checked: CheckedSpec) {
-    this.session = session
-    this.id = session.register(this)
+  constructor(client: EngineClient, checked: CheckedSpec) {
+    this.client = client
+    this.id = client.register(this)
     this.argv = checked.shownArgv ?? checked.spec.program.argv
     this.tag = checked.tag
-    this.proof = new Proof(session)
+    this.proof = new Proof(client)
     this.#leftoversPolicy = checked.spec.leftovers
     this.#chooseLeftovers = checked.chooseLeftovers
   }
 
   /** Sends the command to the engine, and returns the collector behind each descriptor. */
   protected launch({ spec, signal, baseEnv }: CheckedSpec): (NativeReader | null | undefined)[] {
-    const { session } = this
+    const { client } = this
     if (signal?.aborted) {
       this.#beginTermination('abort')
       this.#cancel(signal.reason)
       this.#enter(afterClose(this.#state))
-      nextTick(() => session.withdraw(this.id))
+      nextTick(() => client.withdraw(this.id))
       return []
     }
-    const inherits = spec.program.env.inherit && session.link === undefined
+    const inherits = spec.program.env.inherit && client.link === undefined
     const isStartTraced = isTraced('start')
     if (isStartTraced) spec.listDroppedEnv = true
-    const readers = session.start(this.id, spec, baseEnv ?? (inherits ? hostEnvironment() : ''))
+    const readers = client.start(this.id, spec, baseEnv ?? (inherits ? hostEnvironment() : ''))
     this.#stopWatchingSignal = onAbort(signal, () => this.terminateWith('SIGTERM', 'abort'))
     if (spec.program.confine) this.#enterConfinement(spec.program.confine)
-    if (this.#leftoversPolicy === 'release') session.link?.onRelease?.()
-    if (session.link !== undefined || isStartTraced) session.announceStart(this.id, true)
+    if (this.#leftoversPolicy === 'release') client.link?.onRelease?.()
+    if (client.link !== undefined || isStartTraced) client.announceStart(this.id, true)
     this.updateHold()
     if (spec.attach === undefined) for (const observer of observers.values()) observer(this)
     return readers
@@ -117,7 +109,7 @@ export class Command implements Listener {
   }
 
   get started(): Promise<number> {
-    if (this.#state.phase === 'starting') this.session.announceStart(this.id, true)
+    if (this.#state.phase === 'starting') this.client.announceStart(this.id, true)
     return this.#started.promise
   }
 
@@ -150,13 +142,13 @@ export class Command implements Listener {
 
   /** Like `pid`, but gives -1 for a start that has stalled for `timeoutMs`. */
   pidWithin(timeoutMs?: number): number {
-    if (this.session.link === undefined) this.waitForStart(timeoutMs)
+    if (this.client.link === undefined) this.waitForStart(timeoutMs)
     return rootOf(this.#state).pid ?? -1
   }
 
   /** Blocks until the start has succeeded or failed. Returns false if `timeoutMs` passes first. */
   protected waitForStart(timeoutMs?: number): boolean {
-    while (this.#state.phase === 'starting') if (!this.session.deliverNext(this.id, timeoutMs)) return false
+    while (this.#state.phase === 'starting') if (!this.client.deliverNext(this.id, timeoutMs)) return false
     return true
   }
 
@@ -220,7 +212,7 @@ export class Command implements Listener {
   kill(signal: NodeJS.Signals, options: { tree?: boolean | undefined } = {}): void {
     const tree =
       check.optional(check.flag, check.fields(options, 'options', ['tree']).tree, 'options.tree') ?? false
-    this.request({ type: 'signal', signal: signalFor(this.session, signal, 'signal'), tree })
+    this.request({ type: 'signal', signal: signalFor(this.client, signal, 'signal'), tree })
   }
 
   async processes(): Promise<ProcessInfo[]> {
@@ -235,10 +227,6 @@ export class Command implements Listener {
     const answer = await this.ask({ type: 'ports' })
     if (answer.type !== 'ports') return []
     return answer.ports.map(({ isolated, ...port }) => (isolated ? { ...port, isolated } : port))
-  }
-
-  async forward(port: number, options?: { localPort?: number | undefined }): Promise<Forward> {
-    return await forwardPart().forward(this, port, options)
   }
 
   async refusedConnections(): Promise<RefusedConnection[]> {
@@ -269,11 +257,11 @@ export class Command implements Listener {
     if (this.terminating || this.proof.given) return
     if (this.#state.phase === 'closed') throw this.proof.failure
     if (!this.released) {
-      this.session.link?.onRelease?.()
+      this.client.link?.onRelease?.()
       this.request({ type: 'release' })
-      finishReleaseAtExit(this.session)
+      finishReleaseAtExit(this.client)
     }
-    await this.session.await(this.#beginRelease().promise)
+    await this.client.await(this.#beginRelease().promise)
   }
 
   ref(): void {
@@ -291,7 +279,7 @@ export class Command implements Listener {
   }
 
   request(request: Request): void {
-    if (this.#state.phase !== 'closed') this.session.request(this.id, request)
+    if (this.#state.phase !== 'closed') this.client.request(this.id, request)
   }
 
   /** Once the tree is gone, the answer to every question is `nothing`. */
@@ -301,7 +289,7 @@ export class Command implements Listener {
     const pending = deferred<Answer>()
     this.#answers.push(pending)
     this.request({ type: 'ask', question })
-    const answer = await this.session.await(pending.promise)
+    const answer = await this.client.await(pending.promise)
     if (answer.type === 'refused') throw fromFailure(answer.failure)
     return answer
   }
@@ -427,7 +415,7 @@ export class Command implements Listener {
 
   #enter(state: State): void {
     if (this.#state.phase === 'starting' && state.phase !== 'starting')
-      this.session.announceStart(this.id, false)
+      this.client.announceStart(this.id, false)
     this.#state = state
     this.updateHold()
     this.#tellWatchers()
@@ -450,9 +438,9 @@ export class Command implements Listener {
     else if (policy !== 'keep') this.terminateWith('SIGTERM', 'leftovers')
   }
 
-  /** Tells the session whether this command keeps the event loop alive. */
+  /** Tells the client whether this command keeps the event loop alive. */
   protected updateHold(): void {
-    this.session.hold(this, this.referenced && !this.settled)
+    this.client.hold(this, this.referenced && !this.settled)
   }
 
   #isTerminatedBy(cause: Cause): boolean {
@@ -496,7 +484,7 @@ export class Command implements Listener {
   #trace(topic: Topic): void {
     if (!isTraced(topic)) return
     const pid = rootOf(this.#state).pid ?? -1
-    const subject = { id: this.id, pid, argv: this.argv, tag: this.tag, transport: this.session.link?.name }
+    const subject = { id: this.id, pid, argv: this.argv, tag: this.tag, transport: this.client.link?.name }
     if (topic === 'exit') trace(topic, subject, { ...this.outcome, timedOut: this.timedOut })
     else if (topic === 'start' && this.#droppedEnv) trace(topic, subject, { droppedEnv: this.#droppedEnv })
     else trace(topic, subject)

@@ -1,11 +1,11 @@
 // A command's stdin, or the writing side of an extra descriptor.
 
 import { Writable, type WritableOptions } from 'node:stream'
-import { noop } from '../async.ts'
-import { codedError, fromFailure } from '../errors.ts'
-import type { Failure } from '../native/types.ts'
-import { Queue } from '../queue.ts'
-import { nextTick } from '../timers.ts'
+import { codedError, fromFailure } from '../protocol/errors.ts'
+import type { Failure } from '../protocol/wire.ts'
+import { noop } from '../support/async.ts'
+import { Queue } from '../support/queue.ts'
+import { nextTick } from '../support/timers.ts'
 import type { Command } from './command.ts'
 
 const PIECE_BYTES = 256 << 10
@@ -15,7 +15,7 @@ const WINDOW_BYTES = 1 << 20
 
 type Callback = (error?: Error) => void
 
-type Owner = Pick<Command, 'session' | 'id' | 'request'>
+type Owner = Pick<Command, 'client' | 'id' | 'request'>
 
 type OmitThis<Methods> = { [Name in keyof Methods]: OmitThisParameter<Methods[Name]> }
 
@@ -43,7 +43,7 @@ export class Input {
 
   write(bytes: Uint8Array, callback: Callback): void {
     if (this.#error || this.#ending) return nextTick(callback, this.#error ?? closedError())
-    const pieceBytes = this.#command.session.link ? LINK_PIECE_BYTES : PIECE_BYTES
+    const pieceBytes = this.#command.client.link ? LINK_PIECE_BYTES : PIECE_BYTES
     let start = 0
     do {
       const end = start + pieceBytes
@@ -58,7 +58,7 @@ export class Input {
 
   /** `write`, as a promise that holds the event loop. */
   put(bytes: Uint8Array): Promise<void> {
-    return this.#command.session.await(
+    return this.#command.client.await(
       new Promise((resolve, reject) => this.write(bytes, (error) => (error ? reject(error) : resolve()))),
     )
   }
@@ -116,10 +116,10 @@ export class Input {
 
   #send(): void {
     if (this.#error) return
-    const { session, id } = this.#command
+    const { client, id } = this.#command
     for (let piece; this.#sentBytes < WINDOW_BYTES && (piece = this.#pieces.at(this.#sent)); this.#sent++) {
       this.#sentBytes += piece.bytes.length
-      session.native.write(id, this.#fd, piece.bytes)
+      client.native.write(id, this.#fd, piece.bytes)
     }
     if (this.#ending && this.#sent === this.#pieces.length)
       this.#command.request({ type: 'endInput', fd: this.#fd })

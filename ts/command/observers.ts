@@ -1,7 +1,7 @@
 // Lets the leak check see the commands that any copy of this package starts.
 
 import type { Handle } from '../../index.js'
-import { sharedByAllVersions } from '../thread.ts'
+import { sharedByAllVersions } from '../support/thread.ts'
 
 /** What an observer may use of a command, which can come from another version of the package. */
 export interface ObservedCommand extends Pick<Handle, 'processes' | 'terminate' | 'waitForExit'> {

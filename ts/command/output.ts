@@ -1,8 +1,8 @@
 // A command's piped output, and the credit that lets more of it come.
 
 import { PassThrough } from 'node:stream'
-import { noop, throwLater } from '../async.ts'
-import { nextTick, nextTurn } from '../timers.ts'
+import { noop, throwLater } from '../support/async.ts'
+import { nextTick, nextTurn } from '../support/timers.ts'
 import type { Command } from './command.ts'
 
 /** Gives the engine back its credit as bytes are consumed, a quarter of the window at a time. */
@@ -19,7 +19,7 @@ export class Credit {
 
   consume(bytes: number): void {
     this.#owed += bytes
-    if (this.#scheduled || this.#owed < this.#command.session.window / 4) return
+    if (this.#scheduled || this.#owed < this.#command.client.window / 4) return
     this.#scheduled = true
     // Through the event loop, or a flood could keep timers and other I/O from their turn.
     void nextTurn().then(() => this.#repay())
@@ -63,13 +63,13 @@ export class OutputStream extends PassThrough {
   accept(bytes: Buffer): void {
     if (this.#isOpen) this.write(bytes, () => this.#credit.consume(bytes.length))
     if (!this.dropsUnwanted || this.readableFlowing !== null) return
-    while (this.writableLength > this.#command.session.window / 2 && this.read() !== null);
+    while (this.writableLength > this.#command.client.window / 2 && this.read() !== null);
   }
 
   /** Ends the stream: cleanly, or once its bytes have been read, with the error that cut it short. */
   finish(failure?: Error): void {
     if (!this.#isOpen) return
-    this.#command.session.hold(this, false)
+    this.#command.client.hold(this, false)
     if (failure === undefined) return void this.end()
     this.#failure = failure
     // `done` rejects as well, so an error that nobody listens for need not end the host.
@@ -115,7 +115,7 @@ export class OutputStream extends PassThrough {
 
   override _destroy(error: Error | null, callback: (error: Error | null) => void): void {
     if (!this.writableEnded) this.#command.request({ type: 'closeOutput', fd: this.#fd })
-    this.#command.session.hold(this, false)
+    this.#command.client.hold(this, false)
     callback(error)
   }
 
@@ -124,12 +124,12 @@ export class OutputStream extends PassThrough {
   }
 
   #updateHold(): void {
-    const { session, referenced, proof } = this.#command
+    const { client, referenced, proof } = this.#command
     const isHeard = (name: string): boolean => this.listenerCount(name) > 0
     // Listeners do not wait for processes that have outlasted KILL. An `await` on the stream does.
     const isListenedTo = (): boolean =>
       this.readableFlowing === true && proof.failure === undefined && ['data', 'end', 'close'].some(isHeard)
-    session.hold(this, this.#isOpen && referenced && (isHeard('readable') || isListenedTo()))
+    client.hold(this, this.#isOpen && referenced && (isHeard('readable') || isListenedTo()))
   }
 
   #failIfRead(): void {

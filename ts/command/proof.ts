@@ -1,7 +1,7 @@
 // The proof that a tree is gone, and those who wait for it.
 
-import { deferred, onAbort, type Deferred } from '../async.ts'
-import type { Session } from '../session.ts'
+import type { EngineClient } from '../engine/client.ts'
+import { deferred, onAbort, type Deferred } from '../support/async.ts'
 
 export class Proof {
   given = false
@@ -9,12 +9,12 @@ export class Proof {
   failure: Error | undefined
   /** Set if the keeper has died. The nursery may still give the proof in its place. */
   loss: Error | undefined
-  readonly #session: Session
+  readonly #client: EngineClient
   #waiting: Set<Deferred<boolean>> | undefined
   #final = false
 
-  constructor(session: Session) {
-    this.#session = session
+  constructor(client: EngineClient) {
+    this.#client = client
   }
 
   /** True with the proof, and false if `signal` aborts first. */
@@ -26,7 +26,7 @@ export class Proof {
     const stop = onAbort(signal, () => waiter.resolve(false))
     const waiting = (this.#waiting ??= new Set()).add(waiter)
     try {
-      return await this.#session.await(waiter.promise)
+      return await this.#client.await(waiter.promise)
     } finally {
       waiting.delete(waiter)
       stop()

@@ -1,9 +1,9 @@
 // A command's collected output.
 
 import type { OutputRead, OutputReader, OutputSummary } from '../../index.js'
-import { deferred, noop, type Deferred } from '../async.ts'
 import type { NativeReader } from '../native/types.ts'
 import * as check from '../spec/check.ts'
+import { deferred, noop, type Deferred } from '../support/async.ts'
 import type { Command } from './command.ts'
 import { Credit } from './output.ts'
 
@@ -70,7 +70,7 @@ export class Reader implements OutputReader {
       const read = this.native.readFrom(next)
       next = Math.max(next, read.nextOffset)
       if (read.text !== '' || read.lossy) yield read
-      else if (!ended) await this.#command.session.await(this.nextChange())
+      else if (!ended) await this.#command.client.await(this.nextChange())
       if (ended && this.#failure) throw this.#failure
       if (ended) return
     }

@@ -1,8 +1,8 @@
 // What the host knows about a command, as one value. `Command` replaces it as events arrive.
 
 import type { EndedBy, ProcessInfo } from '../../index.js'
-import type { Deferred } from '../async.ts'
-import type { Exit } from '../native/types.ts'
+import type { Exit } from '../protocol/wire.ts'
+import type { Deferred } from '../support/async.ts'
 
 /** A command moves down this list and never back, although it may skip phases. */
 export type State = Requested &

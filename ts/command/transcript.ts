@@ -1,6 +1,6 @@
 // An output's text, which the engine decodes and renders into a collector of its own.
 
-import type { Transcribed } from '../native/types.ts'
+import type { Transcribed } from '../protocol/wire.ts'
 import { Reader } from './reader.ts'
 
 export class Transcript extends Reader {

@@ -2,8 +2,13 @@
 
 import { posix } from 'node:path'
 import type { CommandDefaults, Confine, WorkspacePolicyOptions } from '../../index.js'
-import { check, checkPath, codedError, confine } from '../core.ts'
-import type { Runtime } from '../runtime.ts'
+import type { Launcher } from '../handle/launcher.ts'
+import { codedError } from '../protocol/errors.ts'
+import { run } from '../run/run.ts'
+import * as check from '../spec/check.ts'
+import { path as checkPath } from '../spec/command.ts'
+import { checkConfine } from '../spec/confine.ts'
+import { createConfinement } from './shared.ts'
 import { survey, type Survey } from './survey.ts'
 
 /** Where well-known tools keep credentials, under the home folder. */
@@ -26,7 +31,7 @@ const SERVICES = [
 const gitAccess = check.oneOf('read', 'commit')
 
 export async function workspacePolicy(
-  runtime: Runtime,
+  runtime: Launcher,
   root: unknown,
   options: WorkspacePolicyOptions = {},
 ): Promise<Confine> {
@@ -34,14 +39,14 @@ export async function workspacePolicy(
   const given = check.fields(options, 'options', ['git', 'network'])
   const mayCommit = check.optional(gitAccess, given.git, 'options.git') === 'commit'
   const { network = {} } = options
-  confine.checkConfine({ network }, 'options')
+  checkConfine({ network }, 'options')
 
   const { confine: can } = await runtime.capabilities()
   if (!can.readOnly || (typeof network === 'object' && !can.privateNetwork))
     await explainRefusal(runtime, network)
   const { cwd, env, user } = runtime.withDefaults<CommandDefaults>({})
   const base = cwd === undefined || posix.isAbsolute(folder) ? '' : `${checkPath(cwd, 'cwd')}/`
-  const found = await survey((spec) => runtime.runWithoutDefaults({ ...spec, env, user }), base + folder)
+  const found = await survey((spec) => run(runtime.start, { ...spec, env, user }), base + folder)
 
   const outerGit = found.gitFolders.filter((path) => !isWithin(path, found.root))
   const outerSettings = found.gitSettings.filter(
@@ -60,8 +65,8 @@ export async function workspacePolicy(
 }
 
 /** Only an attempt gives the reason, and what an administrator could do about it. */
-async function explainRefusal(runtime: Runtime, network: Confine['network']): Promise<never> {
-  await (await runtime.createConfinement({ tmp: 'private', network })).dispose()
+async function explainRefusal(runtime: Launcher, network: Confine['network']): Promise<never> {
+  await (await createConfinement(runtime.client(), { tmp: 'private', network })).dispose()
   throw codedError('UNSUPPORTED', 'workspacePolicy: this machine cannot make the namespaces that it needs')
 }
 

@@ -3,41 +3,44 @@
 import { randomUUID } from 'node:crypto'
 import type { Confinement } from '../../index.js'
 import type { Command } from '../command/command.ts'
-import { async, check, confine, fromFailure } from '../core.ts'
-import type { Session } from '../session.ts'
+import type { EngineClient } from '../engine/client.ts'
+import * as check from '../spec/check.ts'
+import { checkConfine, confinedCommands, confinements, isConfinement } from '../spec/confine.ts'
+import { allFinished, noop } from '../support/async.ts'
 
 /** Relative paths start from `cwd`, which a private `/tmp` does not hide. Without it they start from the engine's directory. */
 export async function createConfinement(
-  session: Session,
+  client: EngineClient,
   given: unknown,
   cwd?: string,
 ): Promise<Confinement> {
-  if (confine.isConfinement(given))
+  if (isConfinement(given))
     throw check.invalid('createConfinement takes rules, and this is a confinement already')
-  const rules = confine.checkConfine(given, 'confine') ?? {}
+  const rules = checkConfine(given, 'confine') ?? {}
   const key = randomUUID()
   const commands = new Set<Command>()
   const close = async (): Promise<void> => {
-    // A session that has ended has taken its confinements with it.
-    if (session.usable) await session.query({ type: 'closeConfinement', key }).catch(async.noop)
+    // A client that has ended has taken its confinements with it.
+    if (client.usable) await client.query({ type: 'closeConfinement', key }, 'nothing').catch(noop)
   }
-  const answer = await session.query({ type: 'shareConfinement', key, confine: rules, cwd })
-  if (answer.type === 'refused') {
+  try {
+    await client.query({ type: 'shareConfinement', key, confine: rules, cwd }, 'nothing')
+  } catch (error) {
     await close()
-    throw fromFailure(answer.failure)
+    throw error
   }
 
   const end = async (): Promise<void> => {
-    confine.confinedCommands.delete(key)
+    confinedCommands.delete(key)
     const living = [...commands]
     for (const command of living) command.terminate()
-    await async.allFinished(living.map((command) => command.waitForExit())).finally(close)
+    await allFinished(living.map((command) => command.waitForExit())).finally(close)
   }
   let disposal: Promise<void> | undefined
   const dispose = (): Promise<void> => (disposal ??= end())
   // `dispose` is an own key, so that a copy of this object is refused and is not taken for empty rules.
   const confinement = Object.freeze({ dispose, [Symbol.asyncDispose]: dispose })
-  confine.confinements.set(confinement, { key, given: { ...(given as object) } })
-  confine.confinedCommands.set(key, commands)
+  confinements.set(confinement, { key, given: { ...(given as object) } })
+  confinedCommands.set(key, commands)
   return confinement
 }

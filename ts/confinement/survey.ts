@@ -1,7 +1,7 @@
 // Finds out what `workspacePolicy` must know of a workspace. A command does that, so that it works on a far side too.
 
 import type { RunResult, RunSpec } from '../../index.js'
-import { codedError } from '../core.ts'
+import { codedError } from '../protocol/errors.ts'
 
 /** Every path is absolute, and on the runtime's machine. */
 export interface Survey {

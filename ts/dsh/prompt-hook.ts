@@ -6,8 +6,8 @@
 import { posix } from 'node:path'
 import type { TerminalActivity } from '../../types/dsh.mjs'
 import type { Reader } from '../command/reader.ts'
-import { CODE_FD, REPORT_FD, withSidePipes } from '../command/side-pipes.ts'
-import type { Starter } from '../command/handle.ts'
+import type { Starter } from '../handle/handle.ts'
+import { CODE_FD, REPORT_FD, withSidePipes } from '../handle/side-pipes.ts'
 
 // Each report ends with a full stop. A trap is listed before `prompt`, since its shell may wait for a signal.
 // PS0, which is shown before each command runs, came with bash 4.4.

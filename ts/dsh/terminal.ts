@@ -1,7 +1,7 @@
 // A terminal, with the methods that newer versions of deepseek-harness call.
 
-import type { HarnessTerminal, TerminalActivity } from '../../types/dsh.mjs'
 import type { Terminal } from '../../index.js'
+import type { HarnessTerminal, TerminalActivity } from '../../types/dsh.mjs'
 import type { PromptHook } from './prompt-hook.ts'
 
 export function forHarness(terminal: Terminal, hook: PromptHook | undefined): Terminal & HarnessTerminal {

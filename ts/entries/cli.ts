@@ -1,9 +1,9 @@
 // The `spawnkeep` command. It only finds the part that the first argument names.
 
 import { UsageError, type Command } from '../cli/command.ts'
+import { doctor } from '../cli/doctor/index.ts'
 import { list, stop } from '../cli/named.ts'
-import { messageOf } from '../core.ts'
-import { doctor } from '../doctor/index.ts'
+import { messageOf } from '../protocol/errors.ts'
 
 const COMMANDS = new Map<string, Command>([
   ['doctor', doctor],

@@ -6,6 +6,7 @@ import type { Duplex } from 'node:stream'
 import type { Context } from '@deepseek-ai/cordis'
 // As a namespace, so that an old version reaches the check below and does not fail to link.
 import * as harness from '@deepseek-ai/dsh-subprocess'
+import type { Handle, Runtime, Terminal } from '../../index.js'
 import type {
   Config,
   HarnessHandle,
@@ -14,23 +15,18 @@ import type {
   HarnessTerminalSpec,
   TerminalEnvironment,
 } from '../../types/dsh.mjs'
-import type { Handle, Runtime, Terminal } from '../../index.js'
-import {
-  api,
-  async,
-  check,
-  codedError,
-  installedVersion,
-  isWindows,
-  loginShell,
-  messageOf,
-  requirePeer,
-  STARTER,
-  whenClosed,
-} from '../core.ts'
+import { api } from '../api/api.ts'
 import { environment } from '../dsh/environment.ts'
 import { PromptHook } from '../dsh/prompt-hook.ts'
 import { forHarness } from '../dsh/terminal.ts'
+import { codedError, messageOf } from '../protocol/errors.ts'
+import { loginShell } from '../shell/resolve.ts'
+import * as check from '../spec/check.ts'
+import { STARTER } from '../spec/command.ts'
+import { allFinished, noop, unlessAborted } from '../support/async.ts'
+import { installedVersion, requirePeer } from '../support/peers.ts'
+import { isWindows } from '../support/system.ts'
+import { whenClosed } from '../terminal/terminal.ts'
 
 const OLDEST_PEERS = { '@deepseek-ai/cordis': '4.0.1', '@deepseek-ai/dsh-subprocess': '0.1.0-rc.8' }
 for (const [name, oldest] of Object.entries(OLDEST_PEERS)) {
@@ -62,10 +58,8 @@ export default class SpawnkeepSubprocess extends harness.SubprocessRuntime {
     this.isRemote = Reflect.get(this.runtime, 'isRemote') === true
     const dispose = async (): Promise<void> => {
       this.state.disposed = true
-      const ends = [...this.live].map((tree) =>
-        tree.then((started) => started[Symbol.asyncDispose](), async.noop),
-      )
-      await async.allFinished(ends).finally(async () => {
+      const ends = [...this.live].map((tree) => tree.then((started) => started[Symbol.asyncDispose](), noop))
+      await allFinished(ends).finally(async () => {
         for (const channel of this.channels) channel.destroy()
         if (!config.runtime) await this.runtime.dispose()
       })
@@ -96,7 +90,7 @@ export default class SpawnkeepSubprocess extends harness.SubprocessRuntime {
     const defaultShell =
       platform === 'windows'
         ? process.env.ComSpec
-        : await async.unlessAborted(loginShell({ isRemote, run: (spec) => runtime.run(spec) }), signal)
+        : await unlessAborted(loginShell({ isRemote, run: (spec) => runtime.run(spec) }), signal)
     return { platform, ...(defaultShell ? { defaultShell } : {}) }
   }
 
@@ -153,7 +147,7 @@ export default class SpawnkeepSubprocess extends harness.SubprocessRuntime {
     const started = start()
     const tree = Promise.resolve<Handle | Terminal>(started)
     this.live.add(tree)
-    void tree.then(whenClosed, async.noop).finally(() => this.live.delete(tree))
+    void tree.then(whenClosed, noop).finally(() => this.live.delete(tree))
     return started
   }
 }

@@ -2,10 +2,9 @@
 
 import { isNode } from '../child-process/recognise.ts'
 import { registerLazily } from '../child-process/register.ts'
-import type * as Core from '../core.ts'
-import { mainGlobal } from '../thread.ts'
+import { mainGlobal } from '../support/thread.ts'
 
-const core = (): typeof Core => require('../core.ts')
+const core = (): typeof import('../child-process/index.ts') => require('../child-process/index.ts')
 
 // Only the core can hook Bun and Deno. And a test runner's `require` stops working with its vm context,
 // which the hooks outlive.

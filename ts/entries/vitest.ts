@@ -2,14 +2,13 @@
 
 import { createRequire } from 'node:module'
 import * as vitest from 'vitest'
-import type { ObservedCommand } from '../command/observers.ts'
-import type * as Core from '../core.ts'
+import { register, whyChildrenAreHidden } from '../child-process/index.ts'
+import { observers, type ObservedCommand } from '../command/observers.ts'
+import { messageOf } from '../protocol/errors.ts'
+import { installedVersion, requirePeer } from '../support/peers.ts'
+import { settlesWithin } from '../support/timers.ts'
 
-// Vitest evaluates a setup file anew for each test file. Through `require`, the core is shared all the same.
-const load = createRequire(import.meta.url)
-const core = load('./core.cjs') as typeof Core
-
-core.requirePeer('spawnkeep/vitest', 'vitest', core.installedVersion(load, 'vitest'), '3.0.0')
+requirePeer('spawnkeep/vitest', 'vitest', installedVersion(createRequire(import.meta.url), 'vitest'), '3.0.0')
 
 /** A process that exits this soon after the last hook was on its way out, and is no leak. */
 const SETTLE_MS = 300
@@ -36,7 +35,7 @@ function observe(command: ObservedCommand): void {
 /** Ends one tree, and returns a line for each of its processes if that was a leak. */
 async function end(command: ObservedCommand, origin: string): Promise<string[]> {
   const suspect = (): boolean => command.referenced && !command.terminating && !command.proof.given
-  if (suspect()) await core.timers.settlesWithin(command.closed, SETTLE_MS)
+  if (suspect()) await settlesWithin(command.closed, SETTLE_MS)
   const lines = suspect() ? await describeTree(command) : []
   if (command.released) return []
   command.terminate()
@@ -50,7 +49,7 @@ async function describeTree(command: ObservedCommand): Promise<string[]> {
   try {
     return (await command.processes()).map(({ pid, argv }) => `pid ${pid}: ${argv.join(' ')}`)
   } catch (error) {
-    return [`${command.argv.join(' ')} (its processes cannot be listed: ${core.messageOf(error)})`]
+    return [`${command.argv.join(' ')} (its processes cannot be listed: ${messageOf(error)})`]
   }
 }
 
@@ -60,7 +59,7 @@ async function check(): Promise<void> {
     .map(([command, origin]) => end(command, origin))
   const lines = (await Promise.all(ends)).flat()
   const count = lines.length === 1 ? '1 process' : `${lines.length} processes`
-  const obstacle = core.whyChildrenAreHidden()
+  const obstacle = whyChildrenAreHidden()
   const message = [
     ...(lines.length > 0 ? [`This test file leaked ${count}, which spawnkeep has ended:`, ...lines] : []),
     ...(obstacle
@@ -72,9 +71,9 @@ async function check(): Promise<void> {
   throw Object.assign(new Error(message), { name: 'ProcessLeakError', stack: '' })
 }
 
-core.register()
+register()
 // Without isolation, the previous file's observer is still there.
-core.observers.set('vitest', observe)
+observers.set('vitest', observe)
 
 vitest.beforeEach(({ task, onTestFinished }) => {
   const names = [task.name]

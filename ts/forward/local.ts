@@ -1,16 +1,17 @@
 // A forward to a tree on this machine. The engine listens and relays, so a flood costs the event loop nothing.
 
 import type { Command } from '../command/command.ts'
-import { async, fromFailure } from '../core.ts'
+import { fromFailure } from '../protocol/errors.ts'
+import { deferred, noop } from '../support/async.ts'
 import { specOf, type Opening } from './opening.ts'
 
 export async function listenInEngine(
-  { session, id: tree }: Command,
+  { client, id: tree }: Command,
   port: number,
   localPort: number,
 ): Promise<Opening> {
-  const [listening, closed] = [async.deferred<number>(), async.deferred()]
-  const id = session.register({
+  const [listening, closed] = [deferred<number>(), deferred()]
+  const id = client.register({
     receive(event) {
       if (event.type === 'answer' && event.answer.type === 'listening') listening.resolve(event.answer.port)
       else if (event.type === 'failed' || event.type === 'lost') listening.reject(fromFailure(event.failure))
@@ -21,12 +22,12 @@ export async function listenInEngine(
       closed.resolve()
     },
   })
-  session.start(id, specOf({ tree, port, localPort }), '')
+  client.start(id, specOf({ tree, port, localPort }), '')
   return {
     port: await listening.promise,
     closed: closed.promise,
     // The engine sees the tree go before the host does.
-    stopListening: async.noop,
-    cut: () => session.request(id, { type: 'terminate', signal: 'SIGKILL' }),
+    stopListening: noop,
+    cut: () => client.request(id, { type: 'terminate', signal: 'SIGKILL' }),
   }
 }

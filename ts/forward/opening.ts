@@ -1,6 +1,6 @@
 // What the two kinds of forward have in common.
 
-import type { Forward, Spec } from '../native/types.ts'
+import type { Forward, Spec } from '../protocol/wire.ts'
 
 export const ADDRESS = '127.0.0.1'
 

@@ -4,9 +4,11 @@ import { once } from 'node:events'
 import { createServer, type AddressInfo, type Socket } from 'node:net'
 import { Writable } from 'node:stream'
 import type { Command } from '../command/command.ts'
-import { async, Input } from '../core.ts'
-import type { CommandEvent, Request } from '../native/types.ts'
-import type { Listener, Session } from '../session.ts'
+import { Input } from '../command/input.ts'
+import type { Listener, EngineClient } from '../engine/client.ts'
+import type { CommandEvent } from '../native/events.ts'
+import type { Request } from '../protocol/wire.ts'
+import { noop } from '../support/async.ts'
 import { ADDRESS, specOf, type Opening } from './opening.ts'
 
 /** The most of one connection's bytes that wait in the host, in each direction. It is small because there may be hundreds. */
@@ -15,7 +17,7 @@ const WINDOW_BYTES = 1 << 20
 export async function listenInHost(tree: Command, port: number, localPort: number): Promise<Opening> {
   const connections = new Set<Connection>()
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
-    // The session holds the event loop for the forward as a whole.
+    // The client holds the event loop for the forward as a whole.
     socket.unref()
     const connection = new Connection(tree, port, socket)
     connections.add(connection)
@@ -23,7 +25,7 @@ export async function listenInHost(tree: Command, port: number, localPort: numbe
   })
   await once(server.listen({ host: ADDRESS, port: localPort, backlog: 1024 }), 'listening')
   // A failure to accept one connection leaves the port open.
-  server.unref().on('error', async.noop)
+  server.unref().on('error', noop)
   const stopListening = (): void => void (server.listening && server.close())
   return {
     port: (server.address() as AddressInfo).port,
@@ -37,19 +39,19 @@ export async function listenInHost(tree: Command, port: number, localPort: numbe
 }
 
 class Connection implements Listener {
-  readonly session: Session
+  readonly client: EngineClient
   readonly id: number
   readonly #socket: Socket
   readonly #input: Input
   /** Bytes that the client has taken, and for which the far side has had no new credit. */
   #owed = 0
 
-  constructor({ session, id: tree }: Command, port: number, socket: Socket) {
-    this.session = session
-    this.id = session.register(this)
+  constructor({ client, id: tree }: Command, port: number, socket: Socket) {
+    this.client = client
+    this.id = client.register(this)
     this.#socket = socket
     this.#input = new Input(this)
-    session.start(
+    client.start(
       this.id,
       { ...specOf({ tree, port }), stdio: [{ type: 'duplex' }], window: WINDOW_BYTES },
       '',
@@ -59,7 +61,7 @@ class Connection implements Listener {
   }
 
   request(request: Request): void {
-    this.session.request(this.id, request)
+    this.client.request(this.id, request)
   }
 
   /** Resets both sides, so that neither takes what it has for the whole. */

@@ -1,11 +1,14 @@
 // One background job: its command, its status, and the polls that wait for it.
 
 import { TextEncoder } from 'node:util'
-import type { JobPoll } from '../../types/jobs.js'
 import type { Handle, Terminal } from '../../index.js'
-import { async, isSurvivors, messageOf, PseudoTerminal, waitPart } from '../core.ts'
-import type { Wait } from '../wait/wait.ts'
-import type { CommandHandle } from '../command/handle.ts'
+import type { JobPoll } from '../../types/jobs.js'
+import type { CommandHandle } from '../handle/handle.ts'
+import { isSurvivors, messageOf } from '../protocol/errors.ts'
+import { noop } from '../support/async.ts'
+import { PseudoTerminal } from '../terminal/terminal.ts'
+import { search } from '../wait/search.ts'
+import { Wait } from '../wait/wait.ts'
 import { JobOutput, type Output } from './output.ts'
 import { observe, wakeAt, type Observation, type WakeOn } from './wake.ts'
 
@@ -52,8 +55,8 @@ export class Job {
     const release = new AbortController()
     const stopWatching = handle.watch(() => handle.released && handle.settled && release.abort())
     // This keeps the host alive until the tree is gone, or until KILL has failed to end it.
-    await handle.proof.wait(release.signal).catch(async.noop)
-    if (handle.proof.given) await handle.session.await(handle.closed)
+    await handle.proof.wait(release.signal).catch(noop)
+    if (handle.proof.given) await handle.client.await(handle.closed)
     else if (handle.released) await Promise.allSettled([handle.release(), handle.ask({ type: 'flush' })])
     else await handle.closed
     stopWatching()
@@ -73,21 +76,20 @@ export class Job {
     if (this.status !== 'running') return
     this.handle.terminate()
     await this.handle.waitForExit()
-    await this.handle.session.await(this.finished)
+    await this.handle.client.await(this.finished)
   }
 
   /** The command, for a caller who wants to watch or steer it. */
   lend(): Promise<Handle | Terminal> {
     const { handle } = this
     return (this.#lent ??= handle.hasTerminal
-      ? handle.started.catch(async.noop).then(() => new PseudoTerminal(handle))
+      ? handle.started.catch(noop).then(() => new PseudoTerminal(handle))
       : Promise.resolve(handle))
   }
 
   /** Waits for the job's end, or for whatever else the poll has asked for. */
   async wait({ waitMs, until, wakeOn, signal }: CheckedWait): Promise<Findings> {
     const { handle } = this
-    const { search, Wait } = waitPart()
     const wait = new Wait(this.status === 'running' ? waitMs : 0, signal)
     this.#waits.add(wait)
     wakeAt(wakeOn, handle, wait)

@@ -1,8 +1,12 @@
 // The table of background jobs: ids, owners and limits.
 
-import type * as api from '../../types/jobs.js'
 import type { Handle, Terminal } from '../../index.js'
-import { async, check, codedError, defaultRuntime, Runtime, timers } from '../core.ts'
+import type * as api from '../../types/jobs.js'
+import { codedError } from '../protocol/errors.ts'
+import { defaultRuntime, Runtime } from '../runtime/runtime.ts'
+import * as check from '../spec/check.ts'
+import { allFinished } from '../support/async.ts'
+import { nextTurn } from '../support/timers.ts'
 import { Job, type Findings } from './job.ts'
 import { checkJob } from './spec.ts'
 import type { WakeOn } from './wake.ts'
@@ -114,10 +118,10 @@ export class Jobs implements api.Jobs {
     const end = async ([id, job]: [string, Job]): Promise<void> => {
       await job.stop()
       // A poll or a stop that was already waiting still gets the result.
-      await timers.nextTurn()
+      await nextTurn()
       this.#forget(id)
     }
-    await async.allFinished(this.#owned(check.optional(check.text, owner, 'owner')).map(end))
+    await allFinished(this.#owned(check.optional(check.text, owner, 'owner')).map(end))
   }
 
   [Symbol.asyncDispose](): Promise<void> {

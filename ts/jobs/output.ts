@@ -1,7 +1,7 @@
 // A job's place in its output, and the share of it that one poll gets.
 
 import type { JobPoll } from '../../types/jobs.js'
-import type { CommandHandle } from '../command/handle.ts'
+import type { CommandHandle } from '../handle/handle.ts'
 
 const STREAMS = ['stdout', 'stderr'] as const
 

@@ -1,17 +1,11 @@
 // Turns a job's spec into the engine's terms.
 
-import type { CollectEntry } from '../native/types.ts'
-import {
-  check,
-  checkCommand,
-  checkEnding,
-  checkPlain,
-  checkSpill,
-  COMMAND_KEYS,
-  ENDING_KEYS,
-  onTerminal,
-} from '../core.ts'
-import type { CheckedSpec } from '../spec/command.ts'
+import type { CollectEntry } from '../native/events.ts'
+import * as check from '../spec/check.ts'
+import { checkCommand, COMMAND_KEYS, type CheckedSpec } from '../spec/command.ts'
+import { checkEnding, ENDING_KEYS, spill as checkSpill } from '../spec/stdio.ts'
+import { plain as checkPlain } from '../spec/text.ts'
+import { onTerminal } from '../terminal/terminal.ts'
 
 const JOB_KEYS = [
   ...COMMAND_KEYS,

@@ -1,8 +1,9 @@
 // The events, besides a job's end and `until`, for which a poll can wait.
 
 import type { JobPoll, JobWait } from '../../types/jobs.js'
-import { async, timers } from '../core.ts'
-import type { CommandHandle } from '../command/handle.ts'
+import type { CommandHandle } from '../handle/handle.ts'
+import { noop } from '../support/async.ts'
+import { settlesWithin } from '../support/timers.ts'
 import type { Wait } from '../wait/wait.ts'
 
 export type WakeOn = NonNullable<JobWait['wakeOn']>
@@ -16,7 +17,7 @@ export function wakeAt(events: WakeOn, handle: CommandHandle, wait: Wait): void 
   const wakeWhen = (holds: () => Promise<boolean>): void => {
     const look = async (): Promise<true | undefined> => (await holds()) || undefined
     // A question fails when the keeper or the link is lost, which the job's status will report.
-    wait.lookFor(look).then(wait.end, async.noop)
+    wait.lookFor(look).then(wait.end, noop)
   }
   if (events.includes('exit')) {
     // Without leftovers the proof is a moment away, and with it the final result.
@@ -48,7 +49,7 @@ export async function observe(events: WakeOn, handle: CommandHandle): Promise<Ob
     observation.ports && handle.ports().then((ports) => (observation.ports = ports)),
     handle.transcripts && handle.ask({ type: 'flush' }),
   ].filter(Boolean)
-  if (questions.length > 0) await timers.settlesWithin(Promise.allSettled(questions), ANSWER_MS)
+  if (questions.length > 0) await settlesWithin(Promise.allSettled(questions), ANSWER_MS)
   return observation
 }
 

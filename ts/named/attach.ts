@@ -1,43 +1,45 @@
 // `attach` and `listNamed`: the way back to trees that any process of this user has named.
 
 import type * as api from '../../index.js'
-import type { CommandHandle as Handle } from '../command/handle.ts'
-import { async, checkSpawn, CommandHandle, treeName } from '../core.ts'
-import type { NamedTree } from '../native/wire.ts'
-import type { Runtime } from '../runtime.ts'
-import type { Session } from '../session.ts'
+import type { EngineClient } from '../engine/client.ts'
+import { CommandHandle } from '../handle/handle.ts'
+import type { Launcher } from '../handle/launcher.ts'
+import type { NamedTree } from '../protocol/wire.ts'
+import { checkSpawn, treeName } from '../spec/stdio.ts'
+import { noop } from '../support/async.ts'
 
 /** By the tree's id. However often a living tree is attached, its keeper has one connection for each runtime. */
-const followed = new WeakMap<Session, Map<string, Handle>>()
+const followed = new WeakMap<EngineClient, Map<string, CommandHandle>>()
 
-export async function attach(runtime: Runtime, name: unknown): Promise<api.AttachedTree | undefined> {
-  const [found] = await runtime.namedTrees(treeName(name, 'name'))
+export async function attach(runtime: Launcher, name: unknown): Promise<api.AttachedTree | undefined> {
+  const query = { type: 'namedTrees', name: treeName(name, 'name') } as const
+  const client = runtime.client()
+  const [found] = (await client.query(query, 'namedTrees')).trees
   if (found === undefined) return undefined
-  const session = runtime.session()
-  const handles = followed.get(session) ?? new Map<string, Handle>()
-  followed.set(session, handles)
+  const handles = followed.get(client) ?? new Map<string, CommandHandle>()
+  followed.set(client, handles)
   let handle = handles.get(found.id)
   if (handle === undefined) {
-    handles.set(found.id, (handle = follow(session, found)))
+    handles.set(found.id, (handle = follow(client, found)))
     handle.onClosed = () => void handles.delete(found.id)
   }
   return new AttachedTree(runtime, handle, found)
 }
 
-export async function listNamed(runtime: Runtime): Promise<api.NamedTree[]> {
-  const trees = await runtime.namedTrees(undefined)
+export async function listNamed(runtime: Launcher): Promise<api.NamedTree[]> {
+  const { trees } = await runtime.client().query({ type: 'namedTrees' }, 'namedTrees')
   return trees.map(({ name, argv, pid, startedAt, alive }) => ({ name, argv, pid, startedAt, alive }))
 }
 
 /** The handle is in no runtime's list, so nothing ends it with this process. */
-function follow(session: Session, { name, id, argv, stdout, stderr }: NamedTree): Handle {
+function follow(client: EngineClient, { name, id, argv, stdout, stderr }: NamedTree): CommandHandle {
   const checked = checkSpawn({
     argv: ['attach'],
     inheritEnv: 'none',
     stdio: { stdout: 'ignore', stderr: 'ignore' },
   })
   checked.spec.attach = { name, id }
-  const handle = new CommandHandle(session, { ...checked, shownArgv: argv })
+  const handle = new CommandHandle(client, { ...checked, shownArgv: argv })
   if (stdout || stderr) handle.files = { ...(stdout && { stdout }), ...(stderr && { stderr }) }
   handle.unref()
   return handle
@@ -48,12 +50,12 @@ class AttachedTree implements api.AttachedTree {
   readonly argv: string[]
   readonly startedAt: number
   readonly files: api.AttachedTree['files']
-  /** A runtime that is collected closes its session, so this keeps it. */
-  readonly #runtime: Runtime
-  readonly #handle: Handle
+  /** A runtime that is collected closes its client, so this keeps it. */
+  readonly #runtime: Launcher
+  readonly #handle: CommandHandle
   #exited: Promise<api.Outcome> | undefined
 
-  constructor(runtime: Runtime, handle: Handle, { pid, argv, startedAt, stdout, stderr }: NamedTree) {
+  constructor(runtime: Launcher, handle: CommandHandle, { pid, argv, startedAt, stdout, stderr }: NamedTree) {
     this.#runtime = runtime
     this.#handle = handle
     this.pid = pid
@@ -64,8 +66,8 @@ class AttachedTree implements api.AttachedTree {
 
   /** Attaching does not keep this process alive, but asking for the outcome does. */
   get exited(): Promise<api.Outcome> {
-    this.#exited ??= this.#handle.session.await(this.#handle.exited)
-    this.#exited.catch(async.noop)
+    this.#exited ??= this.#handle.client.await(this.#handle.exited)
+    this.#exited.catch(noop)
     return this.#exited
   }
 
@@ -96,7 +98,7 @@ class AttachedTree implements api.AttachedTree {
   terminate(): void {
     this.#handle.terminate()
     // On a link, the request would not get far if this process ended now.
-    if (this.#runtime.isRemote) this.waitForExit().catch(async.noop)
+    if (this.#runtime.isRemote) this.waitForExit().catch(noop)
   }
 
   waitForExit(signal?: AbortSignal): Promise<boolean> {

@@ -1,6 +1,6 @@
-// What a native session's `pop` and `waitFor` give.
+// What a native engine's `pop` and `waitFor` give.
 
-import type { Event, Stdio } from './wire.ts'
+import type { Event, Stdio } from '../protocol/wire.ts'
 
 /** The entry of `stdio` for a collected stream. */
 export type CollectEntry = Extract<Stdio, { type: 'collect' }>
@@ -17,7 +17,7 @@ export type LinkEvent =
 /** A command's id, and then its routine events as `src/routine.rs` writes them. */
 export type Routine = [id: number, ...events: number[]]
 
-export type SessionEvent = (CommandEvent & { id: number }) | Routine | LinkEvent
+export type EngineEvent = (CommandEvent & { id: number }) | Routine | LinkEvent
 
 export function routineEvents(numbers: Routine): CommandEvent[] {
   const events: CommandEvent[] = []

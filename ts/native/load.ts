@@ -3,7 +3,7 @@
 import { readFileSync } from 'node:fs'
 import { homedir, type } from 'node:os'
 import { dirname, isAbsolute, join, resolve } from 'node:path'
-import { codedError, messageOf } from '../errors.ts'
+import { codedError, messageOf } from '../protocol/errors.ts'
 import { find } from './find.ts'
 import type { Addon } from './types.ts'
 

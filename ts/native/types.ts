@@ -1,9 +1,6 @@
 // What the addon exports. This file is generated from src/. Change the Rust, and then run `npm run generate`.
 
-import type { SessionEvent } from './events.ts'
-
-export type * from './events.ts'
-export type * from './wire.ts'
+import type { EngineEvent } from './events.ts'
 
 export interface Received {
   /** They are empty once the other side has closed the channel. */
@@ -97,9 +94,9 @@ export declare class NativeReader {
   settle(empty: boolean): void
 }
 
-export declare class NativeSession {
-  static local(options: LocalOptions, onMail: () => void): NativeSession
-  static remote(options: LinkOptions, onMail: () => void): NativeSession
+export declare class NativeEngine {
+  static local(options: LocalOptions, onMail: () => void): NativeEngine
+  static remote(options: LinkOptions, onMail: () => void): NativeEngine
   /**
    * Starts a command. `base` is the environment's lowest layer, with a NUL after each entry.
    * Without it, that is the process's own.
@@ -111,9 +108,9 @@ export declare class NativeSession {
   /** How many events wait. Call it once for each wake-up. */
   answer(): number
   /** The next event, or its JSON. */
-  pop(): SessionEvent | string | null
+  pop(): EngineEvent | string | null
   /** Blocks until this command's next event. */
-  waitFor(id: number, timeoutMs?: number | undefined | null): SessionEvent | string | null
+  waitFor(id: number, timeoutMs?: number | undefined | null): EngineEvent | string | null
   announceStarts(announce: boolean): void
   hold(held: boolean): void
   /** Cleans up in good order, and then sends `ended`. */
@@ -140,7 +137,7 @@ export interface Addon {
   Frames: typeof NativeFrames
   IpcSocket: typeof NativeIpcSocket
   Reader: typeof NativeReader
-  Session: typeof NativeSession
+  Engine: typeof NativeEngine
   Decoder: typeof NativeDecoder
   /**
    * Ends the trees of every session in the process, and waits for them to be gone. Local sessions stay

@@ -4,7 +4,7 @@
 // Each line that it prints starts with the nonce, which sets it apart from a login profile's noise.
 
 import { createHash } from 'node:crypto'
-import { linuxKeeper } from '../core.ts'
+import { linuxKeeper } from '../native/load.ts'
 
 const MACHINES = { x64: 'Linux/x86_64', arm64: 'Linux/aarch64 | Linux/arm64' } as const
 

@@ -1,8 +1,8 @@
 // The command lines of ssh, docker and kubectl. A name is always placed where it cannot be an option.
 
 import type { DockerOptions, KubectlOptions, SshOptions } from '../../types/remote.js'
-import { check } from '../core.ts'
-import type { Transport } from '../runtime.ts'
+import type { Transport } from '../runtime/runtime.ts'
+import * as check from '../spec/check.ts'
 import { carriedBy, COMMAND_TRANSPORT_KEYS } from './command.ts'
 
 const CLIENT_KEYS = [...COMMAND_TRANSPORT_KEYS, 'command', 'args'] as const

@@ -1,10 +1,14 @@
-// What all transports share: a session, the bootstrap script's messages, and the way it ends.
+// What all transports share: a client, the bootstrap script's messages, and the way it ends.
 
 import { randomBytes } from 'node:crypto'
-import { addon, async, BUILD, check, codedError, messageOf, Session } from '../core.ts'
-import type { LinkEvent } from '../native/types.ts'
-import type { Transport } from '../runtime.ts'
-import type { Link } from '../session.ts'
+import { EngineClient, type Link } from '../engine/client.ts'
+import type { LinkEvent } from '../native/events.ts'
+import { addon } from '../native/load.ts'
+import { codedError, messageOf } from '../protocol/errors.ts'
+import type { Transport } from '../runtime/runtime.ts'
+import * as check from '../spec/check.ts'
+import { deferred } from '../support/async.ts'
+import { BUILD } from '../support/thread.ts'
 
 /** How much of what the far side has printed an error quotes. */
 export const QUOTE_BYTES = 2000
@@ -45,9 +49,9 @@ export abstract class Connection implements Link {
   readonly name: string
   protected readonly leaseMs: number
   protected readonly nonce = token()
-  protected readonly session: Session
+  protected readonly client: EngineClient
   protected state: 'connecting' | 'open' | 'ended' = 'connecting'
-  protected readonly opened = async.deferred()
+  protected readonly opened = deferred()
   readonly #ending = new AbortController()
   /** Aborts as soon as the link is cut or has ended. Nothing new may be started after that. */
   protected readonly ending = this.#ending.signal
@@ -63,7 +67,7 @@ export abstract class Connection implements Link {
     this.name = name
     this.leaseMs = leaseMs
     const options = { nonce: this.nonce, leaseMs, maxSpillBytes, socket, writeSocket }
-    this.session = new Session((onMail) => addon().Session.remote(options, onMail), this)
+    this.client = new EngineClient((onMail) => addon().Engine.remote(options, onMail), this)
   }
 
   /** Gets the far side serving, and keeps it reachable. An error ends the link. */
@@ -75,14 +79,14 @@ export abstract class Connection implements Link {
   /** Lets go of the transport's own resources. `orderly` says that both sides said goodbye. */
   protected abstract cleanUp(orderly: boolean): Promise<EndReport>
 
-  start(): Session {
+  start(): EngineClient {
     this.run().catch((error: unknown) => this.cut(messageOf(error)))
-    return this.session
+    return this.client
   }
 
   close(): void {
     this.#closeAsked = true
-    if (this.state !== 'connecting') return this.session.native.close()
+    if (this.state !== 'connecting') return this.client.native.close()
     // There is nobody to say goodbye to yet, and there may never be.
     this.closedEarly = true
     this.cut('the runtime has been disposed')
@@ -111,9 +115,9 @@ export abstract class Connection implements Link {
 
   protected cut(reason: string): void {
     this.#cause ??= reason
-    this.session.usable = false
+    this.client.usable = false
     this.#ending.abort()
-    this.session.native.cut(reason)
+    this.client.native.cut(reason)
   }
 
   async #end(reason: string | null): Promise<void> {
@@ -121,11 +125,11 @@ export abstract class Connection implements Link {
     const asked = this.#closeAsked
     const cause = this.#cause ?? reason ?? 'the far side has closed it'
     this.state = 'ended'
-    this.session.usable = false
+    this.client.usable = false
     this.#ending.abort()
     const { details, proven } = await this.cleanUp(reason === null).catch((): EndReport => ({ details: [] }))
     const causes = [cause, ...details, this.#strayOutput && `it printed: ${this.#strayOutput.trim()}`]
     const message = `${verb} ${this.name}: ${causes.filter(Boolean).join('; ')}`
-    this.session.end(asked ? undefined : codedError('TRANSPORT_LOST', message), proven)
+    this.client.end(asked ? undefined : codedError('TRANSPORT_LOST', message), proven)
   }
 }

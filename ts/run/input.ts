@@ -1,9 +1,9 @@
 // Streams `run`'s input into the command.
 
 import { Readable } from 'node:stream'
-import { noop } from '../async.ts'
 import type { Input } from '../command/input.ts'
 import { input as copyOf } from '../spec/stdio.ts'
+import { noop } from '../support/async.ts'
 
 /** How far the source may get ahead of the command. */
 const BATCH_BYTES = 256 << 10

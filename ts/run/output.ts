@@ -2,16 +2,16 @@
 
 import { StringDecoder } from 'node:string_decoder'
 import type { OutputSummary } from '../../index.js'
-import type { CommandHandle } from '../command/handle.ts'
 import type { Reader } from '../command/reader.ts'
+import type { CommandHandle } from '../handle/handle.ts'
 import { addon } from '../native/load.ts'
 import type { NativeDecoder } from '../native/types.ts'
-import type { RunOptions } from '../spec/run.ts'
+import type { RunOptions } from './spec.ts'
 
 const STREAMS = ['stdout', 'stderr'] as const
 
 /** Sends text to `onOutput`, and returns the last step. */
-export function relay(
+export function reportOutput(
   handle: CommandHandle,
   options: RunOptions,
   fail: (error: unknown) => void,

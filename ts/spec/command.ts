@@ -2,7 +2,7 @@
 
 import { fileURLToPath } from 'node:url'
 import type { ProcessInfo } from '../../index.js'
-import type { Program, Spec } from '../native/types.ts'
+import type { Program, Spec } from '../protocol/wire.ts'
 import * as check from './check.ts'
 import { checkConfine } from './confine.ts'
 import { checkEnvironment } from './environment.ts'

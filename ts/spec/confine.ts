@@ -3,8 +3,8 @@
 import { isIP } from 'node:net'
 import { domainToASCII } from 'node:url'
 import type { Handle } from '../../index.js'
-import { codedError } from '../errors.ts'
-import type { Confine, Domain, PrivateNetwork } from '../native/types.ts'
+import { codedError } from '../protocol/errors.ts'
+import type { Confine, Domain, PrivateNetwork } from '../protocol/wire.ts'
 import * as check from './check.ts'
 
 const KEYS = ['read', 'write', 'readOnly', 'hide', 'tmp', 'network', 'sockets', 'signals'] as const

@@ -2,7 +2,7 @@
 
 import type { CommandDefaults } from '../../index.js'
 import * as check from './check.ts'
-import { COMMAND_KEYS, checkCommand, STARTER } from './command.ts'
+import { checkCommand, COMMAND_KEYS, STARTER } from './command.ts'
 import { isConfinement, rulesOf } from './confine.ts'
 
 export const DEFAULT_KEYS = COMMAND_KEYS.filter(

@@ -1,6 +1,6 @@
 // Turns the fields that shape a command's environment into the engine's terms.
 
-import type { Environment } from '../native/types.ts'
+import type { Environment } from '../protocol/wire.ts'
 import * as check from './check.ts'
 
 /** What `inheritEnv: 'minimal'` passes on. These are whole names, since a pattern could let a secret through. */

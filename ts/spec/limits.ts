@@ -1,6 +1,6 @@
 // Checks what a command may use.
 
-import type { Limits, TreeLimits } from '../native/types.ts'
+import type { Limits, TreeLimits } from '../protocol/wire.ts'
 import * as check from './check.ts'
 
 const [count, positive] = [check.integer(0), check.integer(1)]

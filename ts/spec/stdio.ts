@@ -1,9 +1,10 @@
 // Turns `spawn`'s spec, and the settings for collecting, into the engine's terms.
 
 import { normalize } from 'node:path'
-import type { CollectEntry, Spill, Stdio } from '../native/types.ts'
+import type { CollectEntry } from '../native/events.ts'
+import type { Spill, Stdio } from '../protocol/wire.ts'
 import * as check from './check.ts'
-import { COMMAND_KEYS, checkCommand, path, type CheckedSpec } from './command.ts'
+import { checkCommand, COMMAND_KEYS, path, type CheckedSpec } from './command.ts'
 
 /** The most that one stream keeps in memory. V8 makes no string much longer. */
 const MAX_KEPT_BYTES = 500 << 20

@@ -1,13 +1,13 @@
 // Reads a file that one of a command's outputs goes to, on the runtime's machine.
 
-import { codedError, fromFailure } from '../core.ts'
-import type { OutputFile } from '../native/types.ts'
-import type { Session } from '../session.ts'
+import type { EngineClient } from '../engine/client.ts'
+import { codedError } from '../protocol/errors.ts'
+import type { OutputFile } from '../protocol/wire.ts'
 import type { Matcher } from './matcher.ts'
 import type { Wait } from './wait.ts'
 
 export class FileReader {
-  readonly #session: Session
+  readonly #client: EngineClient
   readonly #file: OutputFile
   #offset: number
   /** How many bytes have been read in all. It differs from the offset once the file has been truncated. */
@@ -15,8 +15,8 @@ export class FileReader {
   /** The file's size at the last read. */
   #size = 0
 
-  constructor(session: Session, file: OutputFile) {
-    this.#session = session
+  constructor(client: EngineClient, file: OutputFile) {
+    this.#client = client
     this.#file = file
     this.#offset = file.start
   }
@@ -56,12 +56,9 @@ export class FileReader {
   }
 
   async #read(offset: number): Promise<{ bytes: Buffer; size: number }> {
-    if (!this.#session.usable)
+    if (!this.#client.usable)
       throw codedError('DISPOSED', `cannot read '${this.#file.path}': its runtime has closed`)
-    const answer = await this.#session.query({ type: 'readFile', file: this.#file, offset })
-    if (answer.type === 'refused') throw fromFailure(answer.failure)
-    if (answer.type !== 'fileBytes')
-      throw codedError('TRANSPORT_LOST', 'the far side answered another question')
+    const answer = await this.#client.query({ type: 'readFile', file: this.#file, offset }, 'fileBytes')
     return { bytes: Buffer.from(answer.bytes, 'base64'), size: answer.size }
   }
 }

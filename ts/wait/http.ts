@@ -1,8 +1,9 @@
 // Asks a tree's own ports whether they answer HTTP.
 
-import { async, check } from '../core.ts'
 import type { Command } from '../command/command.ts'
 import { specOf } from '../forward/opening.ts'
+import * as check from '../spec/check.ts'
+import { deferred } from '../support/async.ts'
 import type { Wait } from './wait.ts'
 
 /** The most ports that are asked at once. */
@@ -74,14 +75,14 @@ export class HttpProbe {
 
 /** The engine makes the connection, as it does for `forward`. So it reaches this tree, wherever that is, and no other. */
 async function statusOf(
-  { session, id: tree }: Command,
+  { client, id: tree }: Command,
   port: number,
   path: string,
   wait: Wait,
 ): Promise<number | undefined> {
-  const status = async.deferred<number | undefined>()
+  const status = deferred<number | undefined>()
   let head = ''
-  const id = session.register({
+  const id = client.register({
     receive(event) {
       if (event.type === 'outputEnded' || event.type === 'closed') status.resolve(undefined)
       if (event.type !== 'output') return
@@ -92,9 +93,9 @@ async function statusOf(
     },
     abandon: () => status.resolve(undefined),
   })
-  session.start(id, { ...specOf({ tree, port }), stdio: [{ type: 'duplex' }], window: MAX_HEAD_BYTES }, '')
+  client.start(id, { ...specOf({ tree, port }), stdio: [{ type: 'duplex' }], window: MAX_HEAD_BYTES }, '')
   // Development servers refuse a `Host` that they do not know.
-  session.native.write(
+  client.native.write(
     id,
     0,
     Buffer.from(
@@ -104,5 +105,5 @@ async function statusOf(
   // A reset could end a server that speaks another protocol, and does not expect one.
   return wait
     .unlessOver(status.promise)
-    .finally(() => session.usable && session.request(id, { type: 'closeOutput', fd: 0 }))
+    .finally(() => client.usable && client.request(id, { type: 'closeOutput', fd: 0 }))
 }

@@ -1,7 +1,8 @@
 // Looks for a pattern in a stream that comes in pieces.
 
 import { StringDecoder } from 'node:string_decoder'
-import { plainText, Queue } from '../core.ts'
+import { Queue } from '../support/queue.ts'
+import { plainText } from '../text/plain.ts'
 import type { Match, Pattern } from './pattern.ts'
 import { turnToSearch } from './turns.ts'
 

@@ -2,12 +2,15 @@
 
 import { inspect } from 'node:util'
 import type { Readiness, Ready } from '../../index.js'
-import { async, check, codedError, describeCommand, describeOutcome, lastLines, messageOf } from '../core.ts'
 import type { Reader } from '../command/reader.ts'
+import { codedError, messageOf } from '../protocol/errors.ts'
+import * as check from '../spec/check.ts'
+import { noop } from '../support/async.ts'
+import { describeCommand, describeOutcome, lastLines } from '../text/describe.ts'
 import { FileReader } from './file.ts'
-import { HttpProbe, httpPath } from './http.ts'
+import { httpPath, HttpProbe } from './http.ts'
 import { search } from './search.ts'
-import type { Subject } from './subject.ts'
+import type { Target } from './target.ts'
 import { Wait } from './wait.ts'
 
 const portNumber = check.integer(1, 65_535)
@@ -20,7 +23,7 @@ const LATE_MS = 100
 
 const QUOTED_BYTES = 8192
 
-export async function waitFor(handle: Subject, ready: Readiness): Promise<Ready> {
+export async function waitFor(handle: Target, ready: Readiness): Promise<Ready> {
   const given = check.fields(ready, 'ready', ['output', 'port', 'http', 'timeoutMs', 'signal'])
   const pattern = check.optional(check.pattern, given.output, 'output')
   const port = given.port === true || check.optional(portNumber, given.port, 'port')
@@ -52,8 +55,7 @@ export async function waitFor(handle: Subject, ready: Readiness): Promise<Ready>
   const where = only === undefined ? 'any port' : `port ${only}`
 
   const findOutput = async (wanted: string | RegExp): Promise<string[]> => {
-    const files =
-      handle.files && handle.started.catch(async.noop).then(() => Object.values(fileReaders(handle)))
+    const files = handle.files && handle.started.catch(noop).then(() => Object.values(fileReaders(handle)))
     const { match, omissions } = await search(
       { pattern: wanted, readers, files, fromStart: true, raw: false },
       wait,
@@ -88,17 +90,15 @@ export async function waitFor(handle: Subject, ready: Readiness): Promise<Ready>
     else if (port !== undefined) result.port = await findPort()
     return result
   }
-  return handle.session.await(meet()).finally(wait.end)
+  return handle.client.await(meet()).finally(wait.end)
 }
 
-function fileReaders({ files = {}, session }: Subject): Record<string, FileReader> {
-  return Object.fromEntries(
-    Object.entries(files).map(([name, file]) => [name, new FileReader(session, file)]),
-  )
+function fileReaders({ files = {}, client }: Target): Record<string, FileReader> {
+  return Object.fromEntries(Object.entries(files).map(([name, file]) => [name, new FileReader(client, file)]))
 }
 
 async function notReady(
-  handle: Subject,
+  handle: Target,
   goal: string,
   timeoutMs: number | undefined,
   remarks: string[],
@@ -113,10 +113,7 @@ async function notReady(
   for (const [name, file] of Object.entries(fileReaders(handle))) {
     const wait = new Wait(LAST_LOOK_MS, undefined)
     quotes.push(
-      lastLines(
-        name,
-        (await wait.unlessOver(file.tail(QUOTED_BYTES)).catch(async.noop).finally(wait.end)) ?? '',
-      ),
+      lastLines(name, (await wait.unlessOver(file.tail(QUOTED_BYTES)).catch(noop).finally(wait.end)) ?? ''),
     )
   }
   const summary = [`${describeCommand(handle.argv)} did not ${goal}${when}`, ...remarks].join('\n')

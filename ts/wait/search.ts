@@ -1,7 +1,8 @@
 // Searches a command's output for as long as a wait lasts.
 
 import type { Reader } from '../command/reader.ts'
-import { check, messageOf } from '../core.ts'
+import { messageOf } from '../protocol/errors.ts'
+import * as check from '../spec/check.ts'
 import type { FileReader } from './file.ts'
 import { Matcher } from './matcher.ts'
 import { Pattern, type Match } from './pattern.ts'

@@ -1,7 +1,8 @@
 // Shares the event loop among all the searches in this thread, so that together they never keep it for long.
 
 import { performance } from 'node:perf_hooks'
-import { Queue, timers } from '../core.ts'
+import { Queue } from '../support/queue.ts'
+import { nextTurn } from '../support/timers.ts'
 
 /** No step of a search begins later than this into a turn of the event loop. */
 const SHARE_MS = 5
@@ -19,7 +20,7 @@ export function turnToSearch(): Promise<void> | undefined {
 
 function beginShare(): undefined {
   shareEndsAt = performance.now() + SHARE_MS
-  void timers.nextTurn().then(endShare)
+  void nextTurn().then(endShare)
 }
 
 function endShare(): void {

@@ -1,7 +1,8 @@
 // One wait, which ends when it is woken, when its time runs out, or when its signal aborts.
 
 import { performance } from 'node:perf_hooks'
-import { async, timers } from '../core.ts'
+import { deferred, noop, onAbort } from '../support/async.ts'
+import { startTimer } from '../support/timers.ts'
 
 /** The pauses between two looks at something that sends no event. Each is half as long again as the last. */
 const FIRST_PAUSE_MS = 10
@@ -10,7 +11,7 @@ const LONGEST_PAUSE_MS = 100
 export class Wait {
   readonly signal: AbortSignal | undefined
   isOver = false
-  readonly #ended = async.deferred()
+  readonly #ended = deferred()
   readonly #deadline: number
   readonly #cleanups = new Set<() => void>()
 
@@ -19,8 +20,8 @@ export class Wait {
     this.signal = signal
     this.#deadline = performance.now() + (ms ?? Infinity)
     if (ms === 0 || signal?.aborted) this.end()
-    else if (ms !== undefined) this.atEnd(timers.startTimer(ms, this.end, { ref: true }))
-    this.atEnd(async.onAbort(signal, this.end))
+    else if (ms !== undefined) this.atEnd(startTimer(ms, this.end, { ref: true }))
+    this.atEnd(onAbort(signal, this.end))
   }
 
   get ended(): Promise<void> {
@@ -53,9 +54,9 @@ export class Wait {
     for (let ms = FIRST_PAUSE_MS; !this.isOver; ms = Math.min(ms * 1.5, LONGEST_PAUSE_MS)) {
       const found = await this.unlessOver(look())
       if (found !== undefined) return found
-      let cancel = async.noop
+      let cancel = noop
       await this.unlessOver(
-        new Promise<void>((resolve) => (cancel = timers.startTimer(ms, resolve, { ref: false }))),
+        new Promise<void>((resolve) => (cancel = startTimer(ms, resolve, { ref: false }))),
       )
       cancel()
     }

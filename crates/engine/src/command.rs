@@ -23,7 +23,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesOrdered;
 use futures::{FutureExt, StreamExt};
 use spawnkeep_platform::{Launch, Launched, Platform, Report, Tree};
-use spawnkeep_protocol::session::{Answer, Event, Process, Request};
+use spawnkeep_protocol::engine::{Answer, Event, Process, Request};
 use spawnkeep_protocol::{Failure, Id, Leftovers, Spec, Stdio};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 

@@ -1,4 +1,4 @@
-//! The local session: starts commands, and routes requests to them.
+//! The engine itself, which starts commands, and routes requests to them.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use spawnkeep_platform::{Platform, named, os_failure};
-use spawnkeep_protocol::session::{Answer, Event, Query, Request};
+use spawnkeep_protocol::engine::{Answer, Event, Query, Request};
 use spawnkeep_protocol::{ErrorCode, Failure, Id, Spec};
 use tokio::runtime::Handle;
 
@@ -16,7 +16,7 @@ use crate::collector::{self, Shared};
 use crate::command::{Command, Route};
 use crate::forward::Forwards;
 use crate::spill::Store;
-use crate::{Session, SharedSink};
+use crate::{Runner, SharedSink};
 
 /// What an engine needs from the process that it runs in.
 pub struct Config {
@@ -91,7 +91,7 @@ impl Engine {
     }
 }
 
-impl Session for Engine {
+impl Runner for Engine {
     fn start(&self, id: Id, spec: Spec) -> Vec<Option<Shared>> {
         let _context = self.runtime.enter();
         let collectors = collector::for_spec(&spec);

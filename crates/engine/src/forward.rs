@@ -15,7 +15,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use spawnkeep_platform::{Control, Platform};
-use spawnkeep_protocol::session::{Cause, Event, Request};
+use spawnkeep_protocol::engine::{Cause, Event, Request};
 use spawnkeep_protocol::{Forward, Id};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 

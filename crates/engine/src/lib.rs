@@ -24,12 +24,12 @@ pub use backlog::Backlog;
 pub use command::KILL_LIMIT;
 pub use engine::{Config, Engine};
 use spawnkeep_platform::Parcel;
-use spawnkeep_protocol::session::{Event, Query, Request};
+use spawnkeep_protocol::engine::{Event, Query, Request};
 use spawnkeep_protocol::{Id, Spec};
 
 use crate::collector::Shared;
 
-/// Where a session's events go. It is called on any thread, and must not block.
+/// Where a runner's events go. It is called on any thread, and must not block.
 pub trait Sink: Send + Sync + 'static {
     /// These have happened to a command, in this order.
     fn emit(&self, id: Id, events: Vec<Event>);
@@ -50,7 +50,7 @@ pub trait ParcelSink: Sink {
 }
 
 /// Somewhere that commands run. No method waits for a process, and failures come as events.
-pub trait Session {
+pub trait Runner {
     /// Starts a command, and returns the collector behind each of its descriptors.
     fn start(&self, id: Id, spec: Spec) -> Vec<Option<Shared>>;
 

@@ -13,7 +13,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::FutureExt;
-use spawnkeep_protocol::session::Event;
+use spawnkeep_protocol::engine::Event;
 use spawnkeep_protocol::{Failure, Spec};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};

@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use spawnkeep_platform::Report;
 use spawnkeep_platform::fake::{FakePlatform, FakeTree, Order};
-use spawnkeep_protocol::session::{Answer, Cause, Exit, Process, Question};
+use spawnkeep_protocol::engine::{Answer, Cause, Exit, Process, Question};
 use spawnkeep_protocol::{Collect, ErrorCode, Failure, Leftovers, Spill, Stdio};
 use tokio::time::Instant;
 

@@ -1,13 +1,13 @@
 //! How a keeper knows the members of its tree. This is the only thing in which the tiers differ.
 
-pub(crate) mod signs;
 mod subreaper;
+pub(crate) mod table_tracker;
 
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use spawnkeep_protocol::session::Containment;
+use spawnkeep_protocol::engine::Containment;
 use spawnkeep_protocol::{ErrorCode, Failure};
 use spawnkeep_sys::Pid;
 use spawnkeep_sys::process::{self, Reaped, SingleThread};
@@ -77,7 +77,7 @@ pub enum Tier {
     /// The kernel hands every orphan to the keeper.
     Subreaper,
     /// Orphans go elsewhere, and the keeper recognises them by the signs that they carry.
-    Signs,
+    Table,
 }
 
 impl Tier {
@@ -86,9 +86,9 @@ impl Tier {
         let unsupported =
             |why: &str| Failure::new(ErrorCode::Unsupported, format!("cannot keep processes: {why}"));
         table::check().map_err(unsupported)?;
-        let best = if process::may_become_subreaper() { Self::Subreaper } else { Self::Signs };
+        let best = if process::may_become_subreaper() { Self::Subreaper } else { Self::Table };
         let asked = std::env::var("SPAWNKEEP_CONTAINMENT").unwrap_or_default();
-        let found = [best, Self::Signs].into_iter().find(|tier| asked.is_empty() || asked == tier.name());
+        let found = [best, Self::Table].into_iter().find(|tier| asked.is_empty() || asked == tier.name());
         found.ok_or_else(|| unsupported(&format!("SPAWNKEEP_CONTAINMENT={asked} is not available here")))
     }
 
@@ -96,19 +96,19 @@ impl Tier {
     pub fn name(self) -> &'static str {
         match self {
             Self::Subreaper => "subreaper",
-            Self::Signs => "process-group",
+            Self::Table => "process-group",
         }
     }
 
     pub(crate) fn from_name(name: &str) -> Option<Self> {
-        [Self::Subreaper, Self::Signs].into_iter().find(|tier| tier.name() == name)
+        [Self::Subreaper, Self::Table].into_iter().find(|tier| tier.name() == name)
     }
 
     /// What `capabilities()` calls it.
     pub fn containment(self) -> Containment {
         match self {
             Self::Subreaper => Containment::Subreaper,
-            Self::Signs => Containment::ProcessGroup,
+            Self::Table => Containment::ProcessGroup,
         }
     }
 
@@ -116,7 +116,7 @@ impl Tier {
     pub(crate) fn adopt_orphans(self) -> io::Result<bool> {
         match self {
             Self::Subreaper => process::become_subreaper().map(|()| true),
-            Self::Signs => Ok(false),
+            Self::Table => Ok(false),
         }
     }
 
@@ -124,7 +124,7 @@ impl Tier {
     pub(crate) fn track(self, process: SingleThread) -> Box<dyn Tracker> {
         match self {
             Self::Subreaper => Box::new(subreaper::Subreaper),
-            Self::Signs => Box::new(signs::Signs::new(Native, move || process.find_adopter())),
+            Self::Table => Box::new(table_tracker::TableTracker::new(Native, move || process.find_adopter())),
         }
     }
 }

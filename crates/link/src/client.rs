@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use spawnkeep_engine::collector::{self, Shared};
-use spawnkeep_engine::{KILL_LIMIT, Session, Sink};
+use spawnkeep_engine::{KILL_LIMIT, Runner, Sink};
 use spawnkeep_platform::{Chunk, Duplex, ReadLimits};
+use spawnkeep_protocol::engine::{Event, Query, Request};
 use spawnkeep_protocol::link::Up;
-use spawnkeep_protocol::session::{Event, Query, Request};
 use spawnkeep_protocol::{Failure, Id, Spec};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
@@ -50,7 +50,7 @@ pub enum LinkEvent {
     Ended(Option<String>),
 }
 
-/// A session on another machine. Messages wait until the far side's greeting.
+/// An engine on another machine. Messages wait until the far side's greeting.
 ///
 /// Given a stream, it reads, writes and sends heartbeats on the engine's thread. Without one, the transport
 /// calls [`feed`](Self::feed), and delivers what comes in [`LinkEvent::Send`].
@@ -186,7 +186,7 @@ impl Client {
     }
 }
 
-impl Session for Client {
+impl Runner for Client {
     fn start(&self, id: Id, spec: Spec) -> Vec<Option<Shared>> {
         let collectors = collector::for_spec(&spec);
         self.change(|state| match spec.program.check_size() {

@@ -5,7 +5,7 @@ use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use spawnkeep_engine::collector::Shared;
-use spawnkeep_protocol::session::{Answer, EXIT_CREDIT, Event, Process, Question, Request, ScreenRow};
+use spawnkeep_protocol::engine::{Answer, EXIT_CREDIT, Event, Process, Question, Request, ScreenRow};
 use spawnkeep_protocol::{Spec, Stdio};
 
 /// The largest offset that JavaScript counts exactly.

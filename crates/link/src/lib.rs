@@ -1,16 +1,16 @@
-//! A session over a link: [`serve`] on the far side, and a [`Client`] on the host.
+//! An engine behind a link: [`serve`] on the far side, and a [`Client`] on the host.
 //!
 //! The far side runs the same engine as a host does. `docs/protocol.md` describes what they say.
 
 mod client;
+mod collector_sync;
 mod ledger;
 mod outbox;
-mod ration;
-mod relay;
 mod scheduler;
 mod server;
 #[cfg(test)]
 mod tests;
+mod withheld_credit;
 
 use std::time::Duration;
 

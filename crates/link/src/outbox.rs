@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use spawnkeep_engine::Backlog;
 use spawnkeep_protocol::Id;
+use spawnkeep_protocol::engine::Event;
 use spawnkeep_protocol::link::{Down, Packet};
-use spawnkeep_protocol::session::Event;
 
 use crate::scheduler::Scheduler;
 

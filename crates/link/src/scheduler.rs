@@ -10,8 +10,8 @@ mod window;
 use std::collections::VecDeque;
 
 use spawnkeep_protocol::Id;
+use spawnkeep_protocol::engine::{Event, Request};
 use spawnkeep_protocol::link::{Down, Up};
-use spawnkeep_protocol::session::{Event, Request};
 
 use self::window::Window;
 

@@ -7,19 +7,19 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use spawnkeep_engine::{Config, Engine, Session, Sink};
+use spawnkeep_engine::{Config, Engine, Runner, Sink};
 use spawnkeep_platform::{Chunk, Duplex, Executable, Platform, ReadLimits};
+use spawnkeep_protocol::engine::{Answer, Event, Request};
 use spawnkeep_protocol::frame::{COMPLETION, Decoder};
 use spawnkeep_protocol::link::{Down, MAX_UP_BYTES, Packet, Up, greeting};
-use spawnkeep_protocol::session::{Answer, Event, Request};
 use spawnkeep_protocol::{Id, Spec, Stdio};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, interval_at, sleep_until, timeout};
 
+use crate::collector_sync::CollectorSync;
 use crate::heartbeat;
 use crate::outbox::Outbox;
-use crate::ration::{READ_AHEAD, Ration};
-use crate::relay::Relay;
+use crate::withheld_credit::{READ_AHEAD, WithheldCredit};
 
 /// How many packets may arrive ahead of one that is missing.
 const MAX_EARLY: usize = 1 << 16;
@@ -86,8 +86,8 @@ struct Server {
     decoder: Decoder,
     expected: u64,
     early: BTreeMap<u64, Up>,
-    relays: HashMap<Id, Vec<Relay>>,
-    rations: HashMap<(Id, u8), Ration>,
+    syncs: HashMap<Id, Vec<CollectorSync>>,
+    withheld_credits: HashMap<(Id, u8), WithheldCredit>,
     closing: bool,
 }
 
@@ -101,8 +101,8 @@ impl Server {
             decoder: Decoder::new(COMPLETION, MAX_UP_BYTES),
             expected: 0,
             early: BTreeMap::new(),
-            relays: HashMap::new(),
-            rations: HashMap::new(),
+            syncs: HashMap::new(),
+            withheld_credits: HashMap::new(),
             closing: false,
         }
     }
@@ -195,13 +195,14 @@ impl Server {
                 let stdio = spec.stdio.clone();
                 let sizes: Vec<_> = spec.collected().map(Option::<&_>::cloned).collect();
                 let streams = (0..=u8::MAX).zip(sizes).zip(engine.start(id, localise(*spec)?));
-                let relays = streams
-                    .filter_map(|((fd, sizes), collector)| Some(Relay::new(id, fd, collector?, &sizes?)));
-                self.relays.insert(id, relays.collect());
+                let syncs = streams.filter_map(|((fd, sizes), collector)| {
+                    Some(CollectorSync::new(id, fd, collector?, &sizes?))
+                });
+                self.syncs.insert(id, syncs.collect());
                 for (fd, stdio) in (0..).zip(stdio) {
                     match stdio {
                         Stdio::Output | Stdio::Duplex => {
-                            _ = self.rations.insert((id, fd), Ration::new(withheld))
+                            _ = self.withheld_credits.insert((id, fd), WithheldCredit::new(withheld))
                         }
                         // A tee may begin with what is in memory, for which it needs all its credit.
                         Stdio::Collect(_) => grant(engine, id, fd, withheld),
@@ -210,8 +211,8 @@ impl Server {
                 }
             }
             (Up::Request { id, request: Request::Credit { fd, bytes } }, Some(engine)) => {
-                let ration = self.rations.get_mut(&(id, fd));
-                grant(engine, id, fd, ration.map_or(bytes, |ration| ration.add(bytes.into(), 0)));
+                let credit = self.withheld_credits.get_mut(&(id, fd));
+                grant(engine, id, fd, credit.map_or(bytes, |credit| credit.add(bytes.into(), 0)));
             }
             (Up::Request { id, request }, Some(engine)) => engine.request(id, request),
             (Up::Query { id, query }, Some(engine)) => engine.query(id, query),
@@ -227,27 +228,27 @@ impl Server {
 
     fn forward(&mut self, message: Down) {
         if let Down::Event { id, event } = &message
-            && let Some(relays) = self.relays.get_mut(id)
+            && let Some(syncs) = self.syncs.get_mut(id)
         {
             match event {
                 Event::Grew { fd } => {
-                    return relays.iter_mut().for_each(|relay| relay.stale |= relay.fd == *fd);
+                    return syncs.iter_mut().for_each(|sync| sync.stale |= sync.fd == *fd);
                 }
                 Event::Started { .. } | Event::Written { .. } => {}
                 Event::Screen { .. } | Event::ScreenRows { .. } | Event::ScreenChanged => {}
                 Event::Answer { answer } if *answer != Answer::Flushed => {}
                 Event::Output { fd, .. } => {
-                    relays
+                    syncs
                         .iter_mut()
-                        .filter(|relay| relay.fd == *fd)
-                        .for_each(|relay| relay.update(&mut self.outbox.scheduler));
+                        .filter(|sync| sync.fd == *fd)
+                        .for_each(|sync| sync.update(&mut self.outbox.scheduler));
                 }
                 // The host may read its collectors at any other event, and must find them current.
-                _ => relays.iter_mut().for_each(|relay| relay.update(&mut self.outbox.scheduler)),
+                _ => syncs.iter_mut().for_each(|sync| sync.update(&mut self.outbox.scheduler)),
             }
             if *event == Event::Closed {
-                self.relays.remove(id);
-                self.rations.retain(|(command, _), _| command != id);
+                self.syncs.remove(id);
+                self.withheld_credits.retain(|(command, _), _| command != id);
             }
         }
         // This news overtakes the updates that wait, so they must not name the file again.
@@ -264,8 +265,8 @@ impl Server {
     /// Sends what may go now, and lets the engine read as much again.
     fn advance_outbox(&mut self) {
         self.outbox.advance(|id, fd, bytes| {
-            if let (Some(ration), Some(engine)) = (self.rations.get_mut(&(id, fd)), &self.engine) {
-                grant(engine, id, fd, ration.add(0, bytes as u64));
+            if let (Some(credit), Some(engine)) = (self.withheld_credits.get_mut(&(id, fd)), &self.engine) {
+                grant(engine, id, fd, credit.add(0, bytes as u64));
             }
         });
     }
@@ -273,11 +274,11 @@ impl Server {
     /// Sends the updates that are due, and says when the next one is.
     fn update_relays(&mut self) -> Option<Instant> {
         let now = Instant::now();
-        let next = self.relays.values_mut().flatten().filter_map(|relay| {
-            if relay.due(&mut self.outbox.scheduler)? <= now {
-                relay.update(&mut self.outbox.scheduler);
+        let next = self.syncs.values_mut().flatten().filter_map(|sync| {
+            if sync.due(&mut self.outbox.scheduler)? <= now {
+                sync.update(&mut self.outbox.scheduler);
             }
-            relay.due(&mut self.outbox.scheduler)
+            sync.due(&mut self.outbox.scheduler)
         });
         next.min()
     }

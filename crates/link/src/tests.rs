@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use spawnkeep_engine::{Session, Sink};
+use spawnkeep_engine::{Runner, Sink};
 use spawnkeep_platform::Report;
 use spawnkeep_platform::fake::{FakePipe, FakePlatform, Order};
+use spawnkeep_protocol::engine::{Answer, Cause, EXIT_CREDIT, Event, Exit, Question, Request};
 use spawnkeep_protocol::link::{Down, Packet, greeting};
-use spawnkeep_protocol::session::{Answer, Cause, EXIT_CREDIT, Event, Exit, Question, Request};
 use spawnkeep_protocol::{Collect, Failure, Id, Spec, Spill, Stdio};
 use tokio::runtime::Handle;
 use tokio::time::sleep;

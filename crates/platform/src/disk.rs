@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use spawnkeep_protocol::session::OutputFile;
+use spawnkeep_protocol::engine::OutputFile;
 use tempfile::{Builder, TempPath};
 use tokio::sync::Semaphore;
 

@@ -42,7 +42,7 @@ pub use native::{
 };
 #[cfg(windows)]
 pub use native::{finish_releases, overlapped_pair, run_helper};
-use spawnkeep_protocol::session::{Capabilities, OutputFile};
+use spawnkeep_protocol::engine::{Capabilities, OutputFile};
 use spawnkeep_protocol::{Confine, ConfineSupport, ErrorCode, Failure, Id, Program, Size, Stdio};
 pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
 pub use tree::{Control, Foreground, Listener, Report, Tree};

@@ -3,7 +3,7 @@
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
 
-use spawnkeep_protocol::session::OutputFile;
+use spawnkeep_protocol::engine::OutputFile;
 
 /// The most that is read at once.
 const PIECE_BYTES: u64 = 256 << 10;

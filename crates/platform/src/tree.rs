@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use spawnkeep_protocol::session::{Cause, Exit, Process};
+use spawnkeep_protocol::engine::{Cause, Exit, Process};
 use spawnkeep_protocol::{Failure, RefusedConnection, SignalName, Size, TreeLimit, TreeUsage};
 use tokio::time::Instant;
 

@@ -9,7 +9,7 @@ use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::session::{Cause, Exit};
+use crate::engine::{Cause, Exit};
 use crate::{Failure, Id, Program, TreeLimit, TreeUsage};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.

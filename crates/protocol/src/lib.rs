@@ -2,12 +2,13 @@
 //!
 //! There are four conversations:
 //!
-//! - [`session`]: the host starts commands and sends requests; an engine answers with events.
+//! - [`engine`]: the host starts commands and sends requests; an engine answers with events.
 //! - [`keeper`]: an engine gives orders to keepers and their nursery, on Unix sockets.
 //! - [`warden`]: an engine has a confinement built, and commands are admitted to it.
-//! - [`link`]: a session carried to another machine, as numbered packets in base64 [`frame`]s.
+//! - [`link`]: the first of these, carried to another machine, as numbered packets in base64 [`frame`]s.
 
 mod confine;
+pub mod engine;
 mod environment;
 mod failure;
 pub mod frame;
@@ -15,7 +16,6 @@ pub mod keeper;
 mod limits;
 pub mod link;
 pub mod named;
-pub mod session;
 mod spec;
 #[cfg(test)]
 mod typescript;
@@ -27,7 +27,7 @@ pub use failure::{ErrorCode, Failure};
 pub use limits::{SAMPLE_INTERVAL, Sample, TreeLimit, TreeLimits, TreeUsage};
 pub use spec::{Collect, Forward, Leftovers, Limits, Program, Size, Spec, Spill, Stdio, Transcript};
 
-/// Names a command or a query within its session. The host chooses it.
+/// Names a command or a query within its engine. The host chooses it.
 pub type Id = u32;
 
 /// A signal's name, such as `SIGTERM`. Numbers differ between the two ends of a link.

@@ -1,4 +1,4 @@
-//! A session carried over a byte stream. Each [`frame`](crate::frame) holds one Borsh [`Packet`].
+//! The conversation with an engine, carried over a byte stream. Each [`frame`](crate::frame) holds one Borsh [`Packet`].
 //!
 //! `docs/protocol.md` describes the whole exchange.
 
@@ -8,7 +8,7 @@ use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::session::{Event, Query, Request};
+use crate::engine::{Event, Query, Request};
 use crate::{Id, Program, Spec, frame};
 
 /// Changes with the handshake or the framing. The messages need no version, since the far side's
@@ -65,7 +65,7 @@ pub enum Up {
     Pause,
     /// Asks for an empty line, and then every packet from this number on.
     Resume { next: u64 },
-    /// Ends the session. The far side cleans up and prints the completion line.
+    /// Ends the conversation. The far side cleans up and prints the completion line.
     Close,
     /// This many bytes of input have been sent in all. Answered by `Reached`.
     Mark { bytes: u64 },

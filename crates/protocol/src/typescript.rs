@@ -1,14 +1,14 @@
-//! Generates `ts/native/wire.ts` from the types in this crate, and fails when that file is stale.
+//! Generates `ts/protocol/wire.ts` from the types in this crate, and fails when that file is stale.
 
 use std::{env, fs};
 
 use ts_rs::{Config, TS};
 
-use crate::named::{NamedTree, TreeAddress};
-use crate::session::{
+use crate::engine::{
     Answer, Capabilities, Cause, Containment, Event, Exit, OutputFile, Port, Process, Query, Question,
     Request, Screen, ScreenRow, Transcribed,
 };
+use crate::named::{NamedTree, TreeAddress};
 use crate::{
     Collect, Confine, ConfineSupport, Domain, Environment, ErrorCode, Failure, Forward, Leftovers, Limits,
     PrivateNetwork, Program, RefusedConnection, Size, Spec, Spill, Stdio, Transcript, TreeLimit, TreeLimits,
@@ -57,7 +57,7 @@ fn generate() -> String {
 
 #[test]
 fn the_typescript_types_are_current() {
-    let path = format!("{REPOSITORY}/ts/native/wire.ts");
+    let path = format!("{REPOSITORY}/ts/protocol/wire.ts");
     if env::var("npm_lifecycle_event").is_ok_and(|script| script == "generate") {
         fs::write(&path, generate()).unwrap();
     }

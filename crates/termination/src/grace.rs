@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use spawnkeep_protocol::session::Cause;
+use spawnkeep_protocol::engine::Cause;
 
 use crate::earlier::Verdict;
 use crate::messages::{Member, Output, Signal, TERM, Time};

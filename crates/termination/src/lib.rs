@@ -18,5 +18,5 @@ mod tests;
 
 pub use earlier::{Reach, StopRequest};
 pub use killing::{GIVE_UP_AFTER, Killing};
-pub use machine::{Termination, Terms};
+pub use machine::{Settings, Termination};
 pub use messages::{Input, KILL, Member, News, Output, Signal, TERM, Time};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use spawnkeep_protocol::session::Cause;
+use spawnkeep_protocol::engine::Cause;
 
 use crate::earlier::EarlierRequests;
 use crate::grace::Grace;
@@ -19,7 +19,7 @@ const RELEASED_CHECK: Duration = Duration::from_millis(5);
 
 /// What is fixed when a tree starts.
 #[derive(Debug, Clone, Copy)]
-pub struct Terms {
+pub struct Settings {
     /// From TERM to KILL.
     pub grace: Duration,
     /// Whether the host's normal exit leaves alone what a host inside the tree has released.
@@ -41,7 +41,7 @@ enum Phase<M> {
 /// One tree's way from its start to its proof.
 #[derive(Debug)]
 pub struct Termination<M> {
-    terms: Terms,
+    settings: Settings,
     phase: Phase<M>,
     is_released: bool,
     /// Whether the termination under way leaves released trees alone.
@@ -54,9 +54,9 @@ pub struct Termination<M> {
 
 impl<M: Member> Termination<M> {
     /// For a tree that is starting `now`.
-    pub fn new(now: Time, terms: Terms) -> Self {
+    pub fn new(now: Time, settings: Settings) -> Self {
         Self {
-            terms,
+            settings,
             phase: Phase::Running,
             is_released: false,
             except_released: false,
@@ -169,7 +169,7 @@ impl<M: Member> Termination<M> {
     fn linger(&mut self, cause: Option<Cause>) {
         if let Phase::Running = self.phase {
             self.set_released(false);
-            self.phase = Phase::Lingering { until: self.now + LINGER.min(self.terms.grace), cause };
+            self.phase = Phase::Lingering { until: self.now + LINGER.min(self.settings.grace), cause };
         }
     }
 
@@ -185,7 +185,7 @@ impl<M: Member> Termination<M> {
             phase @ (Phase::Running | Phase::Lingering { .. } | Phase::GivenUp) => {
                 let is_plain_exit = matches!((&phase, cause), (Phase::Running, Some(Cause::HostExit)));
                 *phase = Phase::Listing { signal, cause };
-                self.except_released = is_plain_exit && self.terms.honours_inner_releases;
+                self.except_released = is_plain_exit && self.settings.honours_inner_releases;
                 self.set_released(false);
                 self.outputs.push_back(Output::List { except_released: self.except_released });
             }
@@ -194,10 +194,10 @@ impl<M: Member> Termination<M> {
 
     /// The members are listed only once, because a process born during the grace is part of the cleanup.
     fn begin_grace(&mut self, order: (Signal, Option<Cause>), members: Vec<M>, released: Vec<M>) {
-        let verdicts = self.earlier.judge(&members, self.now.saturating_sub(self.terms.grace));
+        let verdicts = self.earlier.judge(&members, self.now.saturating_sub(self.settings.grace));
         self.except_released &= !released.is_empty();
         let judged = members.into_iter().zip(verdicts);
-        let (grace, ask) = Grace::begin(self.now, self.terms.grace, order, judged, released);
+        let (grace, ask) = Grace::begin(self.now, self.settings.grace, order, judged, released);
         self.phase = Phase::Grace(grace);
         self.outputs.push_back(ask);
     }

@@ -1,7 +1,7 @@
 //! What goes into the machine, and what comes out.
 
 use spawnkeep_protocol::TreeLimit;
-use spawnkeep_protocol::session::Cause;
+use spawnkeep_protocol::engine::Cause;
 
 use crate::earlier::StopRequest;
 

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use spawnkeep_protocol::session::Cause;
+use spawnkeep_protocol::engine::Cause;
 
 use self::world::{Deed, INT, Line, Process, World};
 use crate::machine::LINGER;
-use crate::{GIVE_UP_AFTER, KILL, News, Reach, TERM, Terms, Time};
+use crate::{GIVE_UP_AFTER, KILL, News, Reach, Settings, TERM, Time};
 
 const GRACE: Duration = Duration::from_millis(400);
 
@@ -55,7 +55,7 @@ fn deed() -> impl Strategy<Value = Deed> {
 fn history() -> impl Strategy<Value = Vec<(Time, Line)>> {
     (processes(), any::<bool>(), prop::collection::vec(deed(), 0..10)).prop_map(
         |(processes, honours_inner_releases, deeds)| {
-            let mut world = World::new(Terms { grace: GRACE, honours_inner_releases }, &processes);
+            let mut world = World::new(Settings { grace: GRACE, honours_inner_releases }, &processes);
             for deed in deeds.into_iter().chain([Deed::Wait(Duration::from_secs(60))]) {
                 world.perform(deed);
             }
@@ -161,8 +161,8 @@ proptest! {
 #[test]
 fn a_normal_exit_leaves_running_what_an_inner_host_has_released() {
     let daemon = Process { pid: 2, is_released: true, ..Process::default() };
-    let terms = Terms { grace: GRACE, honours_inner_releases: true };
-    let mut world = World::new(terms, &[Process { pid: 1, ..Process::default() }, daemon]);
+    let settings = Settings { grace: GRACE, honours_inner_releases: true };
+    let mut world = World::new(settings, &[Process { pid: 1, ..Process::default() }, daemon]);
     for deed in
         [Deed::Terminate(TERM, Cause::HostExit), Deed::Wait(GRACE * 2), Deed::HostGone, Deed::Wait(GRACE * 9)]
     {

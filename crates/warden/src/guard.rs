@@ -22,7 +22,7 @@ pub struct Guard {
     hide: Vec<PathBuf>,
     /// Those of `read_only` that show in the view. No command starts while one is missing.
     required: Vec<PathBuf>,
-    backstage: Backstage,
+    scratch: ScratchMount,
     /// Whether a command has been admitted. The first finds the mounts just made.
     is_in_use: bool,
     pub watch: Watch,
@@ -38,7 +38,7 @@ impl Guard {
             read_only: paths.read_only.clone(),
             hide: paths.hide.clone(),
             required: Vec::new(),
-            backstage: Backstage::new()
+            scratch: ScratchMount::new()
                 .map_err(|error| os_failure(error, "confine: cannot mount a tmpfs"))?,
             is_in_use: false,
             watch: Watch::new(),
@@ -69,17 +69,17 @@ impl Guard {
     }
 
     fn protect_all(&mut self) -> Result<(), Failure> {
-        type Protection = fn(&Backstage, OwnedFd) -> io::Result<()>;
+        type Protection = fn(&ScratchMount, OwnedFd) -> io::Result<()>;
         let lists: [(&str, &[PathBuf], Protection); 2] = [
             ("readOnly", &self.read_only, |_, target| freeze(target)),
-            ("hide", &self.hide, Backstage::mask),
+            ("hide", &self.hide, ScratchMount::mask),
         ];
         for (list, paths, protect) in lists {
             for path in paths.iter().filter(|path| path.exists()) {
                 let mut way = Vec::new();
                 let Ok(target) = follow(path, |entry| way.push(entry.to_owned())) else { continue };
-                let protected = mounts::open(target).and_then(|target| protect(&self.backstage, target));
-                match protected.and_then(|()| way.iter().try_for_each(|entry| self.backstage.pin(entry))) {
+                let protected = mounts::open(target).and_then(|target| protect(&self.scratch, target));
+                match protected.and_then(|()| way.iter().try_for_each(|entry| self.scratch.pin(entry))) {
                     // It has gone again, and the watch tells of its return.
                     Err(error)
                         if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -107,14 +107,14 @@ fn freeze(target: OwnedFd) -> io::Result<()> {
 }
 
 /// A small file system that is mounted in the namespace, where no path leads to it.
-struct Backstage {
+struct ScratchMount {
     root: OwnedFd,
     device: (u32, u32),
     /// The device and inode of each entry that has been pinned.
     pinned: HashSet<(u32, u32, u64)>,
 }
 
-impl Backstage {
+impl ScratchMount {
     /// Before Linux 6.15 only an attached mount can be copied. So this one is put over `/proc`, which
     /// every machine has, and is then covered with a copy of the real `/proc`.
     fn new() -> io::Result<Self> {
@@ -123,10 +123,10 @@ impl Backstage {
         let root = mounts::open("/proc")?;
         mounts::attach(cover, &root)?;
         let Statx { stx_dev_major, stx_dev_minor, .. } = status(&root)?;
-        let backstage = Self { root, device: (stx_dev_major, stx_dev_minor), pinned: HashSet::new() };
-        backstage.create("folder", true)?;
-        backstage.create("file", false)?;
-        Ok(backstage)
+        let scratch = Self { root, device: (stx_dev_major, stx_dev_minor), pinned: HashSet::new() };
+        scratch.create("folder", true)?;
+        scratch.create("file", false)?;
+        Ok(scratch)
     }
 
     fn create(&self, name: &str, is_folder: bool) -> io::Result<()> {
@@ -162,7 +162,7 @@ impl Backstage {
     /// and leave its name free.
     ///
     /// The kernel refuses both for anything that is a mount point anywhere in the namespace. A mount in
-    /// the view itself would make renames across it fail, so this one is made on a copy, backstage.
+    /// the view itself would make renames across it fail, so this one is made on a copy, scratch.
     fn pin(&mut self, path: &Path) -> io::Result<()> {
         let parent = rustix::fs::statvfs(path.parent().unwrap_or(path))?;
         if parent.f_flag.contains(StatVfsMountFlags::RDONLY) {

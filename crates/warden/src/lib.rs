@@ -11,9 +11,9 @@
 #![cfg(target_os = "linux")]
 
 mod enclosure;
-mod errands;
 mod guard;
 mod mounts;
+mod namespace_tasks;
 mod namespaces;
 mod network;
 mod paths;
@@ -32,7 +32,7 @@ use spawnkeep_sys::process::{self, SingleThread};
 use spawnkeep_sys::{Errno, socket};
 
 use self::enclosure::Enclosure;
-pub use self::errands::{make_sockets, probe};
+pub use self::namespace_tasks::{make_sockets, probe};
 use self::network::{Forked, Gateway};
 
 /// Serves the engine on `socket` until it has gone, and so has every tree that was admitted. An error

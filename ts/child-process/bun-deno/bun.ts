@@ -3,10 +3,10 @@
 import { connect, type NetConnectOpts } from 'node:net'
 import { constants } from 'node:os'
 import { types } from 'node:util'
-import { errnoOf } from '../../core.ts'
+import { errnoOf } from '../../protocol/errors.ts'
 import type { Container } from '../container.ts'
-import { CAUSES, warnUncontained } from '../warning.ts'
 import { spawnError } from '../errors.ts'
+import { CAUSES, warnUncontained } from '../warning.ts'
 import { runSync, type Environment, type HostRuntime, type Program } from './runtime.ts'
 
 /** What `child_process` passes to `Bun.spawnSync`. */

@@ -6,8 +6,10 @@
 import type { ChildProcess } from 'node:child_process'
 import { EventEmitter } from 'node:events'
 import { StringDecoder } from 'node:string_decoder'
-import { addon, defaultRuntime, timers } from '../../core.ts'
+import { addon } from '../../native/load.ts'
 import type { NativeIpcSocket } from '../../native/types.ts'
+import { defaultRuntime } from '../../runtime/runtime.ts'
+import { nextTick, nextTurn } from '../../support/timers.ts'
 import { nodeError } from '../errors.ts'
 import { openHandle, readHandle, type HandleMessage, type OutgoingHandle } from './handles.ts'
 import type { HostRuntime } from './runtime.ts'
@@ -32,7 +34,7 @@ export class Channel extends EventEmitter {
   connected = true
   readonly #child: ChildProcess
   readonly #runtime: HostRuntime
-  readonly #session = defaultRuntime.session()
+  readonly #client = defaultRuntime.client()
   readonly #onClosed: () => void
   /** It is gone once the channel has closed. */
   #socket: NativeIpcSocket | undefined
@@ -59,18 +61,18 @@ export class Channel extends EventEmitter {
       addon().closeDescriptor(descriptor)
     }
     this.ref()
-    timers.nextTick(() => this.poll())
+    nextTick(() => this.poll())
     child.on('newListener', (name) => {
-      if (name === 'message' && this.#unheard.length > 0) timers.nextTick(() => this.#deliver())
+      if (name === 'message' && this.#unheard.length > 0) nextTick(() => this.#deliver())
     })
   }
 
   ref(): void {
-    this.#session.hold(this, this.#socket !== undefined)
+    this.#client.hold(this, this.#socket !== undefined)
   }
 
   unref(): void {
-    this.#session.hold(this, false)
+    this.#client.hold(this, false)
   }
 
   /** Takes the arguments of `child.send`: a message, and then an optional handle, options and callback. */
@@ -78,7 +80,7 @@ export class Channel extends EventEmitter {
     const callback = rest.find((value) => typeof value === 'function') as Callback | undefined
     if (!this.connected) {
       const error = nodeError('ERR_IPC_CHANNEL_CLOSED', 'Channel closed')
-      timers.nextTick(() => (callback ? callback(error) : this.#child.emit('error', error)))
+      nextTick(() => (callback ? callback(error) : this.#child.emit('error', error)))
       return false
     }
     checkMessage(message)
@@ -128,10 +130,10 @@ export class Channel extends EventEmitter {
     const { bytes, handle, callback, isAnswer } = this.#outbox.shift() as Outgoing
     this.#waitingBytes -= bytes.length
     if (error) handle?.release()
-    if (callback) timers.nextTick(callback, error)
+    if (callback) nextTick(callback, error)
     // A child that has just gone away is no reason to end the host.
     else if (error && !isAnswer && this.#child.listenerCount('error') > 0)
-      timers.nextTick(() => this.#child.emit('error', error))
+      nextTick(() => this.#child.emit('error', error))
   }
 
   #read(): void {
@@ -150,9 +152,9 @@ export class Channel extends EventEmitter {
       lines[0] = this.#partialLine + lines[0]
       this.#partialLine = lines.pop() ?? ''
       // Each gets a tick of its own, so that a listener's exception does not lose the others.
-      for (const line of lines) timers.nextTick(() => this.#receive(JSON.parse(line)))
+      for (const line of lines) nextTick(() => this.#receive(JSON.parse(line)))
     }
-    void timers.nextTurn().then(() => this.#read())
+    void nextTurn().then(() => this.#read())
   }
 
   #receive(message: { cmd?: unknown } | null, handle?: unknown): void {
@@ -198,10 +200,10 @@ export class Channel extends EventEmitter {
     this.#unanswered = undefined
     while (this.#outbox.length > 0) this.#finishFirst(nodeError('EPIPE', 'write EPIPE', { syscall: 'write' }))
     // On a tick, to stay behind the messages that came with the end.
-    timers.nextTick(() => {
+    nextTick(() => {
       for (const fd of this.#descriptors.splice(0)) addon().closeDescriptor(fd)
       Reflect.set(this.#child, 'channel', null)
-      timers.nextTick(this.#onClosed)
+      nextTick(this.#onClosed)
       this.#child.emit('disconnect')
     })
   }

@@ -4,10 +4,11 @@ import { createRequire } from 'node:module'
 import { Socket } from 'node:net'
 import { constants } from 'node:os'
 import { types } from 'node:util'
-import { async, timers } from '../../core.ts'
+import { onAbort } from '../../support/async.ts'
+import { nextTick } from '../../support/timers.ts'
 import type { Container } from '../container.ts'
-import { CAUSES, warnUncontained } from '../warning.ts'
 import { AbortError, spawnError } from '../errors.ts'
+import { CAUSES, warnUncontained } from '../warning.ts'
 import { fromPairs, runSync, toPairs, type HostRuntime, type Program, type SyncCall } from './runtime.ts'
 
 /** What `child_process` passes to the internal `spawnSync`. */
@@ -49,8 +50,8 @@ export function deno(): HostRuntime | undefined {
       if (!signal) return
       const abort = (): unknown =>
         child.kill(killSignal) && child.emit('error', new AbortError(signal.reason))
-      if (signal.aborted) timers.nextTick(abort)
-      else child.once('exit', async.onAbort(signal, abort))
+      if (signal.aborted) nextTick(abort)
+      else child.once('exit', onAbort(signal, abort))
     },
   }
 }

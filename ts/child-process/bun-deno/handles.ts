@@ -2,7 +2,7 @@
 
 import dgram from 'node:dgram'
 import net from 'node:net'
-import { addon } from '../../core.ts'
+import { addon } from '../../native/load.ts'
 import { nodeError } from '../errors.ts'
 import type { HostRuntime } from './runtime.ts'
 import { stopReading } from './sockets.ts'

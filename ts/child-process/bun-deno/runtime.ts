@@ -2,7 +2,7 @@
 
 import type { ChildProcess } from 'node:child_process'
 import type { Socket } from 'node:net'
-import { errnoOf } from '../../core.ts'
+import { errnoOf } from '../../protocol/errors.ts'
 import type { Container } from '../container.ts'
 import type { RuntimeOptions, SyncOptions, SyncResult } from '../internals.ts'
 import { readStdio } from '../stdio.ts'

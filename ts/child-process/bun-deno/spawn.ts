@@ -4,23 +4,20 @@
 import type { ChildProcess } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { constants } from 'node:os'
-import {
-  addon,
-  async,
-  check,
-  ContainedHandle,
-  errnoOf,
-  extendContained,
-  extendUncontained,
-  timers,
-} from '../../core.ts'
+import { addon } from '../../native/load.ts'
+import { errnoOf } from '../../protocol/errors.ts'
+import * as check from '../../spec/check.ts'
+import { noop } from '../../support/async.ts'
+import { nextTick } from '../../support/timers.ts'
 import type { Call } from '../child.ts'
-import type { ProcessHandle, RuntimeOptions } from '../internals.ts'
-import { readStdio, type Entry } from '../stdio.ts'
-import { Channel } from './channel.ts'
 import { nodeError, spawnError } from '../errors.ts'
-import { fromPairs, isProgramFault, toPairs, type HostRuntime, type Program } from './runtime.ts'
+import { extendContained, extendUncontained } from '../extend.ts'
+import type { ProcessHandle, RuntimeOptions } from '../internals.ts'
+import { ContainedHandle } from '../process-handle.ts'
+import { readStdio, type Entry } from '../stdio.ts'
 import { CAUSES } from '../warning.ts'
+import { Channel } from './channel.ts'
+import { fromPairs, isProgramFault, toPairs, type HostRuntime, type Program } from './runtime.ts'
 import { stopReading } from './sockets.ts'
 
 /** Streams that are another child's stdio. The host must not take their bytes. */
@@ -121,19 +118,19 @@ class Driver {
     handle.onexit = (code, signal) => {
       // The child's last messages are emitted on ticks, and `exit` comes after them.
       channel?.poll()
-      timers.nextTick(onexit, code, signal)
+      nextTick(onexit, code, signal)
     }
-    timers.nextTick(() => child.emit('spawn'))
+    nextTick(() => child.emit('spawn'))
   }
 
   /** Reports a start that failed for want of a resource, such as descriptors. */
   fail(errno: number, { file, args }: Program): void {
     const child = this.#child
     assign(child, { stdin: null, stdout: null, stderr: null, stdio: [null, null, null], exitCode: errno })
-    assign(child, { kill: () => false, ref: async.noop, unref: async.noop }, false)
+    assign(child, { kill: () => false, ref: noop, unref: noop }, false)
     extendUncontained(child, this.#call)
-    timers.nextTick(() => child.emit('error', spawnError(errno, 'spawn', file, args)))
-    timers.nextTick(() => child.emit('close', errno, null))
+    nextTick(() => child.emit('error', spawnError(errno, 'spawn', file, args)))
+    nextTick(() => child.emit('close', errno, null))
   }
 
   #adopt(socket: Socket, fd: number): Socket {
@@ -180,7 +177,7 @@ class Driver {
     child.stdin?.destroy()
     this.handle.close()
     // Output that nobody reads is discarded, so that `close` can come.
-    timers.nextTick(() => {
+    nextTick(() => {
       for (const stream of child.stdio.slice(1) as (Socket | null)[])
         if (stream?.readable && !shared.has(stream)) stream.resume()
     })

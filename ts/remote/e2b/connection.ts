@@ -5,9 +5,12 @@
 
 import { performance } from 'node:perf_hooks'
 import type { E2bOptions, E2bSandbox } from '../../../types/remote.js'
-import { async, check, requirePeer, timers } from '../../core.ts'
-import type { LinkEvent } from '../../native/types.ts'
-import type { Transport } from '../../runtime.ts'
+import type { LinkEvent } from '../../native/events.ts'
+import type { Transport } from '../../runtime/runtime.ts'
+import * as check from '../../spec/check.ts'
+import { deferred, noop, type Deferred } from '../../support/async.ts'
+import { requirePeer } from '../../support/peers.ts'
+import { pause, startTimer } from '../../support/timers.ts'
 import { bootstrapScript, executableFor } from '../bootstrap.ts'
 import { Connection, makeTransport, token, type EndReport, type Settings } from '../connection.ts'
 import { Requests } from './requests.ts'
@@ -48,9 +51,9 @@ type Output =
   /** A request for a stream is under way, or is about to be. */
   | { phase: 'subscribing' }
   /** `isIdle` says that nobody has waited for a while, so that no stream should follow this one. */
-  | { phase: 'listening'; stream: Stream; isIdle: boolean; farSideSilent: async.Deferred<void> }
+  | { phase: 'listening'; stream: Stream; isIdle: boolean; farSideSilent: Deferred<void> }
   /** The stream has been dropped on purpose. Resolving `wanted` brings it back. */
-  | { phase: 'parked'; wanted: async.Deferred<void> }
+  | { phase: 'parked'; wanted: Deferred<void> }
 
 type Listening = Extract<Output, { phase: 'listening' }>
 
@@ -63,7 +66,7 @@ class E2bConnection extends Connection {
   #output: Output = { phase: 'subscribing' }
   #pid = -1
   #uploadWanted: string | undefined
-  #cancelIdleTimer = async.noop
+  #cancelIdleTimer = noop
   #waiting = false
   #usedAt = performance.now()
 
@@ -75,7 +78,7 @@ class E2bConnection extends Connection {
     const owner = {
       leaseMs: this.leaseMs,
       ending: this.ending,
-      isBusy: () => this.#waiting && this.session.usable,
+      isBusy: () => this.#waiting && this.client.usable,
       isUnused: () => this.#isUnused,
       cut: (reason: string) => this.cut(reason),
     }
@@ -88,10 +91,10 @@ class E2bConnection extends Connection {
     for (let listening = await this.#bootstrap(); listening;) {
       await this.#listen(listening)
       if (listening.isIdle && this.state === 'open') {
-        this.#output = { phase: 'parked', wanted: async.deferred() }
+        this.#output = { phase: 'parked', wanted: deferred() }
         await this.#output.wanted.promise
       }
-      const onSubscribed = (): void => this.session.native.resume()
+      const onSubscribed = (): void => this.client.native.resume()
       listening = await this.#subscribe((options) => this.#sandbox.commands.connect(this.#pid, options), {
         onSubscribed,
       })
@@ -105,7 +108,7 @@ class E2bConnection extends Connection {
     if (exited) throw new Error("the far side's process has exited")
     if (exited === undefined) {
       // Older sandboxes can wedge if a stream is dropped in the middle of output.
-      this.session.native.pause()
+      this.client.native.pause()
       await Promise.race([farSideSilent.promise, stream.over.promise])
     }
     stream.close()
@@ -123,7 +126,7 @@ class E2bConnection extends Connection {
       const { stream } = listening
       this.#pid = stream.pid
       const exited = await Promise.race([stream.over.promise, this.opened.promise])
-      this.session.deliver()
+      this.client.deliver()
       if (this.state === 'open') return listening
       stream.close()
       if (this.ending.aborted) return undefined
@@ -133,7 +136,7 @@ class E2bConnection extends Connection {
       this.#uploadWanted = undefined
       if (executable === undefined) {
         if (exited) throw new Error("the far side's shell has exited")
-        await timers.pause(50)
+        await pause(50)
         continue
       }
       if (++uploads > MAX_UPLOADS) throw new Error(`the upload to ${folder} has failed ${MAX_UPLOADS} times`)
@@ -155,7 +158,7 @@ class E2bConnection extends Connection {
     more?: Partial<Listeners>,
   ): Promise<Listening | undefined> {
     const listeners: Listeners = {
-      onStdout: (text) => this.session.native.feed(text),
+      onStdout: (text) => this.client.native.feed(text),
       onStderr: (text) => this.noteStrayOutput(text),
       ...more,
     }
@@ -163,7 +166,7 @@ class E2bConnection extends Connection {
     const stream = await this.#requests.persist(() => Stream.open(subscribe, listeners, this.ending))
     if (stream === undefined) return undefined
     if (!this.ending.aborted)
-      return (this.#output = { phase: 'listening', stream, isIdle: false, farSideSilent: async.deferred() })
+      return (this.#output = { phase: 'listening', stream, isIdle: false, farSideSilent: deferred() })
     // The link ended while this request was under way. A script that it started must not stay.
     stream.close()
     if (stream.pid !== this.#pid) void this.#closeFarSide(stream.pid)
@@ -175,12 +178,12 @@ class E2bConnection extends Connection {
     const requestTimeoutMs = Math.ceil(this.leaseMs / 3 + bytes.length / 100)
     await this.#sandbox.commands.sendStdin(this.#pid, bytes, { requestTimeoutMs })
     // With no stream, taking input is the far side's only sign of life.
-    if (this.#output.phase === 'parked') this.session.native.feed('')
+    if (this.#output.phase === 'parked') this.client.native.feed('')
   }
 
   /** Whether ending the link would lose nothing: no tree, and no spill file that anyone can still use. */
   get #isUnused(): boolean {
-    return this.session.isEmpty && !(this.session.hasSpilled && this.session.usable)
+    return this.client.isEmpty && !(this.client.hasSpilled && this.client.usable)
   }
 
   protected onScriptMessage(message: string): void {
@@ -197,7 +200,7 @@ class E2bConnection extends Connection {
     if (this.#waiting || !this.#isUnused) this.#usedAt = now
     if (now - this.#usedAt > UNUSED_MS) return this.cut('nothing has used it for a while')
     this.#sender.send(event.bytes)
-    if (output.phase === 'parked' && !this.session.isEmpty) output.wanted.resolve()
+    if (output.phase === 'parked' && !this.client.isEmpty) output.wanted.resolve()
     if (output.phase === 'listening' && now - output.stream.heardAt > this.leaseMs / 2) output.stream.close()
   }
 
@@ -222,7 +225,7 @@ class E2bConnection extends Connection {
       this.#output.isIdle = true
       this.#output.stream.spent.resolve()
     }
-    this.#cancelIdleTimer = timers.startTimer(IDLE_MS, dropStream, { ref: false })
+    this.#cancelIdleTimer = startTimer(IDLE_MS, dropStream, { ref: false })
   }
 
   protected async cleanUp(orderly: boolean): Promise<EndReport> {
@@ -232,12 +235,12 @@ class E2bConnection extends Connection {
     if (orderly) return { details: [] }
     void this.#closeFarSide(this.#pid)
     const details = this.#requests.troubles
-    return { details, proven: !this.session.isEmpty && !this.closedEarly && (await this.#status.isGone()) }
+    return { details, proven: !this.client.isEmpty && !this.closedEarly && (await this.#status.isGone()) }
   }
 
   /** EOF makes the far side end its trees now. If it does not get there, the lease does the same later. */
   async #closeFarSide(pid: number): Promise<void> {
     if (pid <= 0 || (await this.#status.isPaused())) return
-    await this.#sandbox.commands.closeStdin(pid, { requestTimeoutMs: 1000 }).catch(async.noop)
+    await this.#sandbox.commands.closeStdin(pid, { requestTimeoutMs: 1000 }).catch(noop)
   }
 }

@@ -1,6 +1,8 @@
 // Makes a link's requests to its sandbox. It repeats them, and wakes a paused sandbox only for a caller who waits.
 
-import { async, messageOf, timers } from '../../core.ts'
+import { messageOf } from '../../protocol/errors.ts'
+import { deferred } from '../../support/async.ts'
+import { pause } from '../../support/timers.ts'
 import type { SandboxStatus } from './status.ts'
 import { nameOf } from './stream.ts'
 
@@ -45,7 +47,7 @@ export class Requests {
     const { ending, leaseMs, isBusy, cut } = this.#owner
     for (let ms = 20; !ending.aborted; ms = Math.min(2 * ms, 1000, leaseMs / 8)) {
       if (!isBusy() && !(await this.#mayContactSandbox())) {
-        await this.#unlessBusy(timers.pause(ms))
+        await this.#unlessBusy(pause(ms))
         continue
       }
       try {
@@ -57,7 +59,7 @@ export class Requests {
         else if (nameOf(error) === 'AuthenticationError') cut('the sandbox has refused the credentials')
         else if (await this.#status.isGone()) cut('the sandbox is gone')
       }
-      await timers.pause(ms)
+      await pause(ms)
     }
     return undefined
   }
@@ -72,7 +74,7 @@ export class Requests {
 
   /** Waits for `promise`, but gives `undefined` as soon as a caller starts to wait for the far side. */
   async #unlessBusy<T>(promise: Promise<T>): Promise<T | undefined> {
-    const result = async.deferred<T | undefined>()
+    const result = deferred<T | undefined>()
     const interrupt = (): void => result.resolve(undefined)
     this.#onBusy.add(interrupt)
     this.noteDemand()

@@ -1,7 +1,7 @@
 // What E2B's API says about a sandbox. Unlike a request to the sandbox itself, asking never wakes it.
 
 import type { E2bSandbox } from '../../../types/remote.js'
-import { timers } from '../../core.ts'
+import { pause } from '../../support/timers.ts'
 import { nameOf } from './stream.ts'
 
 /** How many times in a row a sandbox must be missing before it counts as gone, and the time between two checks. */
@@ -41,7 +41,7 @@ export class SandboxStatus {
       if ((await this.#askState()) !== 'missing') return false
       if (await this.#sandbox.isRunning?.(this.#options).catch(() => true)) return false
       if (checks === GONE_CHECKS) return true
-      await timers.pause(GONE_INTERVAL_MS)
+      await pause(GONE_INTERVAL_MS)
     }
   }
 

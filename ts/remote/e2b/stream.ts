@@ -2,7 +2,7 @@
 
 import { performance } from 'node:perf_hooks'
 import type { E2bSandbox } from '../../../types/remote.js'
-import { async } from '../../core.ts'
+import { deferred, noop } from '../../support/async.ts'
 
 type Options = Parameters<E2bSandbox['commands']['connect']>[1]
 type SdkHandle = Awaited<ReturnType<E2bSandbox['commands']['connect']>>
@@ -22,9 +22,9 @@ export interface Listeners {
 
 export class Stream {
   /** Resolves when the stream is over: true if that is because the process has exited. */
-  readonly over = async.deferred<boolean>()
+  readonly over = deferred<boolean>()
   /** Resolves when it should be replaced, in good order. */
-  readonly spent = async.deferred()
+  readonly spent = deferred()
   heardAt = performance.now()
   pid = -1
   #handle: SdkHandle | undefined
@@ -75,7 +75,7 @@ export class Stream {
   close(): void {
     this.#live = false
     this.over.resolve(false)
-    this.#handle?.disconnect().catch(async.noop)
+    this.#handle?.disconnect().catch(noop)
     this.#handle = undefined
   }
 }

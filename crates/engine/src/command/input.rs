@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use spawnkeep_platform::Writer;
 use spawnkeep_protocol::Failure;
-use spawnkeep_protocol::session::Event;
+use spawnkeep_protocol::engine::Event;
 
 use crate::backlog::Backlog;
 

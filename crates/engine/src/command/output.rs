@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use spawnkeep_platform::{Chunk, Parcel, ReadLimits, Reader};
-use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
+use spawnkeep_protocol::engine::{EXIT_CREDIT, Event};
 use spawnkeep_protocol::{Failure, Id};
 use tokio::time::Instant;
 

@@ -5,7 +5,7 @@ use std::future::ready;
 use futures::future::join_all;
 use futures::{FutureExt, TryFutureExt};
 use spawnkeep_platform::{Foreground, Later, Listener};
-use spawnkeep_protocol::session::{Answer, Port, Question};
+use spawnkeep_protocol::engine::{Answer, Port, Question};
 
 use super::{Command, Stage};
 use crate::renderer::Task;

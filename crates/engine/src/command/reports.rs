@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use spawnkeep_platform::Report;
-use spawnkeep_protocol::session::{EXIT_CREDIT, Event};
+use spawnkeep_protocol::engine::{EXIT_CREDIT, Event};
 
 use super::{AfterDrain, Command, Intent, Reply, Stage};
 

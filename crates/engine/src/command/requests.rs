@@ -2,7 +2,7 @@
 
 use futures::{FutureExt, TryFutureExt};
 use spawnkeep_protocol::Leftovers;
-use spawnkeep_protocol::session::{Answer, Cause, Event, Request};
+use spawnkeep_protocol::engine::{Answer, Cause, Event, Request};
 
 use super::{AfterDrain, Command, Input, Intent, Reply};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spawnkeep_platform::Control;
-use spawnkeep_protocol::session::{Cause, Request};
+use spawnkeep_protocol::engine::{Cause, Request};
 use spawnkeep_termination::GIVE_UP_AFTER;
 use tokio::sync::mpsc::UnboundedSender;
 

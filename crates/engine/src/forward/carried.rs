@@ -5,7 +5,7 @@ use std::io;
 
 use spawnkeep_platform::os_failure;
 use spawnkeep_protocol::Failure;
-use spawnkeep_protocol::session::{Event, Request};
+use spawnkeep_protocol::engine::{Event, Request};
 use spawnkeep_relay::Relayed;
 use tokio::io::AsyncWriteExt;
 use tokio::net::tcp::{ReadHalf, WriteHalf};

@@ -4,7 +4,7 @@ use std::io;
 use std::net::Ipv4Addr;
 
 use spawnkeep_platform::os_failure;
-use spawnkeep_protocol::session::{Answer, Event};
+use spawnkeep_protocol::engine::{Answer, Event};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use spawnkeep_protocol::session::{Event, Screen as ScreenState, ScreenRow};
+use spawnkeep_protocol::engine::{Event, Screen as ScreenState, ScreenRow};
 use spawnkeep_protocol::{ErrorCode, Failure, Size};
 use spawnkeep_text::{MAX_SIDE, Row, Screen};
 

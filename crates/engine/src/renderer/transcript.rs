@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use spawnkeep_protocol::session::{Event, Transcribed};
+use spawnkeep_protocol::engine::{Event, Transcribed};
 use spawnkeep_protocol::{self as protocol, ErrorCode, Failure, Size};
 use spawnkeep_text::{BinaryFilter, Decoder, Plain};
 

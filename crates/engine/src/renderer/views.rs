@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use spawnkeep_protocol::session::Event;
+use spawnkeep_protocol::engine::Event;
 use spawnkeep_protocol::{Failure, Size, Spec};
 use tokio::sync::oneshot;
 

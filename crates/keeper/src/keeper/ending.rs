@@ -7,7 +7,7 @@ use nix::sys::signal::Signal::{self, SIGCONT, SIGTERM};
 use spawnkeep_protocol::keeper::{GroupSignal, Placement, Report};
 use spawnkeep_sys::table::{self, Entry};
 use spawnkeep_sys::{process, signal};
-use spawnkeep_termination::{self as termination, News, Output, Reach, StopRequest, Termination, Terms};
+use spawnkeep_termination::{self as termination, News, Output, Reach, Settings, StopRequest, Termination};
 
 use super::hangup::Hangup;
 use super::members::Members;
@@ -54,8 +54,8 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub fn new(terms: Terms, placement: Placement, witness: Option<OwnedFd>) -> Self {
-        let machine = Termination::new(process::monotonic_time(), terms);
+    pub fn new(settings: Settings, placement: Placement, witness: Option<OwnedFd>) -> Self {
+        let machine = Termination::new(process::monotonic_time(), settings);
         Self { machine, placement, witness, hangup: None, killing_since: None }
     }
 

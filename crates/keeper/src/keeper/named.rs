@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use spawnkeep_named::{Event, Member, Request, Usage, line, take_line};
+use spawnkeep_protocol::engine::Cause;
 use spawnkeep_protocol::keeper::{Action, NamedFiles, Report, Target};
-use spawnkeep_protocol::session::Cause;
 use spawnkeep_protocol::{Failure, TreeUsage};
 use spawnkeep_sys::{Errno, os_failure, socket};
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use spawnkeep_protocol::Failure;
+use spawnkeep_protocol::engine::Exit;
 use spawnkeep_protocol::keeper::{Action, Report};
-use spawnkeep_protocol::session::Exit;
 use spawnkeep_sys::process::{self, Change};
 use spawnkeep_sys::table::{self, State};
 use spawnkeep_sys::{Pid, signal};

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use spawnkeep_protocol::keeper::{Action, Launch, Placement, Report};
 use spawnkeep_protocol::{Failure, TreeLimits, TreeUsage};
 use spawnkeep_sys::signal::Received;
-use spawnkeep_termination::{Reach, Terms};
+use spawnkeep_termination::{Reach, Settings};
 
 use super::Context;
 use super::ending::{Ending, Input, Moment};
@@ -36,11 +36,11 @@ pub struct Tree {
 impl Tree {
     pub fn launch(order: Launch, fds: VecDeque<OwnedFd>, context: Context) -> Result<Self, Failure> {
         let mut fds = Descriptors::claim(&order, fds)?;
-        let terms = Terms {
+        let settings = Settings {
             grace: Duration::from_millis(order.program.grace_ms.into()),
             honours_inner_releases: order.program.honours_inner_releases,
         };
-        let ending = Ending::new(terms, order.placement, fds.witness.take());
+        let ending = Ending::new(settings, order.placement, fds.witness.take());
         let watchdog = order.program.tree_limits.filter(TreeLimits::are_set).map(Watchdog::new);
         let mut tracker = context.tier.track(context.process);
         for (number, file) in fds.fresh(&order) {

@@ -10,7 +10,7 @@ use super::model::{File, HOST, KEEPER, LAUNCHD, SERVICE, SHELL, Xnu};
 use crate::keeper::meter::Meter;
 use crate::signaller::Signaller;
 use crate::tracker::Tracker;
-use crate::tracker::signs::Signs;
+use crate::tracker::table_tracker::TableTracker;
 
 const OWN_PIPE: File = File::Pipe(1);
 const NO_FILES: [File; 3] = [File::Null; 3];
@@ -18,7 +18,7 @@ const NO_FILES: [File; 3] = [File::Null; 3];
 /// A keeper that has started a command, with a socket as its stdin and a pipe as its stdout.
 struct Keeper<'a> {
     xnu: &'a Xnu,
-    tracker: Signs<&'a Xnu>,
+    tracker: TableTracker<&'a Xnu>,
     signaller: Signaller<&'a Xnu>,
     root: i32,
     marker: Vec<u8>,
@@ -28,7 +28,7 @@ impl<'a> Keeper<'a> {
     /// A child of the `child_process` functions stays `in_host_group`.
     fn start(xnu: &'a Xnu, in_host_group: bool) -> Self {
         let (host_session, host_group) = (Pid::from_raw(SHELL), Some(Pid::from_raw(HOST)));
-        let mut tracker = Signs::new(xnu, || Ok(Pid::from_raw(LAUNCHD)));
+        let mut tracker = TableTracker::new(xnu, || Ok(Pid::from_raw(LAUNCHD)));
         xnu.change(KEEPER, |keeper| keeper.files = vec![File::Socket, OWN_PIPE, File::Null]);
         tracker.note_own_descriptor(0, 0);
         tracker.note_own_descriptor(1, 1);

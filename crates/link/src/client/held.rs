@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use spawnkeep_protocol::Id;
+use spawnkeep_protocol::engine::{Event, Request};
 use spawnkeep_protocol::link::Up;
-use spawnkeep_protocol::session::{Event, Request};
 use tokio::time::Instant;
 
 #[derive(Default)]

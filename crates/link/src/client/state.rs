@@ -9,9 +9,9 @@ use spawnkeep_engine::collector::Collector;
 use spawnkeep_engine::{Backlog, Sink};
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::Stdio;
+use spawnkeep_protocol::engine::{Event, Request};
 use spawnkeep_protocol::frame::{COMPLETION, Decoder};
 use spawnkeep_protocol::link::{self, Down, MAX_DOWN_BYTES, Packet, Up};
-use spawnkeep_protocol::session::{Event, Request};
 use tokio::time::Instant;
 
 use super::held::Held;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use spawnkeep_protocol::session::OutputFile;
+use spawnkeep_protocol::engine::OutputFile;
 use tokio::sync::watch;
 
 use crate::{Disk, File};

@@ -14,7 +14,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 pub use pipe::FakePipe;
-use spawnkeep_protocol::session::{Capabilities, Containment};
+use spawnkeep_protocol::engine::{Capabilities, Containment};
 use spawnkeep_protocol::{Failure, Id, Stdio};
 pub use tree::{FakeTree, Order};
 

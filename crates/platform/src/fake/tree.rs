@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use spawnkeep_protocol::session::{Cause, Process};
+use spawnkeep_protocol::engine::{Cause, Process};
 use spawnkeep_protocol::{Failure, SignalName, Size, TreeUsage};
 
 use super::FakePipe;

@@ -11,8 +11,8 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::task::AtomicWaker;
 use spawnkeep_named::{Event, Member, Request, Usage, line, take_line};
+use spawnkeep_protocol::engine::{Cause, Exit, Process};
 use spawnkeep_protocol::named::TreeAddress;
-use spawnkeep_protocol::session::{Cause, Exit, Process};
 use spawnkeep_protocol::{ErrorCode, Failure, SignalName, Size, TreeUsage};
 use tokio::time::Instant;
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use spawnkeep_named::{Header, LogFile, VERSION};
-use spawnkeep_protocol::session::OutputFile;
+use spawnkeep_protocol::engine::OutputFile;
 use spawnkeep_protocol::{ErrorCode, Failure};
 
 use super::folder::Folder;

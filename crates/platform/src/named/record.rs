@@ -7,8 +7,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use spawnkeep_named::{Event, LogFile, Record, Unreadable, VERSION, line};
+use spawnkeep_protocol::engine::OutputFile;
 use spawnkeep_protocol::named::NamedTree;
-use spawnkeep_protocol::session::OutputFile;
 use spawnkeep_protocol::{ErrorCode, Failure};
 
 use crate::native::{named as native, os_failure};

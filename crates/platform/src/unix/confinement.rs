@@ -1,6 +1,6 @@
 //! Confinements, as the host sees them: a warden for each that needs namespaces, and the ones that commands share.
 
-mod errands;
+mod namespace_tasks;
 mod warden;
 
 use std::collections::HashMap;
@@ -17,8 +17,8 @@ use spawnkeep_protocol::{Confine, ErrorCode, Failure, Program};
 use spawnkeep_sys::confine::Kernel;
 use spawnkeep_sys::{Errno, fd, os_failure};
 
-pub use self::errands::{sockets_beside, support};
-pub use self::warden::Stay;
+pub use self::namespace_tasks::{sockets_beside, support};
+pub use self::warden::Membership;
 use self::warden::Warden;
 use super::nursery::NurseryProcess;
 use super::{Pool, Unix};

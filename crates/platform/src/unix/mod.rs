@@ -32,8 +32,8 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture, join_all};
 use parking_lot::Mutex;
 use spawnkeep_keeper::Tier;
+use spawnkeep_protocol::engine::Capabilities;
 use spawnkeep_protocol::keeper::{self as wire, Placement};
-use spawnkeep_protocol::session::Capabilities;
 use spawnkeep_protocol::{Confine, ConfineSupport, Failure};
 pub use spawnkeep_sys::os_failure;
 pub use spawnkeep_sys::process::at_exit;
@@ -121,8 +121,8 @@ impl Platform for Unix {
         };
         let pool = own_pool.as_ref().unwrap_or(&self.pool);
         let mut tree = KeptTree::new(id, pool.clone(), pool.take(settings)?, terminal);
-        let (stay, door) = warden.map(|warden| warden.admit(tree.control())).transpose()?.unzip();
-        tree.stay = stay;
+        let (membership, door) = warden.map(|warden| warden.admit(tree.control())).transpose()?.unzip();
+        tree.membership = membership;
         let fds = named_fds
             .into_iter()
             .flatten()

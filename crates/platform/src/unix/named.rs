@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use nix::unistd::geteuid;
 use spawnkeep_named::Member;
 use spawnkeep_protocol::Failure;
+use spawnkeep_protocol::engine::{OutputFile, Process};
 use spawnkeep_protocol::keeper::{self as wire, NamedFiles};
-use spawnkeep_protocol::session::{OutputFile, Process};
 use spawnkeep_sys::{os_failure, socket};
 
 use super::stream::{self, Kind};

@@ -10,8 +10,8 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::getsid;
+use spawnkeep_protocol::engine::{Cause, Process};
 use spawnkeep_protocol::keeper::{self as wire, Action, Member, Order, Target};
-use spawnkeep_protocol::session::{Cause, Process};
 use spawnkeep_protocol::{ErrorCode, Failure, Id, RefusedConnection, SignalName, Size, TreeUsage};
 use spawnkeep_sys::{Errno, Pid, os_failure, ports, process};
 use tokio::task::JoinHandle;
@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use super::Pool;
 use super::channel::{Attachment, Channel};
-use super::confinement::Stay;
+use super::confinement::Membership;
 use super::describe::describe;
 use super::keeper::KeeperProcess;
 use super::terminal::Terminal;
@@ -82,7 +82,7 @@ pub struct KeptTree {
     final_usage: Option<TreeUsage>,
     sweep: Option<JoinHandle<()>>,
     /// Set if it is in a confinement that has a warden.
-    pub stay: Option<Stay>,
+    pub membership: Option<Membership>,
 }
 
 impl KeptTree {
@@ -99,7 +99,7 @@ impl KeptTree {
             measurements: VecDeque::new(),
             final_usage: None,
             sweep: None,
-            stay: None,
+            membership: None,
         }
     }
 
@@ -274,7 +274,7 @@ impl Tree for KeptTree {
     }
 
     fn refused_connections(&self) -> Vec<RefusedConnection> {
-        self.stay.as_ref().map(Stay::refused_connections).unwrap_or_default()
+        self.membership.as_ref().map(Membership::refused_connections).unwrap_or_default()
     }
 
     fn usage(&mut self) -> Later<Option<TreeUsage>> {

@@ -6,8 +6,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use spawnkeep_protocol::engine::OutputFile;
 use spawnkeep_protocol::keeper::{MAX_DESCRIPTORS, Slot};
-use spawnkeep_protocol::session::OutputFile;
 use spawnkeep_protocol::{Failure, Stdio};
 use spawnkeep_sys::{Errno, fd, os_failure, socket};
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use spawnkeep_termination::{Input, Member, Output, Signal, Termination, Terms};
+use spawnkeep_termination::{Input, Member, Output, Settings, Signal, Termination};
 
 /// The one member that the machine sees. Ctrl-C goes to a whole console, and a kill to a whole job.
 #[derive(Debug, Clone, Copy)]
@@ -39,8 +39,8 @@ pub struct Ending {
 impl Ending {
     pub fn new(grace: Duration) -> Self {
         // A process cannot leave its job, so what an inner host releases ends with the outer tree.
-        let terms = Terms { grace, honours_inner_releases: false };
-        Self { machine: Termination::new(Duration::ZERO, terms), origin: Instant::now(), grace }
+        let settings = Settings { grace, honours_inner_releases: false };
+        Self { machine: Termination::new(Duration::ZERO, settings), origin: Instant::now(), grace }
     }
 
     pub fn give(&mut self, input: Input<WholeJob>) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use spawnkeep_protocol::session::Exit;
+use spawnkeep_protocol::engine::Exit;
 use spawnkeep_protocol::{Failure, SignalName};
 use spawnkeep_sys::windows::codes::STATUS_CONTROL_C_EXIT;
 use spawnkeep_sys::windows::process::Process;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 
-use spawnkeep_protocol::session;
+use spawnkeep_protocol::engine;
 use spawnkeep_sys::windows;
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::process::Process;

@@ -32,7 +32,7 @@ use futures::future::BoxFuture;
 pub use helper::run_helper;
 pub use orders::finish_releases;
 use parking_lot::Mutex;
-use spawnkeep_protocol::session::{Capabilities, Containment};
+use spawnkeep_protocol::engine::{Capabilities, Containment};
 use spawnkeep_protocol::{ErrorCode, Failure};
 use spawnkeep_sys::windows::pipe::{self, ChildEnd};
 pub(crate) use spawnkeep_sys::windows::private::{

@@ -14,7 +14,7 @@ use std::{env, io, thread};
 
 use parking_lot::Mutex;
 use spawnkeep_named::Member;
-use spawnkeep_protocol::session;
+use spawnkeep_protocol::engine;
 use spawnkeep_sys::windows::overlapped::PipeWriter;
 use spawnkeep_sys::windows::process::Process;
 use spawnkeep_sys::windows::{self, codes, pipe};

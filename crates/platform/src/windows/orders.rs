@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use spawnkeep_protocol::session::Cause;
+use spawnkeep_protocol::engine::Cause;
 use spawnkeep_termination::{Input, KILL, TERM};
 
 use super::shared::{Phase, Shared};

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use spawnkeep_protocol::session::{self, Cause};
+use spawnkeep_protocol::engine::{self, Cause};
 use spawnkeep_protocol::{ErrorCode, Failure, SignalName, Size, TreeLimits, TreeUsage};
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::process::Process;

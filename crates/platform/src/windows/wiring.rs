@@ -6,7 +6,7 @@ use std::os::windows::io::{AsHandle, OwnedHandle};
 use std::path::{self, PathBuf};
 use std::sync::Arc;
 
-use spawnkeep_protocol::session::OutputFile;
+use spawnkeep_protocol::engine::OutputFile;
 use spawnkeep_protocol::{Failure, Stdio};
 use spawnkeep_sys::windows::pipe::{self, ChildEnd};
 use spawnkeep_sys::windows::{console, libuv};

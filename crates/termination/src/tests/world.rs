@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use spawnkeep_protocol::TreeLimit;
-use spawnkeep_protocol::session::Cause;
+use spawnkeep_protocol::engine::Cause;
 
-use crate::{Input, KILL, Member, News, Output, Reach, Signal, StopRequest, TERM, Termination, Terms, Time};
+use crate::{
+    Input, KILL, Member, News, Output, Reach, Settings, Signal, StopRequest, TERM, Termination, Time,
+};
 
 pub const INT: Signal = 2;
 
@@ -78,9 +80,9 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(terms: Terms, processes: &[Process]) -> Self {
+    pub fn new(settings: Settings, processes: &[Process]) -> Self {
         let (now, living) = (Time::from_secs(100), processes.iter().map(|&each| (each, None)).collect());
-        Self { machine: Termination::new(now, terms), record: Vec::new(), living, now }
+        Self { machine: Termination::new(now, settings), record: Vec::new(), living, now }
     }
 
     pub fn perform(&mut self, deed: Deed) {

@@ -7,8 +7,8 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use spawnkeep_protocol::engine::Cause;
 use spawnkeep_protocol::keeper::Inbox;
-use spawnkeep_protocol::session::Cause;
 use spawnkeep_protocol::warden::{Order, Plan, Report};
 use spawnkeep_protocol::{Failure, RefusedConnection};
 use spawnkeep_sys::{Errno, os_failure, socket};
@@ -29,12 +29,12 @@ pub struct Warden {
 }
 
 /// A tree's time in a confinement. It lasts until this is dropped.
-pub struct Stay {
+pub struct Membership {
     warden: Arc<Warden>,
-    guest: Arc<Guest>,
+    tree: Arc<ConfinedTree>,
 }
 
-struct Guest {
+struct ConfinedTree {
     control: Arc<dyn Control>,
     refused: Mutex<Vec<RefusedConnection>>,
 }
@@ -50,7 +50,7 @@ enum Phase {
 struct Reports {
     channel: Arc<Channel>,
     inbox: Mutex<Inbox>,
-    guests: Mutex<Vec<Weak<Guest>>>,
+    trees: Mutex<Vec<Weak<ConfinedTree>>>,
     phase: watch::Sender<Phase>,
 }
 
@@ -60,7 +60,7 @@ impl Warden {
         let attachment = Attachment { fds: directory.into_iter().collect(), hold: false };
         channel.send(&Order::Open(Box::new(plan)), attachment).map_err(unreachable)?;
         let phase = watch::Sender::new(Phase::Opening);
-        let reports = Arc::new(Reports { channel, inbox: Mutex::default(), guests: Mutex::default(), phase });
+        let reports = Arc::new(Reports { channel, inbox: Mutex::default(), trees: Mutex::default(), phase });
         tokio::spawn(reports.clone().follow());
         Ok(Self { reports })
     }
@@ -85,18 +85,18 @@ impl Warden {
     }
 
     /// Announces the command that `control` belongs to. The socket is its door, and is for its keeper.
-    pub fn admit(self: Arc<Self>, control: Arc<dyn Control>) -> Result<(Stay, OwnedFd), Failure> {
+    pub fn admit(self: Arc<Self>, control: Arc<dyn Control>) -> Result<(Membership, OwnedFd), Failure> {
         let (door, other_end) = socket::pair().map_err(unreachable)?;
         self.reports.catch_up();
-        let guest = Arc::new(Guest { control, refused: Mutex::default() });
+        let tree = Arc::new(ConfinedTree { control, refused: Mutex::default() });
         {
-            let mut guests = self.reports.guests.lock();
-            guests.retain(|guest| guest.strong_count() > 0);
-            guests.push(Arc::downgrade(&guest));
+            let mut trees = self.reports.trees.lock();
+            trees.retain(|tree| tree.strong_count() > 0);
+            trees.push(Arc::downgrade(&tree));
         }
         let attachment = Attachment { fds: vec![other_end], hold: false };
         self.reports.channel.send(&Order::Admit, attachment).map_err(unreachable)?;
-        Ok((Stay { warden: self, guest }, door))
+        Ok((Membership { warden: self, tree }, door))
     }
 }
 
@@ -106,11 +106,11 @@ impl Drop for Warden {
     }
 }
 
-impl Stay {
+impl Membership {
     /// What the proxy has refused since the tree was admitted, up to this moment.
     pub fn refused_connections(&self) -> Vec<RefusedConnection> {
         self.warden.reports.catch_up();
-        self.guest.refused.lock().clone()
+        self.tree.refused.lock().clone()
     }
 }
 
@@ -121,8 +121,8 @@ impl Reports {
         }
         // Nothing would put a lost mount back now. A command that was never admitted fails by itself.
         if let Phase::Opened(Ok(())) = self.phase.send_replace(Phase::Gone) {
-            for guest in self.guests.lock().iter().filter_map(Weak::upgrade) {
-                guest.control.terminate("SIGKILL", Cause::Request);
+            for tree in self.trees.lock().iter().filter_map(Weak::upgrade) {
+                tree.control.terminate("SIGKILL", Cause::Request);
             }
         }
     }
@@ -146,8 +146,8 @@ impl Reports {
     }
 
     fn note_refusal(&self, connection: &RefusedConnection) {
-        for guest in self.guests.lock().iter().filter_map(Weak::upgrade) {
-            let mut refused = guest.refused.lock();
+        for tree in self.trees.lock().iter().filter_map(Weak::upgrade) {
+            let mut refused = tree.refused.lock();
             if refused.len() < RefusedConnection::MAX_LISTED && !refused.contains(connection) {
                 refused.push(connection.clone());
             }

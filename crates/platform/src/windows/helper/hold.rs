@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use spawnkeep_named::{Event, Member, Request, Usage, line, take_line};
 use spawnkeep_protocol::TreeUsage;
-use spawnkeep_protocol::session::Cause;
+use spawnkeep_protocol::engine::Cause;
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::private;
 use spawnkeep_sys::windows::process::Process;
