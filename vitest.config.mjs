@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config'
+import { hasSshd } from './__test__/support/sshd.mjs'
 
 /** On the tier that macOS has, Linux runs only what macOS runs. */
 const runsEverything = process.platform === 'linux' && process.env.SPAWNKEEP_CONTAINMENT !== 'process-group'
@@ -14,16 +15,16 @@ const shared = {
 
 /** What must also hold without privileges. */
 const core = [
-  'conformance/local',
+  'conformance/**/*',
   'host/host',
   'starting/identity',
   'termination/keeper',
-  'confinement/*',
+  'confinement/**/*',
 ].map((name) => `__test__/${name}.test.ts`)
 
 /** The files that need nothing of Linux. They are all that runs on macOS and Windows. */
 const portable = [
-  'conformance/local',
+  'conformance/*',
   'child-process/differential',
   'package/doctor',
   'remote/frames',
@@ -33,32 +34,41 @@ const portable = [
   'windows/*',
 ].map((name) => `__test__/${name}.test.ts`)
 
+const SLOW = '__test__/**/*.slow.test.ts'
+
+/** @type {(name: string, include: string[], more?: object) => object} */
+const project = (name, include, more) => ({
+  test: {
+    ...shared,
+    name,
+    include,
+    exclude: ['**/node_modules/**', SLOW, ...(isWindows ? [] : ['__test__/windows/**'])],
+    ...more,
+  },
+})
+
+/** The conformance suite, through one transport. */
+const farSide = (/** @type {string} */ name) =>
+  project(name, ['__test__/conformance/**/*.test.ts'], { env: { SPAWNKEEP_TEST_PLACE: name } })
+
+// `npm test` runs `main` and `sh`, and `npm run test:all` the others too.
 export default defineConfig({
   test: {
     globalSetup: '__test__/support/stage.ts',
     // Many tests mostly wait, for a grace or a timeout, so two workers would leave two cores half idle.
     maxWorkers: isWindows ? 2 : 4,
-    projects: [
-      {
-        test: {
-          ...shared,
-          name: 'main',
-          include: runsEverything ? ['__test__/**/*.test.ts'] : portable,
-          exclude: ['**/node_modules/**', ...(isWindows ? [] : ['__test__/windows/**'])],
-        },
-      },
-      ...(runsEverything && process.getuid() === 0
-        ? [
-            {
-              test: {
-                ...shared,
-                name: 'unprivileged',
-                include: core,
-                setupFiles: '__test__/support/unprivileged.ts',
-              },
-            },
-          ]
-        : []),
-    ],
+    projects: runsEverything
+      ? [
+          project('main', ['__test__/**/*.test.ts']),
+          farSide('sh'),
+          farSide('e2b'),
+          // CI never skips these: there, a missing sshd is a failure.
+          ...(hasSshd || process.env.CI ? [farSide('ssh')] : []),
+          project('slow', [SLOW], { exclude: ['**/node_modules/**'] }),
+          ...(process.getuid() === 0
+            ? [project('unprivileged', core, { setupFiles: '__test__/support/unprivileged.ts' })]
+            : []),
+        ]
+      : [project('main', portable)],
   },
 })

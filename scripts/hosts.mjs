@@ -1,9 +1,10 @@
 // The runtimes that the tests and the benchmark run on. Run as a script, this installs them.
 
-import { execFileSync } from 'node:child_process'
+import { execFile } from 'node:child_process'
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
 
 const folder = fileURLToPath(new URL('../__test__/hosts', import.meta.url))
 
@@ -27,13 +28,11 @@ export function hosts() {
   }
 }
 
-export function installHosts() {
+export async function installHosts() {
   // No test of the portable suite uses them.
   if (process.platform !== 'linux') return
-  execFileSync('npm', ['install', '--ignore-scripts', '--no-bin-links', '--no-audit', '--no-fund'], {
-    cwd: folder,
-    stdio: ['ignore', 2, 2],
-  })
+  const options = ['--ignore-scripts', '--no-bin-links', '--no-audit', '--no-fund']
+  await promisify(execFile)('npm', ['install', ...options], { cwd: folder })
 }
 
-if (process.argv[1] === fileURLToPath(import.meta.url)) installHosts()
+if (process.argv[1] === fileURLToPath(import.meta.url)) await installHosts()

@@ -1,27 +1,48 @@
-// Runs every test, Rust's too, and ends with one line: `N passed, N failed`.
+// Builds, runs the tests, Rust's too, and ends with one line: `N passed, N failed`.
+//
+//   node scripts/test.mjs [--release] [--slow | --all]
+//
+// `--release` tests the release build, in place of one that compiles sooner. `--slow` runs only what is
+// otherwise left out: the slow tests, and the repeats on other Nodes, transports and users.
 
+import { parseArgs } from 'node:util'
 import { hasSshd } from '../__test__/support/sshd.mjs'
 import { installHarness } from './harness.mjs'
 import { hosts, installHosts } from './hosts.mjs'
 import { Tally } from './tally.mjs'
 
+const { values } = parseArgs({
+  options: { release: { type: 'boolean' }, slow: { type: 'boolean' }, all: { type: 'boolean' } },
+})
 const tally = new Tally()
+const node = process.execPath
 
-installHosts()
-try {
-  installHarness()
-} catch (error) {
-  console.log(`The tests against deepseek-harness 0.2 are skipped, or fail under CI: ${error}`)
+async function quickTests() {
+  try {
+    installHarness()
+  } catch (error) {
+    console.log(`The tests against deepseek-harness 0.2 are skipped, or fail under CI: ${error}`)
+  }
+  // Vitest often waits, so the Rust tests compile meanwhile.
+  const vitest = tally.vitestMeanwhile([node], ['--project=main', '--project=sh'])
+  tally.cargoTest(['--workspace'])
+  await vitest
 }
-// The core runs once more on each other version of Node. Those runs mostly wait, so the Rust tests compile meanwhile.
-const others = hosts().nodes.filter(
-  ({ name, path }) => path !== process.execPath && name !== `node${Number.parseInt(process.versions.node)}`,
-)
-const core = ['--project=main', '--maxWorkers=1', '__test__/conformance/local.test.ts', 'containment.test.ts']
-const onOthers = Promise.all(others.map(({ path }) => tally.vitestMeanwhile([path], core)))
-tally.cargoTest(['--workspace'])
-await onOthers
-tally.vitest([process.execPath], [])
+
+function slowTests() {
+  tally.vitest([node], ['--project=!main', '--project=!sh'])
+  for (const { name, path } of hosts().nodes) {
+    if (path !== node && name !== `node${Number.parseInt(process.versions.node)}`)
+      tally.vitest([path], ['--project=main', '__test__/conformance/', 'containment.test.ts'])
+  }
+}
+
+// The other runtimes download while the addon builds.
+const installed = installHosts()
+const isBuilt = tally.step([node, 'scripts/build.mjs', ...(values.release ? [] : ['--quick'])])
+await installed
+if (isBuilt && !values.slow) await quickTests()
+if (isBuilt && (values.slow || values.all) && process.platform === 'linux') slowTests()
 
 if (process.platform === 'linux' && !hasSshd && !process.env.CI)
   console.log('sshd is not installed, so the tests over ssh were skipped.')

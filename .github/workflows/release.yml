@@ -53,7 +53,7 @@ jobs:
       - if: runner.os == 'macOS'
         run: node scripts/check-portable.mjs native
       - name: Test the binaries that will be published
-        run: npx vitest run --project=main __test__/conformance/local.test.ts __test__/child-process/differential.test.ts
+        run: npx vitest run --project=main __test__/conformance/ __test__/child-process/differential.test.ts
       - uses: actions/upload-artifact@v7
         with:
           name: native-${{ matrix.runner }}

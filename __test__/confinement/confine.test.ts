@@ -5,7 +5,7 @@ import { existsSync, readFileSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
 import { capabilities, run, spawn, spawnTerminal } from 'spawnkeep'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { SYSTEM } from '../conformance/linux/confinement.ts'
+import { SYSTEM } from '../support/confinement.ts'
 import { refusing } from '../support/faults.ts'
 import {
   bash,

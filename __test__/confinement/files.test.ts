@@ -7,8 +7,7 @@ import { createServer } from 'node:net'
 import { basename } from 'node:path'
 import { capabilities, run, spawn } from 'spawnkeep'
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest'
-import { SYSTEM } from '../conformance/linux/confinement.ts'
-import { folderWith } from '../support/confinement.ts'
+import { folderWith, SYSTEM } from '../support/confinement.ts'
 import { bash, eventually, failureOf, scratch, write } from '../support/index.ts'
 
 let can

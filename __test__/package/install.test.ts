@@ -1,49 +1,13 @@
 // The package as users get it, in folders outside the checkout.
 
-import { execFileSync } from 'node:child_process'
-import {
-  chmodSync,
-  cpSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  symlinkSync,
-} from 'node:fs'
-import { tmpdir } from 'node:os'
+import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { pathToFileURL } from 'node:url'
-import { afterAll, beforeAll, expect, test } from 'vitest'
-import { bun, everyHost, forRegistry, isRoot, pnpm, repository, stage, write } from '../support/index.ts'
+import { beforeAll, expect, test } from 'vitest'
+import { bun, everyHost, isRoot, pnpm, repository, stage, write } from '../support/index.ts'
+import { npmInstall, OK, project, root, sh } from '../support/outside.ts'
 
-// Not under the stage, where `spawnkeep` would resolve whatever was installed.
-const root = mkdtempSync(`${tmpdir()}/sk-install-`)
-const env = Object.fromEntries(
-  Object.entries({ ...process.env, ...forRegistry }).filter(
-    ([name]) => !/^npm_(package|lifecycle|config_local)|^INIT_CWD/i.test(name),
-  ),
-)
-const sh = (cwd, [file, ...args], more) =>
-  execFileSync(file, args, {
-    cwd,
-    encoding: 'utf8',
-    stdio: 'pipe',
-    timeout: 900_000,
-    ...more,
-    env: { ...env, ...more?.env },
-  })
-const npmInstall = (cwd, ...args) => sh(cwd, ['npm', 'install', '--no-audit', '--no-fund', ...args])
-const OK = 'ok: subreaper\n'
 let tarball, installed
-
-function project() {
-  const dir = mkdtempSync(`${root}/p-`)
-  chmodSync(dir, 0o755)
-  write(dir, 'package.json', '{ "private": true }')
-  cpSync(`${repository}scripts/smoke.mjs`, `${dir}/smoke.mjs`)
-  return dir
-}
 
 function copyOfInstalled() {
   const dir = project()
@@ -52,14 +16,12 @@ function copyOfInstalled() {
 }
 
 beforeAll(() => {
-  chmodSync(root, 0o755)
   const [{ filename }] = JSON.parse(
     sh(repository, ['npm', 'pack', '--json', '--ignore-scripts', '--pack-destination', root]),
   )
   tarball = `${root}/${filename}`
   npmInstall((installed = project()), '--ignore-scripts', tarball)
 }, 900_000)
-afterAll(() => rmSync(root, { recursive: true, force: true }))
 
 test('npx finds the doctor, which needs nothing but the tarball', { timeout: 120_000 }, () => {
   const report = sh(installed, ['npx', '--no-install', 'spawnkeep', 'doctor', '--json', '--timeout', '100'])
@@ -233,33 +195,4 @@ test.for([
   expect(sh(installed, [process.execPath, '-e', script], { env: more })).toMatch(
     new RegExp(`^UNSUPPORTED .*(${cause.source})`),
   )
-})
-
-test('an install from a git URL builds, and works', { timeout: 1_200_000 }, () => {
-  const [source, dir] = [mkdtempSync(`${root}/git-`), project()]
-  const files = sh(repository, [
-    'git',
-    'ls-files',
-    '--cached',
-    '--others',
-    '--exclude-standard',
-    '--deduplicate',
-  ])
-    .trim()
-    .split('\n')
-  const deleted = sh(repository, ['git', 'ls-files', '--deleted']).split('\n')
-  for (const file of files.filter((name) => !deleted.includes(name)))
-    cpSync(`${repository}${file}`, `${source}/${file}`)
-  sh(source, [
-    'sh',
-    '-c',
-    'git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm source',
-  ])
-  // A folder of its own, which keeps the dependencies' build from one run to the next. Optimising
-  // would take most of the time, and show nothing about the install.
-  const quick = { CARGO_PROFILE_RELEASE_OPT_LEVEL: '0', CARGO_PROFILE_RELEASE_LTO: 'off' }
-  sh(dir, ['nice', 'npm', 'install', '--no-audit', '--no-fund', `git+file://${source}`], {
-    env: { CARGO_TARGET_DIR: `${repository}target/git-install`, ...quick },
-  })
-  expect(sh(dir, [process.execPath, 'smoke.mjs'])).toBe(OK)
 })

@@ -1,10 +1,8 @@
 import { randomBytes } from 'node:crypto'
 import { readdirSync, readFileSync } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
-import { createRuntime } from 'spawnkeep'
 import { e2b } from 'spawnkeep/remote'
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
-import { conformance } from '../conformance/index.ts'
+import { expect, onTestFinished, test } from 'vitest'
 import { sandboxAt, startE2b } from '../support/e2b-server.mjs'
 import {
   bash,
@@ -22,17 +20,6 @@ import {
   startHost,
   write,
 } from '../support/index.ts'
-
-describe('conformance', () => {
-  let server, sandbox
-  beforeAll(async () => {
-    server = await startE2b(scratch())
-    sandbox = await sandboxAt(server.url)
-  })
-  afterAll(() => server.stop())
-  describe('through the SDK', () =>
-    conformance((options) => createRuntime({ transport: e2b(sandbox), ...options })))
-})
 
 async function setUp(options) {
   const home = scratch()

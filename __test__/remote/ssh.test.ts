@@ -1,7 +1,5 @@
-import { createRuntime } from 'spawnkeep'
 import { ssh } from 'spawnkeep/remote'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { conformance } from '../conformance/index.ts'
 import { bash, emptied, failureOf, ownRuntime, scratch, sleepersIn, startHost } from '../support/index.ts'
 import { hasSshd, startSshd } from '../support/sshd.mjs'
 
@@ -10,9 +8,6 @@ describe.skipIf(!hasSshd && !process.env.CI)('over ssh', () => {
   let sshd
   beforeAll(async () => void (sshd = await startSshd(scratch())))
   afterAll(() => sshd.stop())
-
-  describe('conformance', () =>
-    conformance((options) => createRuntime({ transport: ssh('127.0.0.1', sshd.client), ...options })))
 
   test("a refused login quotes ssh's stderr", async () => {
     const runtime = ownRuntime({ transport: ssh('127.0.0.1', { ...sshd.client, user: 'no-such-user' }) })

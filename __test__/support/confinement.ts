@@ -2,13 +2,16 @@
 
 import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdirSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { connect } from 'node:net'
 import { dirname, join } from 'node:path'
 import { buffer } from 'node:stream/consumers'
 import { onTestFinished } from 'vitest'
 import { scratch, stage } from './index.ts'
+
+/** What a shell needs in order to run. */
+export const SYSTEM = ['/usr', '/bin', '/lib', '/lib64', '/etc'].filter((path) => existsSync(path))
 
 /** A new folder with these files in it. */
 export function folderWith(files = {}, root = scratch()) {

@@ -61,7 +61,9 @@ export async function test(bench) {
   if (!bench.wants('tests')) return
 
   const filter =
-    bench.filter.length > 0 ? bench.filter : ['__test__/confinement', '__test__/conformance/local']
+    bench.filter.length > 0
+      ? bench.filter
+      : ['--project=main', '--project=unprivileged', '__test__/confinement', '__test__/conformance']
   writeFileSync(`${system}/init`, INIT, { mode: 0o755 })
   writeFileSync(`${system}/node`, process.execPath)
   writeFileSync(`${system}/guest.mjs`, guestScript(filter))

@@ -1,4 +1,0 @@
-import { createRuntime } from 'spawnkeep'
-import { conformance } from './index.ts'
-
-conformance(createRuntime)
