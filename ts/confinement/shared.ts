@@ -8,11 +8,20 @@ import * as check from '../spec/check.ts'
 import { checkConfine, confinedCommands, confinements, isConfinement } from '../spec/confine.ts'
 import { allFinished, noop } from '../support/async.ts'
 
+/** What a confinement takes from the defaults of the commands that will share it. */
+export interface ConfinementOptions {
+  /** Their `treeLimits.memoryBytes`, which bounds a private `/tmp`. */
+  memoryBytes?: number | undefined
+  /** Their `user`, whose home `~/` is. */
+  user?: string | number | undefined
+}
+
 /** Relative paths start from `cwd`, which a private `/tmp` does not hide. Without it they start from the engine's directory. */
 export async function createConfinement(
   client: EngineClient,
   given: unknown,
   cwd?: string,
+  { memoryBytes, user }: ConfinementOptions = {},
 ): Promise<Confinement> {
   if (isConfinement(given))
     throw check.invalid('createConfinement takes rules, and this is a confinement already')
@@ -23,8 +32,9 @@ export async function createConfinement(
     // A client that has ended has taken its confinements with it.
     if (client.usable) await client.query({ type: 'closeConfinement', key }, 'nothing').catch(noop)
   }
+  const occupant = { cwd, user: user?.toString(), tmpBytes: memoryBytes }
   try {
-    await client.query({ type: 'shareConfinement', key, confine: rules, cwd }, 'nothing')
+    await client.query({ type: 'shareConfinement', key, confine: rules, occupant }, 'nothing')
   } catch (error) {
     await close()
     throw error

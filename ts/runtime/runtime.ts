@@ -169,7 +169,8 @@ export class Runtime implements api.Runtime, Launcher {
 
   readonly createConfinement = async (confine: api.Confine): Promise<api.Confinement> => {
     const cwd = check.optional(checkPath, this.#defaults?.cwd, 'cwd')
-    return await confinements().createConfinement(this.client(), confine, cwd)
+    const options = { memoryBytes: this.#defaults?.treeLimits?.memoryBytes, user: this.#defaults?.user }
+    return await confinements().createConfinement(this.client(), confine, cwd, options)
   }
 
   readonly list = (): CommandHandle[] =>

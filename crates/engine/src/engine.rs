@@ -130,8 +130,8 @@ impl Runner for Engine {
                         platform: spawnkeep_platform::NAME.into(),
                     })
                 }),
-                Query::ShareConfinement { key, confine, cwd } => {
-                    platform.share_confinement(key, *confine, cwd).await.map(|()| Answer::Nothing)
+                Query::ShareConfinement { key, confine, occupant } => {
+                    platform.share_confinement(key, *confine, occupant).await.map(|()| Answer::Nothing)
                 }
                 Query::CloseConfinement { key } => {
                     Ok(platform.close_confinement(&key).map(|()| Answer::Nothing).await)

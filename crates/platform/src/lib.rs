@@ -43,7 +43,7 @@ pub use native::{
 #[cfg(windows)]
 pub use native::{finish_releases, overlapped_pair, run_helper};
 use spawnkeep_protocol::engine::{Capabilities, OutputFile};
-use spawnkeep_protocol::{Confine, ConfineSupport, ErrorCode, Failure, Id, Program, Size, Stdio};
+use spawnkeep_protocol::{Confine, ConfineSupport, ErrorCode, Failure, Id, Occupant, Program, Size, Stdio};
 pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
 pub use tree::{Control, Foreground, Listener, Report, Tree};
 
@@ -73,9 +73,9 @@ pub trait Platform: Send + Sync + 'static {
         ready(Ok(ConfineSupport::default())).boxed()
     }
 
-    /// Builds a confinement for the commands whose `confine` names `key`. Relative paths start from
-    /// `cwd`. Even after a failure, the caller is to close it.
-    fn share_confinement(&self, _key: String, _rules: Confine, _cwd: Option<String>) -> Later<()> {
+    /// Builds a confinement for the commands whose `confine` names `key`. Even after a failure,
+    /// the caller is to close it.
+    fn share_confinement(&self, _key: String, _rules: Confine, _occupant: Occupant) -> Later<()> {
         ready(Err(Failure::new(ErrorCode::Unsupported, "confine: only Linux can confine a command"))).boxed()
     }
 

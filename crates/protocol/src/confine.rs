@@ -54,6 +54,19 @@ pub struct Confine {
     pub shared: Option<String>,
 }
 
+/// What a confinement must know of its commands, besides their rules.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Occupant {
+    /// Where relative paths start. A private `/tmp` does not hide it.
+    pub cwd: Option<String>,
+    /// The name or decimal id of the account whose home `~/` is, if that is not the engine's own.
+    pub user: Option<String>,
+    /// The most that a private `/tmp` holds, if not the default.
+    pub tmp_bytes: Option<u64>,
+}
+
 /// A loopback of a tree's own, and the ways out of it.
 #[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

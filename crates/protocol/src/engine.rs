@@ -10,7 +10,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use crate::{Confine, ConfineSupport, Failure, RefusedConnection, SignalName, Size, TreeLimit, TreeUsage};
+use crate::{
+    Confine, ConfineSupport, Failure, Occupant, RefusedConnection, SignalName, Size, TreeLimit, TreeUsage,
+};
 
 /// Extra credit that every output gets at `Exited` and again at `Gone`. It is more than a pipe
 /// holds, so a stalled reader cannot hide the end of the output.
@@ -107,13 +109,8 @@ pub enum Query {
     ReadFile { file: OutputFile, offset: u64 },
     /// Names the directory that only this user can enter, and that is removed once the host has gone.
     PrivateDirectory,
-    /// Builds a confinement for the commands that name `key`. Relative paths start from `cwd`.
-    ShareConfinement {
-        key: String,
-        confine: Box<Confine>,
-        #[ts(optional)]
-        cwd: Option<String>,
-    },
+    /// Builds a confinement for the commands that name `key`.
+    ShareConfinement { key: String, confine: Box<Confine>, occupant: Occupant },
     /// Forgets that confinement. It ends with its last tree.
     CloseConfinement { key: String },
     /// Finds the tree of this name or, without one, lists all that have a name.

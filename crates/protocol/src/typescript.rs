@@ -11,8 +11,8 @@ use crate::engine::{
 use crate::named::{NamedTree, TreeAddress};
 use crate::{
     Collect, Confine, ConfineSupport, Domain, Environment, ErrorCode, Failure, Forward, Leftovers, Limits,
-    PrivateNetwork, Program, RefusedConnection, Size, Spec, Spill, Stdio, Transcript, TreeLimit, TreeLimits,
-    TreeUsage,
+    Occupant, PrivateNetwork, Program, RefusedConnection, Size, Spec, Spill, Stdio, Transcript, TreeLimit,
+    TreeLimits, TreeUsage,
 };
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -31,7 +31,8 @@ fn generate() -> String {
     let specs =
         declare!(Spec, Program, Environment, Limits, Stdio, Collect, Spill, Transcript, Size, Leftovers);
     let limits = declare!(TreeLimits, TreeLimit, TreeUsage);
-    let confine = declare!(Confine, PrivateNetwork, Domain, ConfineSupport, RefusedConnection, Forward);
+    let confine =
+        declare!(Confine, Occupant, PrivateNetwork, Domain, ConfineSupport, RefusedConnection, Forward);
     let requests = declare!(NamedTree, TreeAddress, Request, Cause, Question, Query);
     let replies = declare!(
         Event,

@@ -13,7 +13,7 @@ use futures::future::{BoxFuture, OptionFuture};
 use parking_lot::Mutex;
 use spawnkeep_protocol::keeper::Isolation;
 use spawnkeep_protocol::warden::{Plan, Upstream};
-use spawnkeep_protocol::{Confine, ErrorCode, Failure, Program};
+use spawnkeep_protocol::{Confine, ErrorCode, Failure, Occupant, Program};
 use spawnkeep_sys::confine::Kernel;
 use spawnkeep_sys::{Errno, fd, os_failure};
 
@@ -73,7 +73,7 @@ impl Unix {
         &self,
         key: String,
         mut rules: Confine,
-        cwd: Option<String>,
+        Occupant { cwd, tmp_bytes, .. }: Occupant,
     ) -> Result<Later<()>, Failure> {
         let base = Path::new(cwd.as_deref().unwrap_or("."));
         for given in rules.paths_mut() {
@@ -89,7 +89,7 @@ impl Unix {
                 Err(error) => return Err(os_failure(error, "confine: cannot name the runtime's directory")),
             };
         }
-        let warden = self.warden_for(&rules, cwd, None)?;
+        let warden = self.warden_for(&rules, cwd, tmp_bytes)?;
         let isolation = Isolation {
             sockets: std::mem::take(&mut rules.own_sockets),
             signals: std::mem::take(&mut rules.own_signals),

@@ -34,7 +34,7 @@ use parking_lot::Mutex;
 use spawnkeep_keeper::Tier;
 use spawnkeep_protocol::engine::Capabilities;
 use spawnkeep_protocol::keeper::{self as wire, Placement};
-use spawnkeep_protocol::{Confine, ConfineSupport, Failure};
+use spawnkeep_protocol::{Confine, ConfineSupport, Failure, Occupant};
 pub use spawnkeep_sys::os_failure;
 pub use spawnkeep_sys::process::at_exit;
 pub use spawnkeep_sys::signal::block_write_errors as prepare_thread;
@@ -149,8 +149,8 @@ impl Platform for Unix {
         in_background(move || confinement::support(&executable))
     }
 
-    fn share_confinement(&self, key: String, rules: Confine, cwd: Option<String>) -> Later<()> {
-        self.share(key, rules, cwd).unwrap_or_else(|failure| std::future::ready(Err(failure)).boxed())
+    fn share_confinement(&self, key: String, rules: Confine, occupant: Occupant) -> Later<()> {
+        self.share(key, rules, occupant).unwrap_or_else(|failure| std::future::ready(Err(failure)).boxed())
     }
 
     fn close_confinement(&self, key: &str) -> BoxFuture<'static, ()> {
