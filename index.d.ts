@@ -75,7 +75,7 @@ export declare const resolveShell: Runtime['resolveShell']
  * await session.run('source .venv/bin/activate')
  * await session.run('pytest', { timeoutMs: 60_000 })
  * @throws What `run` throws if the shell cannot start. With `profile`, `ETIMEDOUT` if a start-up file hangs,
- * and `COMMAND_FAILED` if one leaves the shell.
+ * and `COMMAND_FAILED` if one leaves the shell. `DISPOSED` if the runtime is disposed of meanwhile.
  */
 export declare const createShellSession: Runtime['createShellSession']
 /**
@@ -178,6 +178,8 @@ export declare class FrameDecoder {
 export declare const nonInteractiveEnv: Readonly<Record<string, string>> & {
   /** It is removed, since some programs take any value to mean that they are on a terminal. */
   readonly FORCE_COLOR: undefined
+  /** It is removed, since a host inside an editor has it, and every Electron program would then run as Node. */
+  readonly ELECTRON_RUN_AS_NODE: undefined
 }
 
 /**

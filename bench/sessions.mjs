@@ -23,15 +23,33 @@ const PROFILE = `${Array.from(
 }\n`,
 ).join('')}sleep 0.3\n`
 
+/** @type {Record<string, (tenths: number) => string>} Scripts that make a state of each kind. */
+const GROWING = {
+  '10,000 variables': (tenths) => `for i in {1..${tenths * 1000}}; do declare "v$i=value $i"; done`,
+  '5,000 functions': (tenths) => `for i in {1..${tenths * 500}}; do eval "f$i() { echo \\$1 $i; }"; done`,
+  'a value of 5 MB': (tenths) => `printf -v big %${tenths * 500_000}s`,
+}
+
 /** @type {(session: import('spawnkeep').ShellSession) => () => Promise<number>} */
 const emptyCall = (session) => () => time(() => session.run('', { check: true }))
 
 /** @param {import('./report.mjs').Report} report */
 export async function sessions(report) {
   const plain = await createShellSession()
-  const bare = () => time(() => run({ argv: [plain.shell.path, '-c', ':'] }))
-  const times = await interleave(1000, { spawnkeep: emptyCall(plain), '`bash -c :`': bare })
-  report.ratio('Session: an empty call', times, '`bash -c :`', 2)
+  const bare = () => time(() => run({ argv: [plain.shell.path, '-c', 'true'] }))
+  const times = await interleave(1000, { spawnkeep: emptyCall(plain), '`bash -c true`': bare })
+  report.ratio('Session: an empty call', times, '`bash -c true`', 2)
+  const remembered = () => time(() => run(plain.command('', { remember: true })))
+  const jobs = await interleave(500, { spawnkeep: remembered, '`bash -c true`': bare })
+  report.ratio('Session: an empty command with `remember`', jobs, '`bash -c true`', 2)
+
+  for (const [what, script] of Object.entries(GROWING)) {
+    const [small, large] = await Promise.all([createShellSession(), createShellSession()])
+    await Promise.all([small.run(script(1), { check: true }), large.run(script(10), { check: true })])
+    const sizes = await interleave(7, { spawnkeep: emptyCall(large), 'a tenth': emptyCall(small) })
+    report.ratio(`Session: an empty call with ${what}`, sizes, 'a tenth', 12)
+    await Promise.all([small.dispose(), large.dispose()])
+  }
 
   // The old session has now had 1,000 calls. The new one takes its turns from the 10th on.
   const young = await createShellSession()

@@ -23,7 +23,7 @@ pub mod windows;
 use napi::bindgen_prelude::Buffer;
 use napi::{Env, Error, Result, Status};
 use napi_derive::napi;
-use spawnkeep_protocol::Failure;
+use spawnkeep_protocol::{Environment, Failure};
 
 /// The static executable, for when its file is missing or cannot run, and for uploads.
 static KEEPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/keeper"));
@@ -38,6 +38,13 @@ pub fn embedded_keeper() -> Buffer {
 #[napi(catch_unwind)]
 pub fn environment() -> String {
     String::from_utf8_lossy(&spawnkeep_platform::environment()).into_owned()
+}
+
+/// The names among the NUL-ended `entries` that a command would not inherit under these `filters`.
+#[napi(catch_unwind)]
+pub fn dropped_names(filters: String, entries: String) -> Result<Vec<String>> {
+    let filters: Environment = serde_json::from_str(&filters).map_err(bug)?;
+    Ok(Environment { base: entries.into_bytes(), ..filters }.dropped())
 }
 
 /// Two connected sockets, which the caller must close.

@@ -1,10 +1,11 @@
+import type { Confinement } from './confine.js'
 import type { Handle } from './handle.js'
 import type { RunResult, RunSpec } from './run.js'
 import type { CommandDefaults } from './runtime.js'
 import type { Shell } from './shell.js'
 import type { CommandSpec } from './spec.js'
 
-/** The other fields are defaults for every call. `cwd` is where the first one runs. */
+/** The other fields are defaults for every call. `cwd` is where the first one runs, and the timeouts are only for `run`. */
 export interface ShellSessionOptions extends CommandDefaults {
   /** Default: what `resolveShell()` gives. */
   shell?: Shell | undefined
@@ -21,6 +22,17 @@ export interface ShellResult<Output = string> extends RunResult<Output> {
   cwd: string
   /** The session's directory before the call, if that had gone. The call then ran in its nearest ancestor. */
   lostCwd?: string
+  /** The script ended by itself, but its state could not be saved, as after `exec`. The session is as it was before. */
+  stateLost?: true
+}
+
+/** What a session's `command` takes. */
+export interface ShellCommandOptions {
+  /**
+   * Starts from the state as it is at the start, and keeps the script's changes if its shell ends by itself
+   * before the session's next call or remembered command starts. Default: false.
+   */
+  remember?: boolean | undefined
 }
 
 /** A shell that remembers, in which each call is a tree of its own. */
@@ -29,6 +41,8 @@ export interface ShellSession extends AsyncDisposable {
   readonly shell: Shell
   /** Where the next call runs. */
   readonly cwd: string
+  /** The confinement that its calls share, if it is confined. */
+  readonly confinement: Confinement | undefined
   /**
    * Runs a script once the earlier calls have finished, and resolves with the exact bytes of its output.
    *
@@ -47,14 +61,15 @@ export interface ShellSession extends AsyncDisposable {
    */
   run(script: string, options?: ShellCallOptions): Promise<ShellResult>
   /**
-   * The spec of a job or a terminal that starts from the state as it is now, and never changes it.
-   * Pass it on whole or spread it, since its `argv` does not hold the script.
+   * The spec of a job or a terminal that starts from the state as it is now, and changes it only with `remember`.
+   * Pass it on whole or spread it, since its `argv` does not hold the script. Only the session's own runtime takes
+   * it, and its start fails with `ENOENT` if the session's directory has gone.
    *
    * @example
-   * jobs.start(owner, { ...session.command('npm run dev'), plain: true })
+   * jobs.start(owner, { ...session.command('cd web && npm test', { remember: true }), plain: true })
    * @throws `E2BIG` for a script over 8 MiB, and `DISPOSED`.
    */
-  command(script: string): CommandSpec
+  command(script: string, options?: ShellCommandOptions): CommandSpec
   /**
    * The trees of earlier calls that are still alive, and have not been released.
    *
@@ -65,6 +80,7 @@ export interface ShellSession extends AsyncDisposable {
   list(): Handle[]
   /**
    * Ends those trees and a call that is running, waits for the proof, and forgets the state.
+   * What was started from `command` is yours to end.
    *
    * @throws `SURVIVORS` if a process outlasts KILL.
    * @example

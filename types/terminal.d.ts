@@ -123,6 +123,15 @@ export interface Terminal
    */
   screen(options?: ScreenOptions): Promise<Screen>
   /**
+   * The history and the screen as one text, in which a line that the terminal has wrapped is whole again.
+   * It has no spaces at the end of a line, and no empty lines at its end.
+   *
+   * @throws A `TypeError` if the terminal has no screen.
+   * @example
+   * const log = await terminal.text()
+   */
+  text(): Promise<string>
+  /**
    * Yields the screen, and then the newest one after each change, until the last. A slow reader skips screens.
    *
    * @throws A `TypeError` if the terminal has no screen.

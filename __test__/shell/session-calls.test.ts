@@ -213,6 +213,12 @@ test('bad input gets an error that names it', async () => {
       `options.${key} belongs to the session`,
     )
   expect((await failureOf(run(':', { timeout: 1 }))).message).toContain("unknown key 'timeout'")
+  const { message } = await failureOf(run(':', { terminal: true }))
+  expect([message.includes('maxBytes'), /\b(argv|cwd|user|confine)\b/.test(message)]).toEqual([true, false])
+  expect(() => session.command(':', { remember: 1 })).toThrow('options.remember must be a boolean')
+  expect(() =>
+    spawn({ ...session.command(':', { remember: true }), stdio: { extra: { 29: 'pipe' } } }),
+  ).toThrow(/extra\[29\] is taken/)
   expect((await failureOf(run('a\0'))).message).toContain('NUL')
   expect((await failureOf(run(1))).code).toBe('ERR_INVALID_ARG_TYPE')
   expect(() => spawn({ ...session.command(':'), stdio: { extra: { 28: 'pipe' } } })).toThrow(
@@ -237,7 +243,7 @@ test.for(everyHost)(
   'a session is loaded at its first use, and holds no host open: $name',
   async ({ path }) => {
     const script = `import { createRequire } from 'node:module'
-    const isLoaded = () => Object.keys(createRequire(import.meta.url).cache).some((file) => file.includes('shell-session'))
+    const isLoaded = () => Object.keys(createRequire(import.meta.url).cache).some((file) => file.endsWith('shell.cjs'))
     const before = isLoaded()
     const session = await sk.createShellSession({ graceMs: 0 })
     await session.run('kept=yes; sleep 40 >/dev/null 2>&1 &')
@@ -246,79 +252,31 @@ test.for(everyHost)(
   },
 )
 
-describe('profile', () => {
-  const GUARD = 'case $- in *i*) ;; *) return ;; esac\n'
-  const RC = { bash: '.bashrc', zsh: '.zshrc', sh: '.profile' }
-
-  test.for(posixShells)(
-    "the files are read once, in silence, and the session's env wins: $path",
-    async (shell) => {
-      const [HOME, tools] = [scratch(), scratch()]
-      write(tools, 'tool', '#!/bin/sh\necho tool\n', 0o755)
-      write(
-        HOME,
-        RC[shell.kind],
-        `${GUARD}echo hello; echo oops >&2; echo x >>~/count; cd /usr; set -u
-      export PATH=/from/profile:$PATH WHO=profile OWN=profile GONE=profile; plain=1; greet() { echo "hi $1"; }; alias hi=greet`,
-      )
-      const env = { HOME, WHO: 'session', GONE: undefined, PATH: `${tools}:/usr/bin:/bin` }
-      const { say, dir } = await open({ shell, profile: true, env })
-      expect(await say('tool; echo $PWD $WHO $OWN ${GONE-gone} $plain$unset')).toBe(
-        `tool\n${dir} session profile gone 1`,
-      )
-      expect(await say('echo $PATH')).toMatch(new RegExp(`^${env.PATH}:/from/profile:`))
-      if (shell.kind !== 'sh') expect(await say('hi you')).toBe('hi you')
-      expect(await say('case $- in *[im]*) echo $- ;; esac; cat ~/count')).toBe('x')
-    },
+test('a runtime that is disposed of while a session starts is named as the cause', async () => {
+  const [runtime, cwd] = [ownRuntime(), scratch()]
+  const starting = failureOf(
+    runtime.createShellSession({ cwd, env: { BASH_ENV: write(cwd, 'rc', 'sleep 40') } }),
   )
+  await sleepersIn(cwd, 1)
+  await runtime.dispose()
+  expect((await starting).code).toBe('DISPOSED')
+})
 
-  test('.bashrc is read once if the login files read it too, and completions are left out', async () => {
-    const HOME = scratch()
-    write(HOME, '.bash_profile', 'login=yes; . ~/.profile')
-    write(HOME, '.profile', '. ~/.bashrc')
-    write(
-      HOME,
-      '.bashrc',
-      `${GUARD}count+=x; PROMPT_COMMAND=date; _helper() { :; }; _tab() { :; }; complete -F _tab tool`,
-    )
-    const { say } = await open({ profile: true, env: { HOME }, runtime: remoteRuntime() })
-    expect(await say('echo $login $count ${PROMPT_COMMAND-no}; declare -F _helper _tab || true')).toBe(
-      'yes x no\n_helper',
-    )
-  })
+test.runIf(canConfine)("a session's memory limit bounds its private /tmp", async () => {
+  const { say } = await open({ cwd: '/', confine: { tmp: 'private' }, treeLimits: { memoryBytes: 32 << 20 } })
+  expect(await say('echo $(($(stat -f -c "%b * %S" /tmp) >> 20))')).toBe('32')
+})
 
-  test("zsh's completion system is left out", async () => {
-    const HOME = scratch()
-    write(
-      HOME,
-      '.zshrc',
-      'autoload -Uz compinit colors zmv; compinit -u -D; colors; alias -g UP="| tr a-z A-Z"; setopt extendedglob',
-    )
-    const { say } = await open({ shell: posixShells[1], profile: true, env: { HOME } })
-    expect(await say('echo ${+functions[_git]} ${+_comps} ${#fg[red]} ok UP; touch a; zmv a b; ls')).toBe(
-      '0 0 5 OK\nb',
-    )
-  })
-
-  test.for(posixShells)('a file that hangs or leaves the shell gives a clear error: $path', async (shell) => {
-    const attempt = async (text, timeoutMs) => {
-      const HOME = scratch()
-      write(HOME, RC[shell.kind], `sleep 40 >/dev/null 2>&1 & ${text}`)
-      const error = await failureOf(
-        createShellSession({ shell, profile: true, cwd: HOME, env: { HOME }, timeoutMs }),
-      )
-      expect(livingIn(HOME)).toEqual([])
-      return error
-    }
-    const errors = await Promise.all([
-      attempt('sleep 40', 500),
-      attempt('echo why; exec sh'),
-      attempt('exit'),
-    ])
-    expect(errors).toMatchObject([
-      { code: 'ETIMEDOUT', message: expect.stringContaining('did not finish within 500 ms') },
-      { code: 'COMMAND_FAILED', message: expect.stringMatching(/replaces the shell.*why/s) },
-      { code: 'COMMAND_FAILED' },
-    ])
-  })
+test.runIf(canConfine)("other commands can join a session's confinement", async () => {
+  const { session, say } = await open({ cwd: '/', confine: { tmp: 'private' } })
+  await say('echo shared >/tmp/note')
+  const spec = { argv: ['cat', '/tmp/note'], cwd: '/', confine: session.confinement }
+  expect((await runAlone(spec)).stdout).toBe('shared\n')
+  const guest = await open({ cwd: '/', confine: session.confinement })
+  expect(guest.session.confinement).toBe(session.confinement)
+  await guest.session.dispose()
+  expect(await say('cat /tmp/note')).toBe('shared')
+  await session.dispose()
+  expect((await failureOf(runAlone(spec))).code).toBe('DISPOSED')
+  expect((await open()).session.confinement).toBeUndefined()
 })

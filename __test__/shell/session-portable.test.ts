@@ -1,19 +1,31 @@
-// Shell sessions in PowerShell, cmd and Git Bash. The benches give the paths of the first and the last.
+// Shell sessions in every shell of this system. The benches give the paths of their PowerShell and Git Bash.
 
 import { mkdirSync, readdirSync, readFileSync, rmdirSync } from 'node:fs'
 import { join } from 'node:path'
-import { run as runAlone } from 'spawnkeep'
+import { createJobs, resolveExecutable, resolveShell, run as runAlone } from 'spawnkeep'
 import { describe, expect, test } from 'vitest'
 import { isWine } from '../support/actors.ts'
 import { eventually, scratch, startHost, write } from '../support/index.ts'
 import { open, remoteRuntime, withoutWineWarning } from '../support/sessions.ts'
 
 const isWindows = process.platform === 'win32'
+const isRealWindows = isWindows && !isWine
 const { SPAWNKEEP_TEST_PWSH, SPAWNKEEP_TEST_BASH, ComSpec } = process.env
+
+const find = (name) => resolveExecutable(name).catch(() => undefined)
+const gitBash = isRealWindows ? await resolveShell() : undefined
+
+const PATHS = {
+  powershell: isRealWindows ? [await find('pwsh'), await find('powershell')] : [SPAWNKEEP_TEST_PWSH],
+  cmd: [isWindows && ComSpec],
+  bash: [isWindows ? (SPAWNKEEP_TEST_BASH ?? (gitBash?.kind === 'bash' && gitBash.path)) : '/bin/bash'],
+  zsh: [!isWindows && (await find('zsh'))],
+  sh: [!isWindows && '/bin/sh'],
+}
 
 const SHELLS = [
   {
-    shell: { kind: 'powershell', path: SPAWNKEEP_TEST_PWSH },
+    kinds: ['powershell'],
     set: (name, value) => `$env:${name} = '${value}'`,
     unset: (name) => `Remove-Item env:${name}`,
     get: (name) => `$env:${name}`,
@@ -22,7 +34,7 @@ const SHELLS = [
     hang: 'Start-Sleep 40',
   },
   {
-    shell: { kind: 'cmd', path: isWindows && ComSpec },
+    kinds: ['cmd'],
     set: (name, value) => `set "${name}=${value}"`,
     unset: (name) => `set ${name}=`,
     get: (name) => `%${name}%`,
@@ -31,17 +43,24 @@ const SHELLS = [
     hang: `"${process.execPath}" -e "setTimeout(() => {}, 40000)"`,
   },
   {
-    shell: { kind: 'bash', path: isWindows ? SPAWNKEEP_TEST_BASH : '/bin/bash' },
+    kinds: ['bash', 'zsh', 'sh'],
     set: (name, value) => `export ${name}='${value}'`,
     unset: (name) => `unset ${name}`,
     get: (name) => `\${${name}}`,
     cd: (name) => `cd '${name}'`,
     show: (text) => `echo "${text}"`,
-    hang: 'while ((SECONDS < 40)); do :; done',
+    hang: isWindows ? 'while ((SECONDS < 40)); do :; done' : 'sleep 40',
   },
-].filter(({ shell }) => shell.path)
+].flatMap(({ kinds, ...words }) =>
+  kinds.flatMap((kind) => PATHS[kind].filter(Boolean).map((path) => ({ shell: { kind, path }, ...words }))),
+)
 
-describe.for(SHELLS)('$shell.kind', ({ shell, set, unset, get, cd, show, hang }) => {
+test.runIf(process.env.CI && !isWine)('CI has every shell that its system comes with', () => {
+  const kinds = isWindows ? ['powershell', 'powershell', 'cmd', 'bash'] : ['bash', 'zsh', 'sh']
+  expect(SHELLS.map(({ shell }) => shell.kind).slice(-kinds.length)).toEqual(kinds)
+})
+
+describe.for(SHELLS)('$shell.kind ($shell.path)', ({ shell, set, unset, get, cd, show, hang }) => {
   test('the directory and the environment last, however the script exits', async () => {
     const { session, run, say, dir } = await open({ shell, env: { GIVEN: 'session' } })
     const sub = join(dir, 'a [b] & c')
@@ -71,8 +90,48 @@ describe.for(SHELLS)('$shell.kind', ({ shell, set, unset, get, cd, show, hang })
     )
 
     rmdirSync(sub)
+    await expect(runAlone(session.command(both))).rejects.toMatchObject({ code: 'ENOENT' })
     const moved = await run(both)
     expect([moved.stdout.trim(), moved.cwd, moved.lostCwd]).toEqual(['[two words][]', dir, sub])
+  })
+
+  test.for(isWindows ? ['here'] : ['here', 'on a far side'])(
+    "a remembered job's changes last, unless it is still running at the next call: %s",
+    async (where) => {
+      const runtime = where === 'here' ? undefined : remoteRuntime()
+      const { session, say, dir } = await open({ shell, runtime })
+      await using jobs = createJobs({ runtime })
+      const start = (...lines) => jobs.start('me', session.command(lines.join('\n'), { remember: true }))
+      mkdirSync(join(dir, 'sub'))
+      const quick = await jobs.poll('me', start(cd('sub'), set('KEPT', 'yes'), 'exit 3'), { waitMs: 25_000 })
+      expect([quick.exitCode, session.cwd]).toEqual([3, join(dir, 'sub')])
+
+      const slow = start(set('KEPT', 'no'), show('up'), hang)
+      expect(await jobs.poll('me', slow, { waitMs: 25_000, until: 'up' })).toMatchObject({ matched: true })
+      expect(await say(show(get('KEPT')))).toBe('yes')
+      await jobs.stop('me', slow)
+      expect(await say(show(get('KEPT')))).toBe('yes')
+    },
+  )
+
+  test.runIf(shell.kind === 'powershell')(".NET's functions start from the session's directory", async () => {
+    const { say, dir } = await open({ shell })
+    write(dir, 'note', 'found')
+    expect(await say("[IO.File]::ReadAllText('note')")).toBe('found')
+  })
+
+  test.runIf(shell.kind === 'powershell')('a script file runs, as npm.ps1 must', async () => {
+    const { say, dir } = await open({ shell })
+    write(dir, 'tool.ps1', "'ran'")
+    expect(await say('./tool.ps1')).toBe('ran')
+  })
+
+  test.runIf(shell.kind === 'cmd')('the lines after a batch file run, and its changes last', async () => {
+    const { run, say, dir } = await open({ shell })
+    write(dir, 'tool.cmd', '@echo tool %1\r\n@set FROM_TOOL=%1\r\n@exit /b 0\r\n')
+    const { stdout, exitCode } = await run('tool one\nif exist tool.cmd tool.cmd two\necho end\nexit 4')
+    expect([stdout.trim().split(/\s*\n/), exitCode]).toEqual([['tool one', 'tool two', 'end'], 4])
+    expect(await say('echo %FROM_TOOL%')).toBe('two')
   })
 
   test('a script may be longer than any command line, and a failure is its exit code', async () => {
@@ -89,10 +148,11 @@ describe.for(SHELLS)('$shell.kind', ({ shell, set, unset, get, cd, show, hang })
     mkdirSync(`${HOME}/.config/powershell`, { recursive: true })
     const profile = [show('hello'), set('WHO', 'profile'), set('OWN', 'profile')].join('\n')
     write(HOME, '.config/powershell/profile.ps1', profile)
-    write(HOME, '.bashrc', profile)
+    write(HOME, { zsh: '.zshrc', sh: '.profile' }[shell.kind] ?? '.bashrc', profile)
     const env = {
       HOME,
       XDG_CONFIG_HOME: undefined,
+      ZDOTDIR: undefined,
       WHO: 'session',
       PATH: isWindows ? tools : `${tools}:/usr/bin`,
     }

@@ -52,7 +52,12 @@ describe.for(posixShells)('$path', (shell) => {
       signal: controller.signal,
     })
     expect(stopped).toMatchObject({ cancelled: true, cwd: dir })
-    expect(await run(`${change}; exec sh -c 'exit 6'`)).toMatchObject({ exitCode: 6, cwd: dir })
+    expect(stopped).not.toHaveProperty('stateLost')
+    expect(await run(`${change}; exec sh -c 'exit 6'`)).toMatchObject({
+      exitCode: 6,
+      cwd: dir,
+      stateLost: true,
+    })
     expect(await run(`${change}; kill -KILL $$`)).toMatchObject({ signal: 'SIGKILL', cwd: dir })
     expect(await say('echo $PWD $kept')).toBe(`${dir} old`)
   })
@@ -137,17 +142,15 @@ describe.for(fullShells)('$path', (shell) => {
   test('functions, aliases, arrays, options, the umask and the directory stack last', async () => {
     const { run, say, dir } = await open({ shell })
     await say(`f() { echo "$1"; }; alias l='echo "listed it"'; a=(1 'two words'); typeset -i n=2; readonly r=1
-      umask 027; set -o pipefail -C; pushd /usr >/dev/null; ${only('bash', 'shopt -s nullglob')} ${only('zsh', 'setopt nullglob')}`)
+      umask 027; set -C; pushd /usr >/dev/null; ${only('bash', 'shopt -s nullglob')} ${only('zsh', 'setopt nullglob')}`)
     await say(':')
     expect(await say('f x; l; printf "%s|" "${a[@]}" /no-such*; n=n+1; echo $n $r; umask')).toMatch(
       /^x\nlisted it\n1\|two words\|3 1\n0?027$/,
     )
-    expect((await run('false | true')).exitCode).toBe(1)
+    expect((await run(`: >${dir}/once; true >${dir}/once`)).exitCode).toBe(1)
     expect(await say('popd >/dev/null; pwd')).toBe(dir)
-    await say('unset -f f; unalias l; set +o pipefail; typeset +x HOME')
-    expect(
-      await say('false | true && ! type f l >/dev/null 2>&1 && echo ${HOME:+set}; ! printenv HOME'),
-    ).toBe('set')
+    await say('unset -f f; unalias l; typeset +x HOME')
+    expect(await say('! type f l >/dev/null 2>&1 && echo ${HOME:+set}; ! printenv HOME')).toBe('set')
   })
 
   test('an associative array lasts', async ({ skip }) => {
@@ -157,12 +160,12 @@ describe.for(fullShells)('$path', (shell) => {
     expect(await say('key=\'a ]b\'; echo "${m[k]}" ${m[$key]}')).toBe('x\ny 2')
   })
 
-  test('set -e, -u and -x end with their call, and so do traps', async () => {
+  test('set -e, -u, -x and pipefail end with their call, and so do traps', async () => {
     const { run, say } = await open({ shell })
-    const { stderr } = await run("trap 'echo bye' EXIT; trap 'echo error' ERR; set -eux; : traced")
+    const { stderr } = await run("trap 'echo bye' EXIT; trap 'echo error' ERR; set -euxo pipefail; : traced")
     expect(stderr).toContain('traced')
     expect(stderr).not.toContain('spawnkeep')
-    expect(await say('false; echo "on$unset"')).toBe('on')
+    expect(await say('false; echo "on$unset"; false | true')).toBe('on')
   })
 
   test('the state is kept beside an ERR trap, and local variables stay out of it', async () => {
@@ -203,6 +206,40 @@ describe.for(fullShells)('$path', (shell) => {
     expect([await say('echo on'), readFileSync(`${dir}/mine`, 'utf8')]).toEqual(['on', ''])
   })
 
+  test.for([
+    'builtin trap : EXIT; exit',
+    'command trap : EXIT; exit',
+    'set -o posix; trap : EXIT; exit',
+    'fd=29; exec {fd}>&-',
+    'enable -n eval',
+    'enable -n builtin',
+    'disable print typeset',
+    'FUNCNEST=1; f() { trap : EXIT; exit; }; f',
+    "alias if=: '[['=:",
+    'readonly PATH HOME IFS',
+    'set -n',
+    'echo ${unset?}',
+    'echo $((1 / 0))',
+    'ulimit -n 5',
+  ])('the state is kept, or the result says that it is lost, after: %s', async (script) => {
+    const { run, say } = await open({ shell })
+    await say('V=old')
+    const { stateLost } = await run(`V=new; ${script}`)
+    for (let count = 0; count < 2; count++) expect(await say('echo $V')).toBe(stateLost ? 'old' : 'new')
+  })
+
+  test('`kill $!` fails in a call that has started no job, and `%1` is the first job', async () => {
+    const { run, say } = await open({ shell })
+    for (const script of ['kill $!', 'jobs; kill $!'])
+      expect(await run(`${script} || echo refused`)).toMatchObject({ stdout: 'refused\n', exitCode: 0 })
+    const jobs = 'sleep 40 & one=$!; sleep 41 & jobs; kill -9 %2; wait $!; kill -0 $one && kill -9 %1'
+    expect(await run(jobs)).toMatchObject({
+      exitCode: 0,
+      stdout: expect.stringMatching(/^\[1\].*40.*\n\[2\].*41/),
+    })
+    expect(await say('type kill')).toContain('builtin')
+  })
+
   test('any function comes back as it was', async () => {
     const { say } = await open({ shell, env: { LC_ALL: 'C.UTF-8' } })
     const unit = fc.constantFrom(...'\'"\\$`\n\t !*(){}#;&éx😀')
@@ -238,6 +275,25 @@ test('a state that cannot be restored gives one clear error, and the session goe
     message: expect.stringMatching(/could not restore.*syntax/s),
   })
   expect(await say('ls; echo $kept')).toBe('yes')
+})
+
+test('a call whose own env stops its shell leaves the state alone', async () => {
+  const { run, say, dir } = await open()
+  await say('cd /usr; V=kept')
+  const error = await failureOf(run('true', { env: { BASH_ENV: write(dir, 'rc', 'echo why >&2; exit 1') } }))
+  expect(error.message).toMatch(/exited before it could run the script.*why/s)
+  expect(await say('echo $V $PWD')).toBe('kept /usr')
+})
+
+test.for([
+  ['set -o posix', {}],
+  [':', { POSIXLY_CORRECT: '1' }],
+])('bash goes on in POSIX mode after `%s` with %j', async ([script, env]) => {
+  const { say } = await open({ env })
+  await say(`V=kept; f() { echo f; }; ${script}`)
+  await say('V+=!')
+  expect(await say('[[ -o posix ]] && echo $V && f; set +o posix')).toBe('kept!\nf')
+  expect(await say('[[ -o posix ]] || echo off')).toBe('off')
 })
 
 test('a virtualenv can be activated and deactivated, on a far side too', async () => {

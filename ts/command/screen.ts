@@ -76,6 +76,15 @@ export class ScreenCopy {
       ...(withStyles && { spans: this.#history.concat(rows).map(spansOf) }),
     }
   }
+
+  /** The history and the screen, with wrapped rows joined, and without the empty lines at the end. */
+  toText(): string {
+    const lines: string[] = []
+    for (const { text, continues } of this.#history.concat(this.report.rows))
+      lines.push(continues ? (lines.pop() ?? '') + text : text)
+    const trimmed = lines.map(withoutEndSpaces)
+    return trimmed.slice(0, trimmed.findLastIndex(Boolean) + 1).join('\n')
+  }
 }
 
 function looksTheSame(old: Report, next: Report): boolean {

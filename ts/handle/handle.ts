@@ -36,6 +36,8 @@ export class CommandHandle extends Command implements Handle {
   /** The pipes at higher descriptors that only spawnkeep itself uses. `side-pipes.ts` asks for them. */
   sideInput: Input | undefined
   sideOutput: Reader | undefined
+  /** Resolves once the command no longer needs the host for what `sideInput` brings it. */
+  sideInputWritten: Promise<void> | undefined
   /** Set if the outputs are also collected as decoded or plain text. */
   readonly transcripts: { stdout?: Transcript; stderr?: Transcript } | undefined
   readonly hasTerminal: boolean
@@ -101,6 +103,11 @@ export class CommandHandle extends Command implements Handle {
 
   async forward(port: number, options?: { localPort?: number | undefined }): Promise<Forward> {
     return await forwarding().forward(this, port, options)
+  }
+
+  override async release(): Promise<void> {
+    await super.release()
+    if (this.sideInputWritten) await this.client.await(this.sideInputWritten)
   }
 
   /** Waits a bounded time for the last screen and text of a tree that is gone, which may still be on their way. */

@@ -5,7 +5,6 @@
 
 import type { CollectEntry } from '../native/events.ts'
 import * as check from '../spec/check.ts'
-import { noop } from '../support/async.ts'
 import type { Starter } from './handle.ts'
 
 // These are above the descriptors that scripts name by hand, and above those that shells hand out first.
@@ -16,8 +15,10 @@ export const REPORT_FD = 29
 export function withSidePipes(code: Uint8Array, keep?: Omit<CollectEntry, 'type'>): Starter {
   return (checked, start) => {
     const { spec } = checked
-    if (spec.stdio[CODE_FD]?.type === 'duplex')
-      throw check.invalid(`stdio.extra[${CODE_FD}] is taken, as the shell reads its state from there`)
+    for (const fd of keep ? [CODE_FD, REPORT_FD] : [CODE_FD]) {
+      if (spec.stdio[fd]?.type === 'duplex')
+        throw check.invalid(`stdio.extra[${fd}] is taken, as the session's state passes through it`)
+    }
     while (spec.stdio.length < CODE_FD) spec.stdio.push({ type: 'ignore' })
     spec.stdio[CODE_FD] = { type: 'input' }
     if (keep) {
@@ -26,7 +27,9 @@ export function withSidePipes(code: Uint8Array, keep?: Omit<CollectEntry, 'type'
     }
     const handle = start(checked)
     // A write fails only if the shell has gone, and its outcome tells of that.
-    handle.sideInput?.write(code, noop)
+    handle.sideInputWritten = new Promise((resolve) =>
+      handle.sideInput ? handle.sideInput.write(code, () => resolve()) : resolve(),
+    )
     handle.sideInput?.end()
     return handle
   }

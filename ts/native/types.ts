@@ -2,6 +2,25 @@
 
 import type { EngineEvent } from './events.ts'
 
+export interface LocalOptions {
+  /** The one executable to use, if the user has named it. */
+  keeper?: string | undefined
+  beside: string
+  cache?: string | undefined
+  tempDir: string
+  maxSpillBytes: number
+}
+
+export interface LinkOptions {
+  nonce: string
+  leaseMs: number
+  maxSpillBytes: number
+  /** A socket to the far side, of which the link takes a copy. Without one it is resumable. */
+  socket?: number | undefined
+  /** Another to write to, if `socket` is only to be read. */
+  writeSocket?: number | undefined
+}
+
 export interface Received {
   /** They are empty once the other side has closed the channel. */
   bytes: Buffer
@@ -41,23 +60,35 @@ export interface Piece {
   bytes: Buffer
 }
 
-export interface LocalOptions {
-  /** The one executable to use, if the user has named it. */
-  keeper?: string | undefined
-  beside: string
-  cache?: string | undefined
-  tempDir: string
-  maxSpillBytes: number
-}
-
-export interface LinkOptions {
-  nonce: string
-  leaseMs: number
-  maxSpillBytes: number
-  /** A socket to the far side, of which the link takes a copy. Without one it is resumable. */
-  socket?: number | undefined
-  /** Another to write to, if `socket` is only to be read. */
-  writeSocket?: number | undefined
+export declare class NativeEngine {
+  static local(options: LocalOptions, onMail: () => void): NativeEngine
+  static remote(options: LinkOptions, onMail: () => void): NativeEngine
+  /**
+   * Starts a command. `base` is the environment's lowest layer, with a NUL after each entry.
+   * Without it, that is the process's own.
+   */
+  start(id: number, spec: string, base?: string | undefined | null): Array<NativeReader | undefined | null>
+  request(id: number, request: string): void
+  write(id: number, fd: number, bytes: Uint8Array): void
+  query(id: number, query: string): void
+  /** How many events wait. Call it once for each wake-up. */
+  answer(): number
+  /** The next event, or its JSON. */
+  pop(): EngineEvent | string | null
+  /** Blocks until this command's next event. */
+  waitFor(id: number, timeoutMs?: number | undefined | null): EngineEvent | string | null
+  announceStarts(announce: boolean): void
+  hold(held: boolean): void
+  /** Cleans up in good order, and then sends `ended`. */
+  close(): void
+  /** Lets go of everything at once. No event follows. */
+  destroy(): void
+  feed(text: string): void
+  writeRaw(bytes: Uint8Array): void
+  pause(): void
+  resume(): void
+  /** Ends the link, and sends `ended` with this reason after the events that came before. */
+  cut(reason: string): void
 }
 
 export declare class NativeFrames {
@@ -94,37 +125,6 @@ export declare class NativeReader {
   settle(empty: boolean): void
 }
 
-export declare class NativeEngine {
-  static local(options: LocalOptions, onMail: () => void): NativeEngine
-  static remote(options: LinkOptions, onMail: () => void): NativeEngine
-  /**
-   * Starts a command. `base` is the environment's lowest layer, with a NUL after each entry.
-   * Without it, that is the process's own.
-   */
-  start(id: number, spec: string, base?: string | undefined | null): Array<NativeReader | undefined | null>
-  request(id: number, request: string): void
-  write(id: number, fd: number, bytes: Uint8Array): void
-  query(id: number, query: string): void
-  /** How many events wait. Call it once for each wake-up. */
-  answer(): number
-  /** The next event, or its JSON. */
-  pop(): EngineEvent | string | null
-  /** Blocks until this command's next event. */
-  waitFor(id: number, timeoutMs?: number | undefined | null): EngineEvent | string | null
-  announceStarts(announce: boolean): void
-  hold(held: boolean): void
-  /** Cleans up in good order, and then sends `ended`. */
-  close(): void
-  /** Lets go of everything at once. No event follows. */
-  destroy(): void
-  feed(text: string): void
-  writeRaw(bytes: Uint8Array): void
-  pause(): void
-  resume(): void
-  /** Ends the link, and sends `ended` with this reason after the events that came before. */
-  cut(reason: string): void
-}
-
 /** The decoder that the engine uses too. Which labels `TextDecoder` knows depends on the host's build. */
 export declare class NativeDecoder {
   /** Throws unless `label` is one of the WHATWG Encoding Standard. */
@@ -134,13 +134,13 @@ export declare class NativeDecoder {
 }
 
 export interface Addon {
+  Engine: typeof NativeEngine
   Frames: typeof NativeFrames
   IpcSocket: typeof NativeIpcSocket
   Reader: typeof NativeReader
-  Engine: typeof NativeEngine
   Decoder: typeof NativeDecoder
   /**
-   * Ends the trees of every session in the process, and waits for them to be gone. Local sessions stay
+   * Ends the trees of every engine in the process, and waits for them to be gone. Local engines stay
    * open, so an `exit` listener that comes later can still run a command.
    */
   finishTrees(): void
@@ -158,6 +158,8 @@ export interface Addon {
   embeddedKeeper(): Buffer
   /** The process's environment, for telling whether it has changed. */
   environment(): string
+  /** The names among the NUL-ended `entries` that a command would not inherit under these `filters`. */
+  droppedNames(filters: string, entries: string): Array<string>
   /** Two connected sockets, which the caller must close. */
   socketPair(): [number, number]
   /** Closes one of those. Node's `fs.closeSync` warns in a worker about descriptors it did not open. */

@@ -103,6 +103,10 @@ file: string,
  */
 argv: readonly string[],
 /**
+ * What a named tree's record shows in place of `argv`, such as the script of a shell that loads it.
+ */
+shownArgv?: readonly string[],
+/**
  * Absolute, or relative to the host's directory.
  */
 cwd?: string,
@@ -607,7 +611,11 @@ export type ScreenRow = { text: string,
  * `length,foreground,background,attributes;` for each stretch of the text, such as `5,1,#ff8000,bu;`. Lengths
  * are in UTF-16. This is one string so that a host which wants no styles spends next to no time on them.
  */
-styles: string, };
+styles: string,
+/**
+ * Whether it continues the row above, which was too long.
+ */
+continues: boolean, };
 
 /**
  * A regular file that one of a command's outputs goes to.

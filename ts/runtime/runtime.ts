@@ -197,8 +197,13 @@ export class Runtime implements api.Runtime, Launcher {
       await Promise.allSettled(endings.values())
     }
     // Closing a link that is still connecting would cancel the released commands that wait for it.
-    const released = [...this.#handles].filter((handle) => handle.released && handle.client.link)
-    await Promise.allSettled(released.map(({ client, started }) => client.await(started)))
+    // Nor may a released shell be cut off from its script.
+    const released = [...this.#handles].filter((handle) => handle.released)
+    await Promise.allSettled(
+      released.map(({ client, started, sideInputWritten }) =>
+        client.await(Promise.all([client.link && started, sideInputWritten])),
+      ),
+    )
     await this.#client?.close()
     await allFinished(endings.values())
   }

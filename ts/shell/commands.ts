@@ -37,6 +37,11 @@ const POWERSHELL_UTF8 =
 const POWERSHELL_EXIT =
   '\n\nif (-not $?) { if (Test-Path Variable:LASTEXITCODE) { if ($LASTEXITCODE) { exit $LASTEXITCODE } }; exit 1 }'
 
+/** Version 5.1 runs no script file by default, not even npm's. It gets the default of later versions. */
+export function powerShellPolicy(path: string): string[] {
+  return /powershell\.exe$/i.test(path) ? ['-ExecutionPolicy', 'RemoteSigned'] : []
+}
+
 export const forPowerShell: Writer = (path, script, login) => {
   const body = script + POWERSHELL_EXIT
   // These must come first in their script, which therefore becomes a block of its own.
@@ -44,9 +49,7 @@ export const forPowerShell: Writer = (path, script, login) => {
   const source = hasPreamble
     ? `. ([ScriptBlock]::Create('${body.replace(/['\u2018-\u201B]/g, '$&$&')}'))`
     : body
-  // Version 5.1 runs no script file by default, not even npm's. It gets the default of later versions.
-  const policy = /powershell\.exe$/i.test(path) ? ['-ExecutionPolicy', 'RemoteSigned'] : []
-  const flags = ['-NoLogo', ...(login ? [] : ['-NoProfile']), '-NonInteractive', ...policy]
+  const flags = ['-NoLogo', ...(login ? [] : ['-NoProfile']), '-NonInteractive', ...powerShellPolicy(path)]
   return { argv: [path, ...flags, '-Command', POWERSHELL_UTF8 + source] }
 }
 

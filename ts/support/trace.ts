@@ -8,6 +8,7 @@ const channels = {
   exit: channel('spawnkeep:exit'),
   escalation: channel('spawnkeep:escalation'),
   proof: channel('spawnkeep:proof'),
+  profile: channel('spawnkeep:profile'),
 }
 const debug = debuglog('spawnkeep')
 

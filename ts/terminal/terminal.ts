@@ -165,6 +165,10 @@ export class PseudoTerminal implements Terminal {
     return (await this.#refresh(this.#screen())).toScreen(withStyles)
   }
 
+  async text(): Promise<string> {
+    return (await this.#refresh(this.#screen())).toText()
+  }
+
   screens(options: ScreenOptions = {}): AsyncIterable<Screen> {
     return this.#follow(this.#screen(), wantsStyles(options))
   }

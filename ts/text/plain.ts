@@ -40,6 +40,8 @@ export const nonInteractiveEnv = Object.freeze<Record<string, string | undefined
   TMUX: '',
   TMUX_PANE: '',
   STY: '',
+  // The host's editor, under which every Electron program would run as Node.
+  ELECTRON_RUN_AS_NODE: undefined,
   // Prompts.
   GIT_TERMINAL_PROMPT: '0',
   GIT_ASKPASS: '',

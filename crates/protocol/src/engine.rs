@@ -287,6 +287,8 @@ pub struct ScreenRow {
     /// `length,foreground,background,attributes;` for each stretch of the text, such as `5,1,#ff8000,bu;`. Lengths
     /// are in UTF-16. This is one string so that a host which wants no styles spends next to no time on them.
     pub styles: String,
+    /// Whether it continues the row above, which was too long.
+    pub continues: bool,
 }
 
 impl ScreenRow {

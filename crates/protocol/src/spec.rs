@@ -117,6 +117,9 @@ pub struct Program {
     /// The arguments, from the zeroth.
     #[ts(type = "readonly string[]")]
     pub argv: Vec<String>,
+    /// What a named tree's record shows in place of `argv`, such as the script of a shell that loads it.
+    #[ts(type = "readonly string[]", optional)]
+    pub shown_argv: Option<Vec<String>>,
     /// Absolute, or relative to the host's directory.
     pub cwd: Option<String>,
     /// The layers of the environment.
@@ -160,6 +163,11 @@ pub struct Program {
 impl Program {
     /// No kernel takes more than this in arguments and environment, so it is refused unsent.
     pub const MAX_BYTES: usize = 8 << 20;
+
+    /// The arguments that others are shown.
+    pub fn listed_argv(&self) -> &[String] {
+        self.shown_argv.as_ref().unwrap_or(&self.argv)
+    }
 
     /// Refuses a program that is too large to send.
     pub fn check_size(&self) -> Result<(), Failure> {

@@ -8,8 +8,8 @@ import * as check from '../../spec/check.ts'
 import { checkDefaults, DEFAULT_KEYS } from '../../spec/defaults.ts'
 import { noop } from '../../support/async.ts'
 import { isWindows } from '../../support/system.ts'
-import { call, quoteErrors, type Setup } from './call.ts'
-import { confineSession } from './confinement.ts'
+import { call, EMPTY_CALL, shellError, type Setup } from './call.ts'
+import { confineSession, withConfinement, type Confined } from './confinement.ts'
 import { bash } from './dialects/bash.ts'
 import { cmd } from './dialects/cmd.ts'
 import type { Dialect } from './dialects/dialect.ts'
@@ -20,9 +20,6 @@ import { readProfile } from './profile.ts'
 import { overFiles, overPipes } from './script-channel.ts'
 import { ShellSession } from './session.ts'
 import { EMPTY_STATE, toText } from './state.ts'
-
-/** How long a shell may take to run an empty script. The session's own timeouts are for its calls. */
-const START_TIMEOUT_MS = 60_000
 
 const kind = check.oneOf('bash', 'zsh', 'sh', 'powershell', 'cmd')
 
@@ -43,29 +40,26 @@ export async function createShellSession(
   const channel = onWindows
     ? overFiles((await runtime.client().query({ type: 'privateDirectory' }, 'resolved')).path)
     : overPipes
-  let setup: Setup = { runtime, shell, dialect, channel, onWindows, defaults }
+  const unshared: Setup = { runtime, shell, dialect, channel, onWindows, defaults }
 
   const trees: CommandHandle[] = []
   const onTree = (tree: CommandHandle): void => void trees.push(tree)
+  let confined: Confined | undefined
   try {
-    const limits = { timeoutMs: START_TIMEOUT_MS, idleTimeoutMs: START_TIMEOUT_MS }
-    const { report, result } = await call(setup, EMPTY_STATE, '', limits, onTree)
+    const { report, result } = await call(unshared, EMPTY_STATE, '', EMPTY_CALL, onTree)
     if (!report.before || !report.after) {
-      const message = `${shell.path} did not run an empty script as ${shell.kind} would${quoteErrors(result)}`
-      throw Object.assign(codedError('COMMAND_FAILED', message), { result })
+      const message = `${shell.path} did not run an empty script as ${shell.kind} would`
+      throw shellError('COMMAND_FAILED', message, result)
     }
     const { cwd } = report.before
-    const { confine, release } = await confineSession(runtime, defaults.confine, toText(cwd))
-    setup = { ...setup, defaults: { ...defaults, confine }, release }
-    const state = { ...EMPTY_STATE, cwd }
-    return new ShellSession(
-      setup,
-      wantsProfile ? await readProfile(setup, state, report.before, onTree) : state,
-      trees,
-    )
+    confined = await confineSession(unshared, toText(cwd))
+    const setup = withConfinement(unshared, confined?.confinement)
+    const first = { ...EMPTY_STATE, cwd }
+    const state = wantsProfile ? await readProfile(setup, first, report.before, onTree) : first
+    return new ShellSession(setup, confined, state, trees)
   } catch (error) {
     await Promise.allSettled(trees.map((tree) => tree[Symbol.asyncDispose]()))
-    await setup.release?.().catch(noop)
+    await confined?.release?.().catch(noop)
     throw error
   }
 }

@@ -1,49 +1,53 @@
 // A shell that remembers. Each call is a new shell, which restores the state and reports it afterwards.
 
 import type * as api from '../../../index.js'
-import type { CommandHandle, Starter } from '../../handle/handle.ts'
+import type { CommandHandle } from '../../handle/handle.ts'
 import { codedError } from '../../protocol/errors.ts'
 import * as check from '../../spec/check.ts'
-import { STARTER } from '../../spec/command.ts'
-import { overrides } from '../../spec/environment.ts'
 import { allFinished, noop, unlessAborted } from '../../support/async.ts'
-import { call, launch, quoteErrors, type Options, type Setup } from './call.ts'
-import { afterCall, EMPTY_STATE, toText, type State } from './state.ts'
-
-const MAX_SCRIPT_BYTES = 8 << 20
+import { call, EMPTY_CALL, endedByItself, shellError, showPath, type Options, type Setup } from './call.ts'
+import { commandSpec } from './command.ts'
+import type { Confined } from './confinement.ts'
+import { checkCallOptions, checkScript } from './options.ts'
+import { afterCall, EMPTY_STATE, type Report, type State } from './state.ts'
 
 export class ShellSession implements api.ShellSession {
   readonly shell: api.Shell
+  readonly confinement: api.Confinement | undefined
   readonly #setup: Setup
+  readonly #release: Confined['release']
+  /** The trees of its calls. */
   readonly #trees = new Set<CommandHandle>()
+  /** The trees that others have started from `command()`, and that are theirs to end. */
+  readonly #commands = new Set<CommandHandle>()
   #state: State
   /** The last state that a shell is known to have restored. */
   #restorable: State
+  /** The call or remembered command that started last. An earlier command's changes no longer count. */
+  #latest: CommandHandle | undefined
   /** Settles when the calls so far have finished. */
   #queue: Promise<unknown> = Promise.resolve()
   #disposal: Promise<void> | undefined
 
-  constructor(setup: Setup, state: State, trees: Iterable<CommandHandle>) {
+  constructor(setup: Setup, confined: Confined | undefined, state: State, trees: Iterable<CommandHandle>) {
     this.shell = setup.shell
+    this.confinement = confined?.confinement
     this.#setup = setup
+    this.#release = confined?.release
     this.#state = this.#restorable = state
-    for (const tree of trees) this.#own(tree)
+    for (const tree of trees) hold(this.#trees, tree)
   }
 
   get cwd(): string {
-    return showPath(this.#state.cwd ?? '', this.#setup)
+    return showPath(this.#setup, this.#state.cwd)
   }
 
   // These are arrow functions, so that callers can take them off the session.
 
   readonly run = (async (script: string, given: Options = {}): Promise<api.ShellResult> => {
     checkScript(script)
-    const options: Options = { ...check.record(given, 'options') }
-    for (const key of ['argv', 'cwd', 'user', 'confine']) {
-      if (Reflect.get(options, key) !== undefined)
-        throw check.invalid(`options.${key} belongs to the session, and a call cannot change it`)
-    }
-    const signal = check.optional(check.abortSignal, options.signal, 'signal')
+    const options = checkCallOptions(given)
+    const { signal } = options
     const earlier = this.#queue
     // A call that is aborted while it waits starts nothing, so it need not wait any longer.
     const turn = signal ? unlessAborted(earlier, signal).catch(noop) : earlier
@@ -52,23 +56,24 @@ export class ShellSession implements api.ShellSession {
     return await result
   }) as api.ShellSession['run']
 
-  readonly command = (script: string): api.CommandSpec => {
+  readonly command = (script: string, options: api.ShellCommandOptions = {}): api.CommandSpec => {
     checkScript(script)
-    this.#checkIsOpen()
-    const [setup, state, { cwd }] = [this.#setup, this.#state, this]
-    const { env = {} } = setup.defaults
-    const starter: Starter = (checked, start) => {
-      const { program } = checked.spec
-      // The caller may have replaced `cwd` or `env` in the spec, and those then win over the state.
-      const own = overrides(env, 'env')
-      const callEnv = (program.env.overrides ?? []).filter((entry) => !own.includes(entry))
-      program.env.overrides = [...own, ...callEnv]
-      const names = callEnv.map((entry) => entry.split('=', 1)[0] ?? '')
-      const place = program.cwd === cwd ? state : { ...state, cwd: undefined }
-      return launch(setup, { state: place, script, names, wantsReport: false }, checked, start).handle
-    }
-    const spec = { ...setup.defaults, env: { ...env }, ...setup.dialect.launch(this.shell.path, false), cwd }
-    return Object.assign(spec, { [STARTER]: starter })
+    const given = check.fields(options, 'options', ['remember'])
+    const remember = check.optional(check.flag, given.remember, 'options.remember') ?? false
+    const state = this.#present()
+    return commandSpec(this.#setup, {
+      script,
+      cwd: this.cwd,
+      // A remembered command takes its turn among the calls, so it follows whatever came before its start.
+      state: remember ? () => this.#present() : () => state,
+      wantsReport: remember,
+      onStart: (tree, origin) => {
+        hold(this.#commands, tree)
+        if (!remember || tree.aborted) return undefined
+        this.#latest = tree
+        return (report) => this.#remember(tree, origin, report)
+      },
+    })
   }
 
   readonly list = (): CommandHandle[] =>
@@ -81,36 +86,62 @@ export class ShellSession implements api.ShellSession {
   }
 
   async #call(script: string, options: Options): Promise<api.ShellResult> {
-    this.#checkIsOpen()
-    const state = this.#state
-    const { report, result, failure } = await call(this.#setup, state, script, options, (tree) =>
-      this.#own(tree),
-    )
+    const origin = this.#present()
+    const { report, result, failure } = await call(this.#setup, origin, script, options, (tree) => {
+      hold(this.#trees, tree)
+      if (!tree.aborted) this.#latest = tree
+    })
     const { before, after } = report
-    const endedByItself = result.endedBy === 'exit' && result.signal === null
-    if (!before && endedByItself) {
-      this.#state = this.#restorable
-      const message = `${this.shell.path} could not restore the session's state, so the script has not run, and the last call's changes are dropped`
-      throw Object.assign(codedError('COMMAND_FAILED', message + quoteErrors(result)), { result })
+    const isWhole = endedByItself(result)
+    if (!before && isWhole) {
+      const message = (await this.#dropIfBroken(origin))
+        ? "could not restore the session's state, so the script has not run, and the last call's changes are dropped"
+        : 'exited before it could run the script'
+      throw shellError('COMMAND_FAILED', `${this.shell.path} ${message}`, result)
     }
+    const hasMoved = before !== undefined && before.cwd !== origin.cwd
     if (before && !this.#disposal) {
-      this.#restorable = state
-      this.#state =
-        after && endedByItself ? afterCall(state, { before, after }) : { ...state, cwd: before.cwd }
+      this.#restorable = origin
+      if (hasMoved && this.#state.cwd === origin.cwd) this.#state = { ...this.#state, cwd: before.cwd }
+      if (after && isWhole) this.#state = afterCall(this.#state, { before, after }, origin)
     }
-    const lostCwd = before && state.cwd !== before.cwd && { lostCwd: showPath(state.cwd ?? '', this.#setup) }
-    const whole = Object.assign(result, { cwd: this.cwd }, lostCwd)
+    const whole = Object.assign(
+      result,
+      { cwd: this.cwd },
+      hasMoved && { lostCwd: showPath(this.#setup, origin.cwd) },
+      isWhole && !after && { stateLost: true as const },
+    )
     if (failure) throw failure
     return whole
   }
 
-  #own(tree: CommandHandle): void {
-    this.#trees.add(tree)
-    void tree.closed.then(() => this.#trees.delete(tree))
+  #remember(tree: CommandHandle, origin: State, { before, after }: Report): void {
+    if (this.#disposal || this.#latest !== tree) return
+    if (!before) {
+      this.#queue = Promise.all([this.#queue, this.#dropIfBroken(origin).catch(noop)]).then(noop)
+      return
+    }
+    this.#restorable = origin
+    if (after) this.#state = afterCall(this.#state, { before, after }, origin)
   }
 
-  #checkIsOpen(): void {
+  /**
+   * A shell has not got as far as its script. The cause may be an option of that call's own, so the state is
+   * tried by itself. If that fails too, the session goes back to the one before, and this gives true.
+   */
+  async #dropIfBroken(state: State): Promise<boolean> {
+    if (state === this.#restorable || this.#disposal) return false
+    const { report, result } = await call(this.#setup, state, '', EMPTY_CALL, (tree) =>
+      hold(this.#trees, tree),
+    )
+    const isBroken = !report.before && endedByItself(result) && this.#state === state
+    if (isBroken) this.#state = this.#restorable
+    return isBroken
+  }
+
+  #present(): State {
     if (this.#disposal) throw codedError('DISPOSED', 'the shell session has been disposed')
+    return this.#state
   }
 
   async #dispose(): Promise<void> {
@@ -118,18 +149,19 @@ export class ShellSession implements api.ShellSession {
     try {
       await allFinished([...[...this.#trees].map((tree) => tree[Symbol.asyncDispose]()), this.#queue])
     } finally {
-      await this.#setup.release?.()
+      // Ending the confinement would end the commands in it, so it stays for as long as they do.
+      const living = [...this.#commands].filter(({ hasEnded }) => !hasEnded)
+      if (living.length === 0) await this.#release?.()
+      else
+        Promise.all(living.map(({ closed }) => closed))
+          .then(this.#release)
+          .catch(noop)
     }
   }
 }
 
-function checkScript(script: unknown): void {
-  const bytes = Buffer.byteLength(check.text(script, 'script'))
-  if (bytes > MAX_SCRIPT_BYTES)
-    throw codedError('E2BIG', `script takes ${bytes} bytes, over the limit of ${MAX_SCRIPT_BYTES}`)
-}
-
-/** Git Bash gives a Windows path with forward slashes. */
-function showPath(path: string, { onWindows }: Setup): string {
-  return onWindows ? toText(path).replaceAll('/', '\\') : toText(path)
+/** Keeps a tree in a set until its last event. */
+function hold(trees: Set<CommandHandle>, tree: CommandHandle): void {
+  trees.add(tree)
+  void tree.closed.then(() => trees.delete(tree))
 }

@@ -17,13 +17,13 @@ export interface State {
   readonly cwd: Bytes | undefined
   /** `undefined` stands for a variable that has been unset. */
   readonly variables: ReadonlyMap<string, Bytes | undefined>
-  /** Code that defines the functions. */
-  readonly functions: Bytes
-  /** Code that restores the rest, such as aliases and options. */
-  readonly settings: Bytes
+  /** The code that defines each function. */
+  readonly functions: readonly Bytes[]
+  /** The statements that restore the rest, such as aliases and options. */
+  readonly settings: readonly Bytes[]
 }
 
-export const EMPTY_STATE: State = { cwd: undefined, variables: new Map(), functions: '', settings: '' }
+export const EMPTY_STATE: State = { cwd: undefined, variables: new Map(), functions: [], settings: [] }
 
 /** A shell, at one moment. */
 export interface Snapshot {
@@ -38,13 +38,37 @@ export interface Report {
   after?: Snapshot & Pick<State, 'functions' | 'settings'>
 }
 
-/** The state once a script has made these changes. What it left alone, such as its call's `env`, is not taken in. */
-export function afterCall(state: State, { before, after }: Required<Report>): State {
+/**
+ * Makes a script's changes to `state`. The script began from `origin`, which is the same state unless another
+ * script has ended meanwhile. What it left alone, such as its call's `env`, is not taken in.
+ */
+export function afterCall(state: State, { before, after }: Required<Report>, origin = state): State {
   const variables = new Map(state.variables)
   for (const [name, value] of after.variables)
     if (before.variables.get(name) !== value) variables.set(name, value)
   for (const name of before.variables.keys()) if (!after.variables.has(name)) variables.set(name, undefined)
-  return { ...after, variables }
+  return {
+    cwd: after.cwd === before.cwd ? state.cwd : after.cwd,
+    variables,
+    functions: withChanges(state.functions, origin.functions, after.functions),
+    settings: withChanges(state.settings, origin.settings, after.settings),
+  }
+}
+
+/** `list`, changed as `old` was to become `next`. What is added comes last, so that it wins. */
+function withChanges(
+  list: readonly Bytes[],
+  old: readonly Bytes[],
+  next: readonly Bytes[],
+): readonly Bytes[] {
+  if (list === old) return next
+  return [...missingFrom(missingFrom(next, old), list), ...missingFrom(old, next)]
+}
+
+/** The entries of `list` that `other` lacks. */
+export function missingFrom(other: readonly string[], list: readonly string[]): string[] {
+  const known = new Set(other)
+  return list.filter((entry) => !known.has(entry))
 }
 
 export function without(state: State, isDropped: (name: string) => boolean): State {

@@ -84,7 +84,9 @@ impl Command {
     pub(super) fn release(&mut self) {
         self.leftovers = Leftovers::Release;
         self.timers.cancel_timeouts();
-        for output in self.outputs.iter_mut().filter(|output| output.is_collected()) {
+        // What only the root writes to is for the host itself, and ends with the root in any case.
+        let outputs = self.outputs.iter_mut().filter(|output| Some(output.fd) != self.root_only_fd);
+        for output in outputs.filter(|output| output.is_collected()) {
             output.drain(AfterDrain::Discard, &mut self.events);
         }
         match self.tree.as_mut().and_then(|tree| tree.pending_release()) {

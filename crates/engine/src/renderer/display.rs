@@ -93,5 +93,5 @@ fn describe(row: &Row) -> ScreenRow {
         let _ = write!(styles, "{},{};", row.text[start..end].encode_utf16().count(), run.style);
         start = end;
     }
-    ScreenRow { text: row.text.clone(), styles }
+    ScreenRow { text: row.text.clone(), styles, continues: row.is_continuation }
 }

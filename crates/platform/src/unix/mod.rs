@@ -103,7 +103,7 @@ impl Platform for Unix {
             Wiring::new(stdio, terminal.as_ref(), &mut self.pipes.lock())?;
         let (settings, umask) = self.inherited()?;
         let (named, named_fds) =
-            claim.map(|claim| named::publish(claim, &program.argv, &files)).transpose()?.unzip();
+            claim.map(|claim| named::publish(claim, program.listed_argv(), &files)).transpose()?.unzip();
         let order = wire::Launch {
             named,
             program,

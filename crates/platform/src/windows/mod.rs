@@ -75,7 +75,7 @@ impl Platform for Windows {
         let (streams, ends) = wiring::connect(&launch)?;
         let publish = |claim: Claim| {
             let (path, socket) = (claim.record().to_owned(), claim.socket());
-            claim.publish(&launch.program.argv, &streams.files).map(|record| named::Naming {
+            claim.publish(launch.program.listed_argv(), &streams.files).map(|record| named::Naming {
                 record,
                 path,
                 socket,

@@ -26,6 +26,7 @@ pub fn refuse_unsupported(program: &Program) -> Result<(), Failure> {
     let Program {
         file: _,
         argv: _,
+        shown_argv: _,
         cwd: _,
         env: _,
         grace_ms: _,

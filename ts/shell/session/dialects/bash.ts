@@ -1,21 +1,25 @@
 // bash, from 3.2 on, and Git Bash.
 
+import { REPORT_FD } from '../../../handle/side-pipes.ts'
+import optionsScript from '../scripts/bash-options.sh'
 import profileScript from '../scripts/bash-profile.sh'
+import promptScript from '../scripts/bash-prompt.sh'
 import saveScript from '../scripts/bash-save.sh'
 import snapshotScript from '../scripts/bash-snapshot.sh'
 import trapScript from '../scripts/bash-trap.sh'
-import type { Bytes, Report, Snapshot, Variables } from '../state.ts'
+import { missingFrom, type Bytes, type Report, type Snapshot, type Variables } from '../state.ts'
 import { CODE_VARIABLE, fill, record, type Call, type Dialect } from './dialect.ts'
-import { assign, line, LOAD, missingFrom, quote, restore, statements } from './posix.ts'
+import { assign, enter, line, LOAD, quote, REPORT_IS_OPEN, restore, statements, valueIn } from './posix.ts'
 
 /** These belong to one process, or change by themselves. */
 const NOT_KEPT =
   /^(__spawnkeep_\w*|_|BASH(PID|OPTS|_(ALIASES|ARG[CV]0?|CMDS|COMMAND|LINENO|MONOSECONDS|REMATCH|SOURCE|SUBSHELL|TRAPSIG))|DIRSTACK|EPOCH(REALTIME|SECONDS)|FUNCNAME|GROUPS|HISTCMD|LINENO|OPTIND|PIPESTATUS|PWD|S?RANDOM|SECONDS|SHELLOPTS)$/
 
 /** These would break or silence every later call. bash derives the others from how it was started. */
-const OPTIONS_NOT_KEPT = /^(errexit|nounset|xtrace|verbose|noexec|onecmd|login_shell|restricted_shell)$/
+const OPTIONS_NOT_KEPT =
+  /^(errexit|nounset|pipefail|xtrace|verbose|noexec|onecmd|login_shell|restricted_shell)$/
 
-/** The offset empties the variable once it has been expanded. */
+/** The offset empties the variable once it has been expanded. It is an array, which `set -a` does not export. */
 const RUN = 'builtin eval -- "$__spawnkeep_script${0:0:$((__spawnkeep_script=0))}"'
 const SAVE = String.raw`\unset -f builtin; \builtin eval "$__spawnkeep_save"`
 const quietly = (commands: string): string => `{ ${commands}; } >/dev/null 2>&1`
@@ -23,22 +27,39 @@ const quietly = (commands: string): string => `{ ${commands}; } >/dev/null 2>&1`
 /** Runs `commands`, and gives `$?` its value back. With the `&&`, that is no failure to `set -e`. */
 const keepingStatus = (commands: string): string =>
   `__spawnkeep_status=$?; ${commands}; ` +
-  String.raw`__spawnkeep_return() { \builtin return $__spawnkeep_status; }; __spawnkeep_return && ((1))`
+  String.raw`__spawnkeep_return() { \builtin return $__spawnkeep_status; }; FUNCNEST= __spawnkeep_return && ((1))`
 
-const EXIT_TRAP = quote(quietly(`[[ \${__spawnkeep_saved-} ]] || { ${SAVE}; }`))
+const EXIT_TRAP = quote(quietly(`((\${__spawnkeep_saved-0})) || { ${SAVE}; }`))
+
+/** Words that expand to the names of all variables. */
+const EVERY_NAME = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_'.replace(/./g, '"${!$&@}" ')
+
+/** Where the report goes. On Windows that is a file. */
+const toReport = (onWindows: boolean): string => (onWindows ? '>>"$__spawnkeep_report"' : `>&${REPORT_FD}`)
 
 /** The code is kept in variables, so that it is parsed only if it is needed. */
-const HOOKS = [
-  `builtin readonly __spawnkeep_save=${quote(fill(saveScript, { SNAPSHOT: snapshotScript }))}`,
-  `builtin readonly __spawnkeep_trap=${quote(
-    fill(trapScript, {
-      EXIT_TRAP,
-      BEFORE_TRAP: quote(`${quietly(keepingStatus(SAVE))}; `),
-      AFTER_TRAP: quote(`\n\n${quietly(SAVE)}`),
-    }),
-  )}`,
-  'trap() { builtin eval "$__spawnkeep_trap"; } 27>&2 2>/dev/null',
-].join('\n')
+function hooks(onWindows: boolean): string {
+  const save = fill(saveScript, {
+    OPTIONS: optionsScript,
+    SNAPSHOT: snapshotScript,
+    IS_OPEN: onWindows ? '1' : REPORT_IS_OPEN.join(' || '),
+    TO_REPORT: toReport(onWindows),
+  })
+  const trap = fill(trapScript, {
+    EXIT_TRAP,
+    BEFORE_TRAP: quote(`${quietly(keepingStatus(SAVE))}; `),
+    AFTER_TRAP: quote(`\n\n${quietly(SAVE)}`),
+  })
+  return `builtin readonly __spawnkeep_save=${quote(save)} __spawnkeep_trap=${quote(trap)}
+builtin readonly __spawnkeep_pwd_flag=${onWindows ? '-W' : '-L'} __spawnkeep_names=${quote(EVERY_NAME)}
+trap() { builtin eval "$__spawnkeep_trap"; } 27>&2 2>/dev/null`
+}
+
+/** POSIX mode refuses many names of functions, so it is off while those are defined. */
+const LEAVE_POSIX_MODE =
+  '[[ ! -o posix ]] || { __spawnkeep_posix=${POSIXLY_CORRECT-y}; builtin set +o posix; }'
+const RESUME_POSIX_MODE =
+  '[[ ! ${__spawnkeep_posix+set} ]] || builtin export POSIXLY_CORRECT="$__spawnkeep_posix"'
 
 export function bash(onWindows: boolean): Dialect {
   const main = [
@@ -48,16 +69,19 @@ export function bash(onWindows: boolean): Dialect {
     // This saves the state even if `builtin trap` has replaced the EXIT trap.
     quietly(keepingStatus(`${SAVE}; __spawnkeep_saved=1`)),
   ].join('; ')
+  const setHooks = hooks(onWindows)
   return {
-    launch: (path, forProfile) => ({
+    launch: (path, _, forProfile) => ({
       argv: [path, '--noprofile', '--norc', ...(forProfile ? ['-l', '-i'] : []), '-c', main],
     }),
-    code: (call) => code(call, onWindows),
+    code: (call) => code(call, setHooks, onWindows),
     parse,
+    valueIn,
     // With the braces, all of it is parsed before the files define any alias.
     profile: (rest) => `{\n${profileScript}\n${rest}\n}`,
+    promptHooks: (rest) => `${promptScript}\n${rest}`,
     assign: (name, value, atFront) =>
-      assign(name, value && atFront && onWindows ? toPosixList(value) : value, atFront),
+      assign(name, atFront && onWindows ? toPosixList(value) : value, atFront),
   }
 }
 
@@ -69,70 +93,100 @@ function toPosixList(directories: string): string {
     .replaceAll(';', ':')
 }
 
-function code({ state, script, reportPath }: Call, onWindows: boolean): Bytes {
-  const report = '>>"$__spawnkeep_report"'
-  const [begin, ready] = reportPath
-    ? [
-        `builtin readonly __spawnkeep_report=${quote(reportPath)} __spawnkeep_pwd_flag=${onWindows ? '-W' : '-L'}
-{ builtin printf '\\0before\\0'\n${snapshotScript}\nbuiltin printf '\\0'; builtin declare -F; } ${report} 2>/dev/null\n${HOOKS}`,
-        `builtin trap ${EXIT_TRAP} EXIT; builtin printf '\\0end\\0' ${report}`,
-      ]
-    : ['__spawnkeep_save=', '((1))']
+function code({ state, directories, script, reportPath }: Call, setHooks: string, onWindows: boolean): Bytes {
+  const report = (commands: string): string =>
+    reportPath ? `{ ${commands}\n} ${toReport(onWindows)} 2>/dev/null` : '((1))'
   // Functions that use extended patterns cannot be parsed without `extglob`. The last part is one group, so
   // that it is parsed before its aliases and options take effect, and does nothing unless it has come whole.
-  return `{\n${restore(state, 'builtin ')}\n} 2>/dev/null
-${begin}
+  return `${reportPath ? `builtin readonly __spawnkeep_report=${quote(reportPath)}` : '__spawnkeep_save='}
+${report(`builtin printf '\\0before\\0'\n${optionsScript}\nbuiltin declare -F; builtin printf '\\0'`)}
+${enter(directories, 'builtin ')}
+${LEAVE_POSIX_MODE}
+${reportPath ? setHooks : ''}
 builtin shopt -s extglob
-${state.functions}
-{ __spawnkeep_script=${quote(script)}; builtin shopt -u extglob; builtin shopt -s expand_aliases
-{ ((1))\n${state.settings}\n} >/dev/null 2>&1
-${ready}; }\n`
+${state.functions.join('')}
+${RESUME_POSIX_MODE}
+${restore(state.variables, 'builtin ')}
+${state.variables.has('OLDPWD') ? '' : 'builtin export OLDPWD'}
+${report(snapshotScript)}
+{ __spawnkeep_script[0]=${quote(script)}; builtin shopt -u extglob; builtin shopt -s expand_aliases
+${reportPath ? `builtin trap ${EXIT_TRAP} EXIT` : ''}
+${report("builtin printf '\\0end\\0'")}
+{ ((1))\n${state.settings.join('\n')}\n} >/dev/null 2>&1 || ((1)); }\n`
 }
 
+/** Each record has three lists of options, then its functions, its directory and its variables. */
 function parse(report: Bytes): Report {
   const [first, last] = [record(report, 'before'), record(report, 'after')]
   if (!first) return {}
   const before = snapshotOf(first, new Map())
   if (!last) return { before }
-  const [defined = '', aliases, umask, , ...directories] = last.slice(5)
+  const [, , , defined = '', , declarations = '', aliases, umask, uncovered, , ...directories] = last
   // The next shell inherits these from its environment again, though the script may have removed them.
-  const inherited = statements(first[5]).map(
+  const inherited = statements(first[3]).map(
     (entry) => `builtin unset -f -- ${quote(entry.replace(/^\S+ \S+ /, ''))}\n`,
   )
-  const functions = inherited.join('') + defined
+  const functions = [...inherited, ...defined.split(/(?<=\n)(?=\S+ \(\) \n\{ \n)/)]
+  const stack = directories.toReversed().map((directory) => `builtin pushd -n -- ${quote(directory)}`)
   const settings = [
     ...statements(aliases).map((alias) => `builtin ${alias}`),
     `builtin umask ${line(umask)}`,
-    ...directories.toReversed().map((directory) => `builtin pushd -n -- ${quote(directory)}`),
+    ...(stack.length > 0 ? [['builtin dirs -c', ...stack].join('; ')] : []),
     ...optionChanges(first, last),
+    ...[...declarations.matchAll(/^declare -[a-z]*x (SHELLOPTS|BASHOPTS)=/gm)].map(
+      ([, name]) => `builtin export ${name}`,
+    ),
+    ...disabledBuiltins(report),
   ]
-  return {
-    before,
-    after: { ...snapshotOf(last, before.variables), functions, settings: settings.join('\n') },
-  }
+  return { before, after: { ...snapshotOf(last, before.variables, uncovered), functions, settings } }
 }
 
-/** `earlier` has the values of the variables that a local one now hides. */
-function snapshotOf([cwd, , , oldOptions, declarations = '']: Bytes[], earlier: Variables): Snapshot {
+/** Saving turns some of them on again, so they are listed before it, between the records. */
+function disabledBuiltins(report: Bytes): Bytes[] {
+  // oxlint-disable-next-line no-control-regex
+  const lists = report.match(/\0end\0(?:enable -n \S+\n)+/g) ?? []
+  const names = new Set(lists.flatMap((list) => list.match(/\S+(?=\n)/g) ?? []))
+  return names.size === 0 ? [] : [`builtin enable -n ${[...names].map(quote).join(' ')}`]
+}
+
+/** The value of a variable that a local one hides comes from `uncovered` if it is there, or else from `earlier`. */
+function snapshotOf(
+  [, , oldOptions, , cwd, declarations = '']: Bytes[],
+  earlier: Variables,
+  uncovered = '',
+): Snapshot {
   // bash 3 prints its own escape before the two bytes that it uses as marks.
   // oxlint-disable-next-line no-control-regex
   const unescaped = oldOptions ? declarations.replace(/\x01([\x01\x7f])/g, '$1') : declarations
-  const isMarked = unescaped.includes('declare -t __spawnkeep_marked')
+  const visible = variablesIn(unescaped)
+  if (!/^declare -tx? __spawnkeep_marked=/m.test(unescaped)) return { cwd: line(cwd), variables: visible }
+
+  const globals = variablesIn(uncovered)
   const variables = new Map<string, Bytes>()
-  for (const statement of statements(unescaped)) {
-    const [, flags = '', name] = /^declare -(\S+) ([A-Za-z_]\w*)(?:=|$)/.exec(statement) ?? []
-    if (name === undefined || NOT_KEPT.test(name)) continue
-    const isLocal = isMarked && !flags.includes('t')
-    const unmarked = isMarked ? statement.replace(flags, flags.replace('t', '') || '-') : statement
-    const declaration = isLocal ? earlier.get(name) : unmarked
+  for (const [name, statement] of visible) {
+    const marked = /^declare -\w*t/.test(statement) ? statement : globals.get(name)
+    // Marking has declared a global variable, without a value, for each name that was only local.
+    if (marked !== statement && marked === `declare -t ${name}`) continue
+    const declaration =
+      marked?.replace(/^declare -(\w+)/, (_, flags: string) => `declare -${flags.replace('t', '') || '-'}`) ??
+      earlier.get(name)
     if (declaration !== undefined) variables.set(name, declaration)
   }
   return { cwd: line(cwd), variables }
 }
 
+function variablesIn(declarations: Bytes): Variables {
+  const variables = new Map<string, Bytes>()
+  for (const statement of statements(declarations)) {
+    const name = /^declare -\S+ ([A-Za-z_]\w*)(?:=|$)/.exec(statement)?.[1]
+    if (name !== undefined && !NOT_KEPT.test(name)) variables.set(name, statement)
+  }
+  return variables
+}
+
 /** `set -o` comes first, as POSIX mode changes some of the others. */
 function optionChanges(before: Bytes[], after: Bytes[]): string[] {
-  const options = ([, set = '', shopt = '', oldShopt = '']: Bytes[]): [string[], string[]] => {
+  const options = ([set = '', shopt = '', oldShopt = '']: Bytes[]): [string[], string[]] => {
     const kept = (names: string[]): string[] => names.filter((name) => name && !OPTIONS_NOT_KEPT.test(name))
     return [kept(set.split(':')), kept(oldShopt ? (oldShopt.match(/^\w+/gm) ?? []) : shopt.split(':'))]
   }
@@ -140,7 +194,7 @@ function optionChanges(before: Bytes[], after: Bytes[]): string[] {
   return [
     ...missingFrom(setBefore, set).map((name) => `builtin set -o ${name}`),
     ...missingFrom(set, setBefore).map((name) => `builtin set +o ${name}`),
-    ...missingFrom(shoptBefore, shopt).map((name) => `builtin shopt -s ${name}`),
+    ...missingFrom([...shoptBefore, 'expand_aliases'], shopt).map((name) => `builtin shopt -s ${name}`),
     ...missingFrom(shopt, [...shoptBefore, 'expand_aliases']).map((name) => `builtin shopt -u ${name}`),
   ]
 }

@@ -1,9 +1,11 @@
 // cmd. A script runs as part of a batch file, so it may have many lines.
 
 import { existsSync } from 'node:fs'
-import { toText, withAncestors, type Bytes } from '../state.ts'
+import { join } from 'node:path'
+import { toText, type Bytes } from '../state.ts'
+import { toBatch } from './batch.ts'
 import { CODE_VARIABLE, type Call, type Dialect } from './dialect.ts'
-import { overridesOf, reportOf } from './environment.ts'
+import { overridesOf, reportOf, valueIn } from './environment.ts'
 
 const MARK = '::spawnkeep '
 
@@ -11,31 +13,52 @@ const MARK = '::spawnkeep '
 const quoted = (text: string): string => `"${text.replaceAll('%', '%%')}"`
 
 export const cmd: Dialect = {
-  launch: (path, forProfile) => ({
+  launch: (path, _, forProfile) => ({
     // Without /d, cmd runs the AutoRun commands of the registry, which are all the profile that it has.
     argv: [path, ...(forProfile ? [] : ['/d']), '/s', '/c', `""%${CODE_VARIABLE}%""`],
     windowsVerbatimArguments: true,
   }),
   code,
   parse: (report) => reportOf(record(report, 'before'), record(report, 'after'), true),
+  valueIn,
   profile: (rest) => rest,
   readsProfileItself: true,
-  assign: (name, value = '', atFront) =>
+  assign: (name, value, atFront) =>
     atFront
       ? `set ${quoted(`${name}=${value}`).slice(0, -1)};%${name}%"`
       : `set ${quoted(`${name}=${value}`)}`,
-  startWith: (state) => ({
-    // cmd only ever runs on this machine.
-    cwd:
-      state.cwd &&
-      withAncestors(state.cwd)
-        .map(toText)
-        .find((directory) => existsSync(directory)),
-    overrides: overridesOf(state),
-  }),
+  startWith: (state, directories) => ({ cwd: firstThatExists(directories), overrides: overridesOf(state) }),
 }
 
-function code({ script, reportPath }: Call): Bytes {
+/** cmd only ever runs on this machine. If there is none, the start fails on the last. */
+function firstThatExists(directories: readonly Bytes[]): string | undefined {
+  const paths = directories.map(toText)
+  return paths.find((path) => existsSync(path)) ?? paths.at(-1)
+}
+
+/** Tells whether cmd would find a program of this name before it found a batch file. */
+function programFinder({
+  state,
+  directories,
+  searchPath = process.env.PATH,
+}: Call): (name: Bytes) => boolean {
+  const ownPath = state.variables.get('PATH')
+  const listed = (ownPath ? toText(valueIn(ownPath)) : (searchPath ?? '')).replaceAll('"', '').split(';')
+  const folders = [...directories.slice(0, 1).map(toText), ...listed.filter(Boolean)]
+  const known = new Map<Bytes, boolean>()
+  return (name) => {
+    if (!known.has(name)) {
+      const files = folders.flatMap((folder) =>
+        ['.com', '.exe', '.bat', '.cmd'].map((extension) => join(folder, toText(name) + extension)),
+      )
+      known.set(name, /\.(com|exe)$/.test(files.find((file) => existsSync(file)) ?? ''))
+    }
+    return known.get(name) === true
+  }
+}
+
+function code(call: Call): Bytes {
+  const { script, reportPath } = call
   const snapshot = (name: string): string[] =>
     reportPath
       ? [`echo ${MARK}${name}`, 'cd', 'set', `echo ${MARK}end`].map(
@@ -54,16 +77,9 @@ function code({ script, reportPath }: Call): Bytes {
     ...snapshot('after'),
     `@exit %${CODE_VARIABLE}%`,
     ':spawnkeep_script',
-    ...script.split(/\r?\n/).map(leavingOnlyTheScript),
+    ...toBatch(script, programFinder(call)),
     '',
   ].join('\r\n')
-}
-
-/** Nothing runs after a plain `exit`, so it becomes `exit /b`. Text in quotes is left as it is. */
-function leavingOnlyTheScript(line: Bytes): Bytes {
-  const command =
-    /"[^"]*"?|\^.|((?:^\s*if\s[^&|(]*\s|^|[&|(]|\belse\s)\s*@?exit)(?=(?:\s+(?:-?\d+|%\w+%))?\s*(?:$|[&|)]))/gi
-  return line.replace(command, (match, exit?: string) => (exit ? `${exit} /b` : match))
 }
 
 function record(report: Bytes, name: string): Bytes[] | undefined {

@@ -5,26 +5,41 @@ import type { Bytes, Report, State } from '../state.ts'
 
 export interface Call {
   state: State
+  /** Where the script may run: the shell enters the first that it can. Without any, it stays where it was started. */
+  directories: readonly Bytes[]
   script: Bytes
   /** The path to which the shell adds its report. Without one, the script cannot change the session. */
   reportPath: Bytes | undefined
+  /** The `PATH` that the spec gives the shell, if it gives one. */
+  searchPath: string | undefined
 }
 
 export interface Dialect {
   /** Starts a shell that loads its code from `CODE_FD`, or on Windows from the file in `CODE_VARIABLE`. */
-  launch(path: string, forProfile: boolean): Pick<CommandSpec, 'argv' | 'windowsVerbatimArguments'>
+  launch(
+    path: string,
+    script: string,
+    forProfile: boolean,
+  ): Pick<CommandSpec, 'argv' | 'windowsVerbatimArguments'>
   /** The code that restores the state, runs the script and reports. */
   code(call: Call): Bytes
   parse(report: Bytes): Report
-  /** A script that reads the user's start-up files, drops what only a prompt would use, and then runs `rest`. */
+  /** A variable's value, from the form in which the state has it. */
+  valueIn(declaration: Bytes): Bytes
+  /** A script that reads the user's start-up files, drops what only a keyboard would use, and then runs `rest`. */
   profile(rest: string): string
   /** Set if a shell that is launched for the profile reads the files by itself, before it can report. */
   readonly readsProfileItself?: true
-  /** A script that sets or removes an environment variable. With `atFront`, it adds to a list of directories. */
-  assign(name: string, value: string | undefined, atFront: boolean): string
+  /** A script that runs the prompt hooks which those files have set, removes them, and then runs `rest`. */
+  promptHooks?(rest: string): string
+  /** A script that sets an environment variable. With `atFront`, it adds to a list of directories. */
+  assign(name: string, value: string, atFront: boolean): string
   /** The part of the state that the shell is started with, in place of restoring it from code. */
-  startWith?(state: State): { cwd?: string | undefined; overrides: string[] }
+  startWith?(state: State, directories: readonly Bytes[]): { cwd?: string | undefined; overrides: string[] }
 }
+
+/** What a shell says, before it exits with 126, if it can enter none of a call's directories. */
+export const CANNOT_ENTER = "cannot enter the session's directory, so the script has not run"
 
 /** On Windows, where a shell gets no descriptor above 2, this names the file that has the code. */
 export const CODE_VARIABLE = 'SPAWNKEEP_SESSION_CODE'

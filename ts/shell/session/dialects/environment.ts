@@ -19,10 +19,12 @@ export function reportOf(
   }
   if (!first) return {}
   const before = snapshotOf(first)
-  return last ? { before, after: { ...snapshotOf(last), functions: '', settings: '' } } : { before }
+  return last ? { before, after: { ...snapshotOf(last), functions: [], settings: [] } } : { before }
 }
 
 /** `NAME=value` for each variable that is set, and a bare `NAME` for each that is removed. */
 export function overridesOf({ variables }: State): string[] {
   return [...variables].map(([name, entry]) => (entry === undefined ? name : toText(entry)))
 }
+
+export const valueIn = (entry: Bytes): Bytes => entry.slice(entry.indexOf('=') + 1)

@@ -15,8 +15,8 @@ set +T
 set +eu
 builtin trap - DEBUG
 
-# Prompt hooks and completions would only slow every call down.
-unset -v PROMPT_COMMAND PS0 PS1 PS2 HISTFILE BASH_COMPLETION_VERSINFO _xspecs
+# Completions would only slow every call down.
+unset -v HISTFILE BASH_COMPLETION_VERSINFO _xspecs
 __spawnkeep_completions=$(builtin complete -p)
 __spawnkeep_unwanted=$(
   IFS=$'\n'

@@ -15,11 +15,19 @@ $SpawnkeepCall.Snapshot = {
 }
 
 & {
+  $isInPlace = $SpawnkeepCall.Directories.Count -eq 0
   foreach ($directory in $SpawnkeepCall.Directories) {
     try {
       $null = $SpawnkeepCall.Session.Path.SetLocation([WildcardPattern]::Escape((& $SpawnkeepCall.Decode $directory)))
+      $isInPlace = $true
+      # .NET's own functions start from the directory of the process, which PowerShell does not move.
+      try { [Environment]::CurrentDirectory = $SpawnkeepCall.Session.Path.CurrentFileSystemLocation.ProviderPath } catch {}
       break
     } catch {}
+  }
+  if (-not $isInPlace) {
+    [Console]::Error.WriteLine((& $SpawnkeepCall.Decode $SpawnkeepCall.CannotEnter))
+    exit 126
   }
   # An entry without `=` removes its variable.
   foreach ($entry in $SpawnkeepCall.Variables) {

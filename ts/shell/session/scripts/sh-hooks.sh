@@ -2,16 +2,22 @@
 
 # Prints a snapshot: the directory, the variables, and those that are exported.
 __spawnkeep_snapshot() {
-  # The script may have put a file of its own behind the descriptor.
-  [ -p /dev/fd/@REPORT_FD@ ] && {
-    printf '\0%s\0' "$1"
-    pwd || printf '%s\n' "${PWD-}"
-    printf '\0'
-    set
-    printf '\0'
-    export -p
-    printf '\0end\0'
-  } >/dev/fd/@REPORT_FD@
+  @IS_OPEN@ || return
+  # dash names no descriptor above 9. A Mac's sh is bash, and there a path in `/dev/fd` is not dependable.
+  case ${BASH_VERSION-} in
+    '') __spawnkeep_print "$1" >>/dev/fd/@REPORT_FD@ ;;
+    *) eval '__spawnkeep_print "$1" >&@REPORT_FD@' ;;
+  esac
+}
+
+__spawnkeep_print() {
+  printf '\0%s\0' "$1"
+  pwd || printf '%s\n' "${PWD-}"
+  printf '\0'
+  set
+  printf '\0'
+  export -p
+  printf '\0end\0'
 }
 
 __spawnkeep_save() {

@@ -19,12 +19,12 @@ __spawnkeep_snapshot() {
 
 __spawnkeep_save() {
   {
-    # The script may have put a file of its own behind the descriptor.
-    ((ZSH_SUBSHELL == 0)) && [[ -p /dev/fd/@REPORT_FD@ ]] && {
+    ((ZSH_SUBSHELL == 0)) && [[ @IS_OPEN@ ]] && {
       \unhash -f builtin
       builtin unfunction trap
       __spawnkeep_snapshot after
       builtin emulate -LR zsh
+      [[ $functions[kill] != *__spawnkeep_script* ]] || builtin unfunction kill
       builtin print -n '\0'
       builtin functions -- __spawnkeep_none ${(k)functions:#(__spawnkeep_*|TRAP[A-Z]*|zshexit)}
       builtin print -n '\0'
@@ -43,9 +43,8 @@ zshexit_functions=(__spawnkeep_save)
 
 # A failure under `set -e` skips that hook, but runs the ERR trap.
 __spawnkeep_on_error() {
-  __spawnkeep_status=$?
   [[ ! -o errexit ]] || __spawnkeep_save
-  builtin return $__spawnkeep_status
+  builtin return $1
 }
 builtin trap @ERR_TRAP@ ZERR
 

@@ -6,12 +6,11 @@ for __spawnkeep_file in zshenv zprofile zshrc zlogin; do
   [[ ! -r ${ZDOTDIR:-$HOME}/.$__spawnkeep_file ]] || source "${ZDOTDIR:-$HOME}/.$__spawnkeep_file"
 done
 
-# Prompt hooks and completions would only slow every call down.
+# Completions would only slow every call down.
 () {
   emulate -L zsh
-  unset -m 'PS[12]' 'PROMPT(|2)' prompt 'RP(S|ROMPT)*' HISTFILE '(precmd|preexec|periodic|zshaddhistory)_functions'
-  unset -m '_(|post|pat|postpat|last)comp(|s|autos)' '_comp_*' _services 'comp(pre|post)funcs'
-  unfunction -m precmd preexec periodic zshexit 'comp(audit|def|dump|init|install)'
+  unset -m HISTFILE '_(|post|pat|postpat|last)comp(|s|autos)' '_comp_*' _services 'comp(pre|post)funcs'
+  unfunction -m zshexit 'comp(audit|def|dump|init|install)'
   # compinit leaves a stub for each of its many functions.
   unfunction ${(M)${(k)functions[(R)builtin autoload *]}:#_*}
   zshexit_functions=(__spawnkeep_save)
