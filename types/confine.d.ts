@@ -1,18 +1,28 @@
 /**
- * What the tree may touch. A key that is left out restricts nothing, and a relative path starts from
- * `cwd`. Where a key cannot be enforced, the start fails with `UNSUPPORTED`.
+ * What the tree may touch. A key that is left out restricts nothing, a relative path starts from
+ * `cwd`, and `~/` from the user's home. `hide`, `readOnly` and `except` take patterns with `*` and `**`.
+ * Where a key cannot be enforced, the start fails with `UNSUPPORTED`.
  */
 export interface Confine {
   /** The only places that it may read and execute from, besides those in `write`. Default: everywhere. */
   read?: readonly string[] | undefined
   /** The only places that it may change, besides `/dev/null`, its terminal and its own stdio. Default: everywhere. */
   write?: readonly string[] | undefined
-  /** Places that it cannot change, move or remove, even inside `write`. Each must exist. Default: none. */
+  /** Places that it cannot change, move or remove, even inside `write`. Each must exist, unless it is a pattern. Default: none. */
   readOnly?: readonly string[] | undefined
   /** Places whose contents it cannot read or change, even inside `read` or `write`. They need not exist. Default: none. */
   hide?: readonly string[] | undefined
-  /** `'private'` gives it an empty, writable `/tmp` and `/dev/shm`, and points `TMPDIR` and common caches there. Default: the machine's. */
-  tmp?: 'private' | undefined
+  /** Places inside `hide` or `readOnly` to which that rule does not apply. The deepest rule wins, and this wins a tie. Default: none. */
+  except?: readonly string[] | undefined
+  /** Folders that it sees as they are and may write, but whose changes are its own and go with it. Default: none. */
+  overlay?: readonly string[] | undefined
+  /** Read-only files that it sees with this text, by their paths. Default: none. */
+  contents?: Readonly<Record<string, string>> | undefined
+  /**
+   * `'private'` gives it an empty, writable `/tmp` and `/dev/shm`, and terminals of its own. `'folder'` gives it
+   * a private folder as `TMPDIR`, and needs no namespace. Either goes with the tree. Default: the machine's.
+   */
+  tmp?: 'private' | 'folder' | undefined
   /**
    * `'deny'` refuses every network socket, even on loopback. An object gives the tree a loopback of its
    * own, and nothing else that the object does not name. Default: `'allow'`.
@@ -54,6 +64,12 @@ export interface WorkspacePolicyOptions {
   git?: 'read' | 'commit' | undefined
   /** The policy's `network`. Default: `{}`, a private loopback with no way out. */
   network?: Confine['network']
+  /** More places to write, also in the home folder. Relative paths start from the workspace. Default: none. */
+  write?: readonly string[] | undefined
+  /** More places to hide. Default: none. */
+  hide?: readonly string[] | undefined
+  /** Places that the policy is not to hide or protect, such as `'.env'` or `'~/notes'`. Default: none. */
+  except?: readonly string[] | undefined
 }
 
 /** A connection that the proxy of `network.domains` has turned down. */

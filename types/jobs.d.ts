@@ -1,3 +1,4 @@
+import type { RefusedConnection } from './confine.js'
 import type { EndedBy, Handle, Outcome, Port } from './handle.js'
 import type { Collect, Plain } from './output.js'
 import type { Runtime } from './runtime.js'
@@ -89,6 +90,10 @@ export interface JobPoll extends Outcome {
   ports?: Port[]
   /** Whether `timeoutMs` or `idleTimeoutMs` ended it. */
   timedOut: boolean
+  /** The paths that match `confine.hide` or `confine.readOnly`, and have come to exist since the last poll. */
+  appeared: string[]
+  /** What the proxy of `confine.network.domains` has turned down since the last poll, and had not before. */
+  refusedConnections: RefusedConnection[]
   /** The files that `spill` has made so far. */
   spillPaths: {
     /** The file that holds all of stdout. */

@@ -65,4 +65,6 @@ export interface RunResult<Output = string> extends Outcome {
   treeUsage: TreeUsage
   /** The first 100 distinct connections that the proxy of `confine.network.domains` turned down. */
   refusedConnections: RefusedConnection[]
+  /** The first 100 paths that match `confine.hide` or `confine.readOnly`, and came to exist while the tree lived. */
+  appeared: string[]
 }

@@ -18,8 +18,10 @@ export interface Capabilities {
   survivesHostKill: boolean
   /** Whether `read`, `write` and `network: 'deny'` of a spec's `confine` can all be enforced there. */
   canConfine: boolean
-  /** Which keys of `confine` can be enforced there. `network` is for `'deny'`, and `privateNetwork` for an object. */
+  /** Which keys of `confine` can be enforced there. `network` is for `'deny'`, `privateNetwork` for an object, and `tmp` for `'private'`. */
   confine: Record<keyof Confine | 'privateNetwork', boolean>
+  /** What enforces `confine` there. `'landlock'` has only the keys that need no namespace, and `'none'` has none. */
+  confinement: 'namespaces' | 'broker' | 'landlock' | 'none'
 }
 
 /** A way to another machine, made by a function of `spawnkeep/remote`. */
@@ -157,8 +159,8 @@ export interface Runtime extends AsyncDisposable {
    */
   capabilities(): Promise<Capabilities>
   /**
-   * Rules under which ordinary tools work in `root`, while the rest of the machine is read-only and
-   * well-known credentials are hidden. The result is a plain object, which you may change.
+   * Rules under which ordinary tools work in `root`, while the rest of the machine is read-only, and the
+   * home folder and the workspace's secrets are hidden. The result is a plain object, which you may change.
    *
    * @example
    * await run({ argv: ['npm', 'test'], cwd: root, confine: await workspacePolicy(root) })

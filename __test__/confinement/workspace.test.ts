@@ -44,11 +44,9 @@ test('no secret is shown, and nothing that git would run can be changed', async 
   folderWith({ '.env.production': 'SECRET=2' }, cwd)
   const runtime = ownRuntime({ defaults: { cwd, env: { HOME } } })
   const policy = await runtime.workspacePolicy('.')
-  // The home is under /tmp here, so it has to be named in order to show at all.
-  const confine = { ...policy, readOnly: [...policy.readOnly, HOME] }
   const script = `cat .env .env.production .env.example ~/.ssh/id_ed25519 ~/.config/gh/hosts.yml ~/notes
     echo x >.git/hooks/pre-commit || echo x >.git/commondir || mv .git old || touch ~/new || echo ' refused'`
-  expect((await runtime.run({ argv: bash(script), confine })).stdout).toBe('EXAMPLE=1\nnotes refused\n')
+  expect((await runtime.run({ argv: bash(script), confine: policy })).stdout).toBe('EXAMPLE=1\n refused\n')
   expect(policy).toEqual(JSON.parse(JSON.stringify(policy)))
   expect([policy.network, policy.tmp, 'sockets' in policy, 'signals' in policy]).toEqual([
     {},
@@ -100,11 +98,12 @@ test.for(['a repository', 'a worktree', 'a subfolder'])(
   },
 )
 
-test('a folder that is no repository has all its .env files hidden, but not a folder of that name', async () => {
-  const cwd = folderWith({ '.env/activate': 'venv', '.env.example': 'x' })
+test('a folder that is no repository has its secrets hidden, but neither a folder of such a name nor an example', async () => {
+  const cwd = folderWith({ '.env/activate': 'venv', '.env.example': 'x', '.env.local': 'secret' })
   expect(
-    (await inside('cat .env/activate .env.example', { cwd, confine: await workspacePolicy(cwd) })).stdout,
-  ).toBe('venv')
+    (await inside('cat .env/activate .env.example .env.local', { cwd, confine: await workspacePolicy(cwd) }))
+      .stdout,
+  ).toBe('venvx')
 })
 
 test('a missing root and a bad option are refused', async () => {

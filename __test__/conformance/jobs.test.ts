@@ -36,6 +36,8 @@ test('polls are incremental, wake on the event, and hand the result out once', a
     endedBy: undefined,
     inputWaiting: false,
     timedOut: false,
+    appeared: [],
+    refusedConnections: [],
     spillPaths: {},
   })
   expect(await all.poll('me', id, { until: 'ready', waitMs: 20 })).toMatchObject({

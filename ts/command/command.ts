@@ -65,6 +65,8 @@ export class Command implements Listener {
   #finalUsage: TreeUsage | undefined
   /** What its proxy has turned down in all, which also comes with the proof. It is not set without a proxy. */
   #refused: RefusedConnection[] | undefined
+  /** The protected paths that came to exist in its time, as told with the proof. It is not set without such rules. */
+  #appeared: string[] | undefined
   #stopWatchingSignal = noop
   /** Called after the last event. It saves the runtime the cost of making `closed` for every command. */
   onClosed = noop
@@ -102,7 +104,8 @@ export class Command implements Listener {
     return readers
   }
 
-  #enterConfinement({ shared, privateNetwork }: Confine): void {
+  #enterConfinement({ shared, privateNetwork, hide, readOnly }: Confine): void {
+    if (shared !== undefined || hide?.length || readOnly?.length) this.#appeared = []
     if (shared !== undefined || privateNetwork?.domains) this.#refused = []
     const commands = shared === undefined ? undefined : confinedCommands.get(shared)?.add(this)
     if (commands) void this.closed.then(() => commands.delete(this))
@@ -236,6 +239,11 @@ export class Command implements Listener {
       : (this.#refused ?? []).map((each) => ({ ...each }))
   }
 
+  async appeared(): Promise<string[]> {
+    const answer = this.#appeared && (await this.ask({ type: 'appeared' }))
+    return answer?.type === 'appeared' ? answer.paths : [...(this.#appeared ?? [])]
+  }
+
   async treeUsage(): Promise<TreeUsage> {
     const answer = await this.ask({ type: 'usage' })
     if (answer.type === 'usage') return answer.usage
@@ -324,6 +332,9 @@ export class Command implements Listener {
         return this.#beginTermination(event.limit)
       case 'used':
         this.#finalUsage = event.usage
+        return
+      case 'appeared':
+        this.#appeared = event.paths
         return
       case 'refused':
         this.#refused = event.connections

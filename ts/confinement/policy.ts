@@ -8,55 +8,83 @@ import { run } from '../run/run.ts'
 import * as check from '../spec/check.ts'
 import { path as checkPath } from '../spec/command.ts'
 import { checkConfine } from '../spec/confine.ts'
+import { ownFiles } from './git.ts'
+import { surroundings } from './home.ts'
+import { distinct, isWithin, isWithinAny, matches, plain } from './paths.ts'
+import { inspect } from './repository.ts'
+import type { Run } from './script.ts'
 import { createConfinement } from './shared.ts'
-import { survey, type Survey } from './survey.ts'
+import { survey } from './survey.ts'
+import { gitProtections, layoutOf, patterns } from './workspace.ts'
 
-/** Where well-known tools keep credentials, under the home folder. */
-const CREDENTIALS = [
-  '.ssh .gnupg .netrc .git-credentials .password-store .local/share/keyrings .pgpass .vault-token',
-  '.aws .azure .kube .docker .terraform.d/credentials.tfrc.json',
-  '.npmrc .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials',
-  '.claude/.credentials.json .codex/auth.json .cache/huggingface/token',
-].flatMap((names) => names.split(' '))
+/** The caller's lists, with absolute paths. */
+type Wishes = Record<'write' | 'hide' | 'except', string[]>
 
-/** Likewise, under `XDG_CONFIG_HOME` or `~/.config`. */
-const CONFIGURED_CREDENTIALS = ['gcloud', 'gh', 'glab-cli', 'git/credentials', 'op', 'rclone']
-
-/** The sockets of services that would act outside the confinement for whoever asks. */
-const SERVICES = [
-  '/run/docker.sock /var/run/docker.sock /run/containerd /run/podman /run/libvirt /run/snapd.socket',
-  '/run/dbus /run/systemd/private /run/screen',
-].flatMap((names) => names.split(' '))
+type Lists = Record<'write' | 'hide' | 'except' | 'readOnly' | 'overlay', string[]> & {
+  contents: Record<string, string>
+}
 
 const gitAccess = check.oneOf('read', 'commit')
 
 export async function workspacePolicy(
   runtime: Launcher,
-  root: unknown,
+  givenRoot: unknown,
   options: WorkspacePolicyOptions = {},
 ): Promise<Confine> {
-  const folder = checkPath(root, 'root')
-  const given = check.fields(options, 'options', ['git', 'network'])
-  const mayCommit = check.optional(gitAccess, given.git, 'options.git') === 'commit'
+  const folder = checkPath(givenRoot, 'root')
+  const { git, ...rules } = check.fields(options, 'options', ['git', 'network', 'write', 'hide', 'except'])
+  const mayCommit = check.optional(gitAccess, git, 'options.git') === 'commit'
+  checkConfine(rules, 'options')
   const { network = {} } = options
-  checkConfine({ network }, 'options')
 
   const { confine: can } = await runtime.capabilities()
   if (!can.readOnly || (typeof network === 'object' && !can.privateNetwork))
     await explainRefusal(runtime, network)
-  const { cwd, env, user } = runtime.withDefaults<CommandDefaults>({})
+  const { cwd, env, user, inheritEnv } = runtime.withDefaults<CommandDefaults>({})
   const base = cwd === undefined || posix.isAbsolute(folder) ? '' : `${checkPath(cwd, 'cwd')}/`
-  const found = await survey((spec) => run(runtime.start, { ...spec, env, user }), base + folder)
+  const runAsUser: Run = (spec) => run(runtime.start, { ...spec, env, user, inheritEnv })
 
-  const outerGit = found.gitFolders.filter((path) => !isWithin(path, found.root))
-  const outerSettings = found.gitSettings.filter(
-    (path) => !found.gitFolders.some((git) => isWithin(path, git)),
+  const found = await survey(runAsUser, base + folder, !can.sockets)
+  const paths = (kind: string): string[] => found(kind).map(([path]) => path)
+  const [root = folder] = paths('root')
+  const around = surroundings(found, root, !can.sockets, typeof network === 'object')
+  const wishes = wishesOf(options, root, around.home)
+  const layout = layoutOf(found, root, around, wishes.write)
+  const { top, gitFolders } = layout
+  const outerGit = gitFolders.filter((path) => !isWithin(path, top))
+  const hidden = [...around.closed, ...around.secret].map(plain)
+  const userFiles = [around.ignoreFile, around.attributesFile].filter(
+    (path) => path.startsWith('/') && !isWithin(path, root),
   )
-  const secrets = [...credentials(found), ...namedTrees(found), ...(can.sockets ? [] : services(found))]
+  const repository = await inspect(
+    runAsUser,
+    root,
+    { hide: hidden, except: [root, top, ...outerGit, ...userFiles].map(plain), tmp: 'private' },
+    { ...around, top, gitFolder: gitFolders.at(-1) },
+  )
+
+  // A place in the workspace is writable already. Naming it would follow a link that a command may have made.
+  const more = wishes.write.filter((path) => !isWithin(path, root))
+  const write = [root, ...(mayCommit ? gitFolders.filter((path) => !isWithin(path, root)) : []), ...more]
+  const sources = [...repository.sources, ...paths('source').filter((path) => !(path in around.contents))]
+  const anywhere = patterns(layout)
+  const linked = repository.linked.map(plain)
+  const lists = withWishes(wishes, root, {
+    write: [...write, ...paths('device')],
+    readOnly: [...anywhere.readOnly, ...gitProtections(layout, { ...repository, sources }, write, mayCommit)],
+    hide: [...hidden, ...anywhere.hide, ...linked],
+    except: [
+      ...[top, ...(mayCommit ? gitFolders : outerGit), ...around.shown].map(plain),
+      ...anywhere.except,
+    ],
+    overlay: around.overlay,
+    contents: { ...around.contents, ...Object.fromEntries(repository.tracked) },
+  })
+  const shown = [...wishes.except, ...wishes.write.map(plain)]
+  const forGit = ownFiles(repository, top, [...wishes.hide, ...linked], shown)
   return {
-    write: [found.root, ...(mayCommit ? outerGit : []), ...found.devices],
-    readOnly: mayCommit ? found.gitSettings : [...found.gitFolders, ...outerSettings],
-    hide: [...new Set([...found.envFiles, ...secrets.filter((path) => !isWithin(found.root, path))])],
+    ...lists,
+    contents: { ...lists.contents, ...(isWithinAny('/run', around.closed) && forGit) },
     tmp: 'private',
     network: structuredClone(network),
     ...(can.sockets && { sockets: 'own' }),
@@ -70,24 +98,36 @@ async function explainRefusal(runtime: Launcher, network: Confine['network']): P
   throw codedError('UNSUPPORTED', 'workspacePolicy: this machine cannot make the namespaces that it needs')
 }
 
-function credentials({ homes, env }: Survey): string[] {
-  const configs = [...homes.map((home) => posix.join(home, '.config')), env.XDG_CONFIG_HOME ?? []].flat()
-  return [
-    ...homes.flatMap((home) => CREDENTIALS.map((name) => posix.join(home, name))),
-    ...configs.flatMap((config) => CONFIGURED_CREDENTIALS.map((name) => posix.join(config, name))),
-  ]
+function wishesOf(
+  { write = [], hide = [], except = [] }: WorkspacePolicyOptions,
+  root: string,
+  home: string,
+): Wishes {
+  const absolute = (entry: string, escape: (path: string) => string): string =>
+    entry.startsWith('~/')
+      ? posix.join(escape(home), entry.slice(2))
+      : posix.join(posix.isAbsolute(entry) ? '/' : escape(root), entry)
+  return {
+    write: write.map((entry) => posix.resolve(absolute(entry, String))),
+    hide: hide.map((entry) => absolute(entry, plain)),
+    except: except.map((entry) => absolute(entry, plain)),
+  }
 }
 
-/** For a kernel that cannot refuse sockets as such. The user's runtime folder has those of D-Bus, systemd and most agents. */
-function services({ uid, env }: Survey): string[] {
-  return [...SERVICES, `/run/user/${uid}`, env.XDG_RUNTIME_DIR ?? [], env.SSH_AUTH_SOCK ?? []].flat()
-}
-
-function isWithin(path: string, folder: string): boolean {
-  return `${path}/`.startsWith(posix.join(folder, '/'))
-}
-
-/** Whoever can reach these folders can end the user's named trees, and read their command lines. */
-function namedTrees({ uid, env }: Survey): string[] {
-  return [`/var/tmp/spawnkeep-named-${uid}`, ...(env.SPAWNKEEP_NAMED_DIR ? [env.SPAWNKEEP_NAMED_DIR] : [])]
+/** Adds the caller's lists, and takes out each of the policy's entries that would beat one of them. */
+function withWishes(wishes: Wishes, root: string, own: Lists): Lists {
+  const shown = [...wishes.except, ...wishes.write.map(plain)]
+  const isShown = (path: string): boolean => shown.some((entry) => matches(entry, path))
+  const isHidden = (path: string): boolean => wishes.hide.some((entry) => matches(entry, path, true))
+  const files = Object.entries(own.contents).filter(([path]) => !isShown(path) && !isHidden(path))
+  const keepsExcept = (entry: string): boolean =>
+    entry.includes('/**/') ? !wishes.hide.includes(entry) : !isHidden(entry)
+  return {
+    write: distinct(own.write),
+    readOnly: distinct(own.readOnly.filter((entry) => !isShown(entry.replace(/\*?\/\*$/, '')))),
+    hide: distinct([...own.hide, ...wishes.hide]),
+    except: distinct([plain(root), ...own.except.filter(keepsExcept), ...shown]),
+    overlay: own.overlay.filter((path) => !isHidden(path) && !isWithinAny(path, wishes.write)),
+    contents: Object.fromEntries(files),
+  }
 }

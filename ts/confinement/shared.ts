@@ -14,6 +14,8 @@ export interface ConfinementOptions {
   memoryBytes?: number | undefined
   /** Their `user`, whose home `~/` is. */
   user?: string | number | undefined
+  /** Their `env.HOME`, which `~/` also stands for. */
+  home?: string | undefined
 }
 
 /** Relative paths start from `cwd`, which a private `/tmp` does not hide. Without it they start from the engine's directory. */
@@ -21,7 +23,7 @@ export async function createConfinement(
   client: EngineClient,
   given: unknown,
   cwd?: string,
-  { memoryBytes, user }: ConfinementOptions = {},
+  { memoryBytes, user, home }: ConfinementOptions = {},
 ): Promise<Confinement> {
   if (isConfinement(given))
     throw check.invalid('createConfinement takes rules, and this is a confinement already')
@@ -32,7 +34,7 @@ export async function createConfinement(
     // A client that has ended has taken its confinements with it.
     if (client.usable) await client.query({ type: 'closeConfinement', key }, 'nothing').catch(noop)
   }
-  const occupant = { cwd, user: user?.toString(), tmpBytes: memoryBytes }
+  const occupant = { cwd, user: user?.toString(), home, tmpBytes: memoryBytes }
   try {
     await client.query({ type: 'shareConfinement', key, confine: rules, occupant }, 'nothing')
   } catch (error) {

@@ -1,81 +1,105 @@
-// Finds out what `workspacePolicy` must know of a workspace. A command does that, so that it works on a far side too.
+// Finds out what `workspacePolicy` must know of the machine and its user. A command does that, so that it
+// works on a far side too. It sees the home folder, so it believes nothing that is written in the workspace.
 
-import type { RunResult, RunSpec } from '../../index.js'
-import { codedError } from '../protocol/errors.ts'
+import { CACHES, CREDENTIALS, PERSONAL, SCRATCH, SETTINGS, START_UP_FILES, TOOLCHAINS } from './places.ts'
+import { ask, type Findings, type Run } from './script.ts'
 
-/** Every path is absolute, and on the runtime's machine. */
-export interface Survey {
-  root: string
-  uid: string
-  /** The one in `HOME` and the one in `/etc/passwd`, since tools differ in which they use. */
-  homes: string[]
-  /** The variables that name places. */
-  env: Record<string, string>
-  /** The repository's folder, and the one that its worktrees share. */
-  gitFolders: string[]
-  /** Those of git's files that can make it run a program, or lead it to another repository. */
-  gitSettings: string[]
-  /** The `.env` files that git does not track. */
-  envFiles: string[]
-  devices: string[]
+const calls = (command: string, places: string[]): string =>
+  places.map((word) => `${command} "${word}"`).join('\n')
+
+// `place` says where a path leads, or nothing if it is not there.
+const PLACES = `
+place() {
+  case $2 in /?*) ;; *) return ;; esac
+  if cd -P -- "$2"; then say "$1" "$2" "$PWD"; elif [ -e "$2" ]; then say "$1" "$2" "$2"; else say "$1" "$2"; fi
 }
-
-// It prints pairs of a kind and a value, each ended by NUL. Without git, every file counts as untracked.
-const SCRIPT = `
-say() { printf '%s\\0%s\\0' "$1" "$2"; }
-git() { command git -c safe.directory='*' -c core.fsmonitor=false --literal-pathspecs "$@" 2>/dev/null; }
-unset CDPATH GIT_DIR GIT_WORK_TREE GIT_COMMON_DIR GIT_INDEX_FILE
-cd -P . || exit
-say root "$PWD"
-uid=$(id -u) && say uid "$uid"
-say home "$HOME"
-while IFS=: read -r _ _ id _ _ home _; do [ "$id" = "$uid" ] && say home "$home"; done </etc/passwd
-for name in XDG_CONFIG_HOME XDG_RUNTIME_DIR XDG_STATE_HOME SPAWNKEEP_NAMED_DIR SSH_AUTH_SOCK; do eval "say $name \\"\\$$name\\""; done
+say root "$root"
+uid=$(id -u)
+say uid "$uid"
+listed=
+while IFS=: read -r _ _ id _ _ home _; do [ "$id" = "$uid" ] && listed=$home && break; done </etc/passwd
+[ "$listed" = "$HOME" ] && listed=
+# Tools differ in which of the two they use.
+for home in "$HOME" "$listed"; do
+  case $home in /?*) home=\${home%/} ;; *) continue ;; esac
+  place home "$home"
+  config=\${XDG_CONFIG_HOME:-$home/.config} data=\${XDG_DATA_HOME:-$home/.local/share}
+  state=\${XDG_STATE_HOME:-$home/.local/state} cache=\${XDG_CACHE_HOME:-$home/.cache}
+  cargo=\${CARGO_HOME:-$home/.cargo} gradle=\${GRADLE_USER_HOME:-$home/.gradle}
+  pnpm=\${PNPM_HOME:-$data/pnpm} gopath=\${GOPATH:-$home/go}
+  gopath=\${gopath%%:*}
+  say config "$config" "$pnpm"
+  ${calls('place toolchain', TOOLCHAINS)}
+  ${calls('place scratch', SCRATCH)}
+  ${calls('place cache', CACHES)}
+  ${calls('place credential', CREDENTIALS)}
+  ${calls('place personal', PERSONAL)}
+  ${Object.entries(SETTINGS)
+    .map(([format, files]) => calls(`text ${format}`, files))
+    .join('\n')}
+  ${calls(
+    'source_of',
+    START_UP_FILES.map((name) => `$home/${name}`),
+  )}
+  config=$home/.config data=$home/.local/share
+  ${calls(
+    'place credential',
+    CREDENTIALS.filter((word) => /^\$(config|data)/.test(word)),
+  )}
+done
+rest=$PATH:
+while [ -n "$rest" ]; do
+  folder=\${rest%%:*} rest=\${rest#*:}
+  case $folder/ in "$root"/* | [!/]*) continue ;; esac
+  cd -P -- "$folder" && case $PWD/ in "$root"/*) false ;; esac || continue
+  place path "$folder"
+  # An installation's programs are often links into the folders beside them.
+  [ -L node ] && folder=$(readlink -f node) && folder=\${folder%/*}
+  case $folder in */bin) for name in bin lib libexec include pyvenv.cfg; do place path "\${folder%/bin}/$name"; done ;; esac
+done
+place run /run
+place varTmp /var/tmp
+place temporary "$TMPDIR"
+place temporary "$XDG_RUNTIME_DIR"
+place named "/var/tmp/spawnkeep-named-$uid"
+place named "$SPAWNKEEP_NAMED_DIR"
+[ -L /etc/resolv.conf ] && place toolchain "$(readlink -f /etc/resolv.conf)"
 for device in ptmx pts zero full random urandom; do [ -e "/dev/$device" ] && say device "/dev/$device"; done
-[ -f .git ] && say gitSetting "$PWD/.git"
-[ -d .git ] && say gitFolder "$PWD/.git"
-for option in --git-dir --git-common-dir; do
-  folder=$(git rev-parse "$option") || folder=.git
-  [ -d "$folder" ] && (
-    cd -P -- "$folder" && say gitFolder "$PWD" || exit
-    for file in hooks config config.worktree commondir gitdir; do [ -e "$file" ] && say gitSetting "$PWD/$file"; done
-  )
-done
-for file in .env .env.*; do
-  case $file in '.env.*') continue; esac
-  [ -d "$file" ] || git ls-files --error-unmatch -- "$file" >/dev/null || say envFile "$PWD/$file"
-done
-exit 0`
+[ "$1" = sockets ] && while read -r _ _ _ _ _ _ _ path; do
+  case $path in /*) [ -S "$path" ] && cd -P -- "\${path%/*}/" && say socket "\${PWD%/}/\${path##*/}" ;; esac
+done </proc/net/unix`
 
-export async function survey(
-  run: (spec: RunSpec) => Promise<RunResult<string | Buffer>>,
-  root: string,
-): Promise<Survey> {
-  const { stdout, truncated } = await run({
-    argv: ['/bin/sh', '-c', SCRIPT],
-    cwd: root,
-    // An earlier command may have written this repository's settings, and those can name programs.
-    confine: { write: [], network: 'deny' },
-    timeoutMs: 60_000,
-    check: true,
-  })
-  if (truncated)
-    throw codedError('OUTPUT_LIMIT', `workspacePolicy: '${root}' has too many .env files to list`)
-  const words = String(stdout).split('\0')
-  const pairs = words.flatMap((kind, index) =>
-    index % 2 === 0 ? [[kind, words[index + 1] ?? ''] as const] : [],
-  )
-  const all = (wanted: string): string[] => [
-    ...new Set(pairs.filter(([kind, value]) => kind === wanted && value !== '').map(([, value]) => value)),
-  ]
-  return {
-    root: all('root')[0] ?? root,
-    uid: all('uid')[0] ?? '',
-    homes: all('home').filter((home) => home.startsWith('/')),
-    env: Object.fromEntries(pairs.filter(([kind, value]) => /^[A-Z]/.test(kind) && value.startsWith('/'))),
-    gitFolders: all('gitFolder'),
-    gitSettings: all('gitSetting'),
-    envFiles: all('envFile'),
-    devices: all('device'),
-  }
+// A `.git` that is a file or a link may name any folder. One that belongs to it points back.
+const REPOSITORIES = `
+folder=$root
+while [ -n "$folder" ]; do
+  if [ -e "$folder/.git" ] && { [ "$folder" = "$root" ] || [ ! -k "$folder" ]; } && cd -P -- "$folder"; then
+    target=.git
+    [ -f .git ] && { IFS= read -r target <.git; target=\${target#gitdir: }; target=\${target%"$(printf '\\r')"}; }
+    cd -P -- "$target" && git=$PWD || git=
+    say repository "$folder" "$git"
+    if [ -n "$git" ] && [ "$git" != "$folder/.git" ] && [ -f HEAD ]; then
+      back=
+      [ -f gitdir ] && IFS= read -r back <gitdir
+      if [ "\${back%/.git}" -ef "$folder" ]; then
+        case \${git%/*} in */worktrees) [ -f ../../HEAD ] && [ -d ../../objects ] && say pointsBack "$folder" "\${git%/*/*}" ;; esac
+      elif [ -f config ] && [ "$(cd / && git config --file "$git/config" core.worktree)" -ef "$folder" ]; then
+        say pointsBack "$folder" "$git"
+      fi
+    fi
+  fi
+  folder=\${folder%/*}
+done`
+
+// Listing the settings runs none of the programs that they name. It is done in the workspace for the
+// sake of `includeIf`, unless the repository's own settings are broken.
+const GIT_SETTINGS = `
+say gitFile "\${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" "$([ -f "\${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" ] && echo exists)"
+printf 'gitSettings\\0\\0'
+{ git -C "$root" config -z --list --show-scope --show-origin || git -C / config -z --list --show-scope --show-origin; } | tr '\\000\\001' '\\001 '
+printf '\\0'`
+
+/** With `listsSockets`, it also finds the sockets that have a path. */
+export function survey(run: Run, root: string, listsSockets: boolean): Promise<Findings> {
+  return ask(run, root, {}, PLACES + REPOSITORIES + GIT_SETTINGS, listsSockets ? ['sockets'] : [])
 }

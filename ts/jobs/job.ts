@@ -9,6 +9,7 @@ import { noop } from '../support/async.ts'
 import { PseudoTerminal } from '../terminal/terminal.ts'
 import { search } from '../wait/search.ts'
 import { Wait } from '../wait/wait.ts'
+import { Notices } from './notices.ts'
 import { JobOutput, type Output } from './output.ts'
 import { observe, wakeAt, type Observation, type WakeOn } from './wake.ts'
 
@@ -35,6 +36,7 @@ export class Job {
   stops = 0
   readonly #maxPollBytes: number
   readonly #output: JobOutput
+  readonly #notices: Notices
   readonly #waits = new Set<Wait>()
   #error: string | undefined
   #compacted: Output | undefined
@@ -46,6 +48,7 @@ export class Job {
     this.handle = handle
     this.#maxPollBytes = maxPollBytes
     this.#output = new JobOutput(handle)
+    this.#notices = new Notices(handle)
     this.finished = this.#watch()
   }
 
@@ -60,6 +63,7 @@ export class Job {
     else if (handle.released) await Promise.allSettled([handle.release(), handle.ask({ type: 'flush' })])
     else await handle.closed
     stopWatching()
+    await this.#notices.refresh()
     const failure = await handle.done.then(
       () => handle.proof.failure,
       // A root that outlasted KILL has exited since, and the job has an ordinary result.
@@ -100,7 +104,7 @@ export class Job {
         : search({ pattern: until, readers, fromStart: false, raw: true }, wait))) ?? {}
     wait.end()
     this.#waits.delete(wait)
-    const observation = await observe(wakeOn, handle)
+    const [observation] = await Promise.all([observe(wakeOn, handle), this.#notices.refresh()])
     return { ...observation, ...(match && { match }) }
   }
 
@@ -116,6 +120,7 @@ export class Job {
       ...findings,
       matched: findings.match !== undefined,
       timedOut,
+      ...this.#notices.take(),
       spillPaths: this.#output.spillPaths,
       ...(this.#error !== undefined && { error: this.#error }),
     }

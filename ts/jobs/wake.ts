@@ -10,7 +10,7 @@ export type WakeOn = NonNullable<JobWait['wakeOn']>
 export type Observation = Pick<JobPoll, 'inputWaiting' | 'ports'>
 
 /** How long a poll waits for the engine's answers after its wait. A link can be slow, or dead. */
-const ANSWER_MS = 2000
+export const ANSWER_MS = 2000
 
 /** Ends `wait` at the first of these events. If the job is ending, its final status does that instead. */
 export function wakeAt(events: WakeOn, handle: CommandHandle, wait: Wait): void {

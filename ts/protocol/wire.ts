@@ -380,6 +380,26 @@ readOnly?: Array<string>,
  */
 hide?: Array<string>,
 /**
+ * Places inside `read_only` or `hide` to which that rule does not apply.
+ */
+except?: Array<string>,
+/**
+ * Folders whose changes are its own, and go with it.
+ */
+overlay?: Array<string>,
+/**
+ * Read-only files that it sees with this text.
+ */
+contents?: Record<string, string>,
+/**
+ * If these rules are a merge, the spec's own. No `except` or `contents` of the default lifts those.
+ */
+firm?: Confine,
+/**
+ * Whether it has a folder of its own as `TMPDIR`.
+ */
+folderTmp?: boolean,
+/**
  * Whether it has a `/tmp` and a `/dev/shm` of its own.
  */
 privateTmp?: boolean,
@@ -417,6 +437,10 @@ cwd?: string,
  */
 user?: string,
 /**
+ * The `HOME` that its commands are given, if they do not inherit it.
+ */
+home?: string,
+/**
  * The most that a private `/tmp` holds, if not the default.
  */
 tmpBytes?: number, };
@@ -450,7 +474,7 @@ port?: number, };
 /**
  * Which keys of `confine` a machine can enforce.
  */
-export type ConfineSupport = { read: boolean, write: boolean, readOnly: boolean, hide: boolean, tmp: boolean, network: boolean, privateNetwork: boolean, sockets: boolean, signals: boolean, };
+export type ConfineSupport = { read: boolean, write: boolean, readOnly: boolean, hide: boolean, except: boolean, overlay: boolean, contents: boolean, tmp: boolean, network: boolean, privateNetwork: boolean, sockets: boolean, signals: boolean, };
 
 /**
  * A connection that the proxy has turned down.
@@ -546,7 +570,7 @@ export type Cause = "request" | "cleanup" | "hostExit";
 /**
  * A request that has an answer.
  */
-export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, } | { "type": "ports" } | { "type": "screen" } | { "type": "flush" } | { "type": "usage" } | { "type": "refusedConnections" };
+export type Question = { "type": "processes" } | { "type": "resize", size: Size, } | { "type": "foreground", signal?: string, } | { "type": "ports" } | { "type": "screen" } | { "type": "flush" } | { "type": "usage" } | { "type": "refusedConnections" } | { "type": "appeared" };
 
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
@@ -556,12 +580,12 @@ export type Query = { "type": "capabilities" } | { "type": "resolve", command: s
 /**
  * What happens to a command.
  */
-export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "screen", screen: Screen, } | { "type": "screenRows", rows: Array<ScreenRow>, } | { "type": "screenChanged" } | { "type": "droppedEnv", names: Array<string>, } | { "type": "writesToFile", fd: number, file: OutputFile, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, } | { "type": "refused", connections: Array<RefusedConnection>, } | { "type": "outputCut", fd: number, };
+export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "screen", screen: Screen, } | { "type": "screenRows", rows: Array<ScreenRow>, } | { "type": "screenChanged" } | { "type": "droppedEnv", names: Array<string>, } | { "type": "writesToFile", fd: number, file: OutputFile, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, } | { "type": "refused", connections: Array<RefusedConnection>, } | { "type": "outputCut", fd: number, } | { "type": "appeared", paths: Array<string>, };
 
 /**
  * The reply to a [`Question`] or a [`Query`].
  */
-export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, confine: ConfineSupport, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "namedTrees", trees: Array<NamedTree>, } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "refusedConnections", connections: Array<RefusedConnection>, } | { "type": "listening", port: number, } | { "type": "usage", usage: TreeUsage, };
+export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, confine: ConfineSupport, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "namedTrees", trees: Array<NamedTree>, } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "refusedConnections", connections: Array<RefusedConnection>, } | { "type": "appeared", paths: Array<string>, } | { "type": "listening", port: number, } | { "type": "usage", usage: TreeUsage, };
 
 /**
  * How the root ended, and what it and the children that it waited for used.

@@ -38,6 +38,7 @@ export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: 
 
     const treeUsage = await handle.treeUsage().catch(() => usageOfRoot(handle))
     const refusedConnections = await handle.refusedConnections().catch(() => [])
+    const appeared = await handle.appeared().catch(() => [])
     const [stdout, stderr] = [kept(handle, 'stdout', options), kept(handle, 'stderr', options)]
     const { endedBy = 'exit' } = handle
     const result: Result = {
@@ -54,6 +55,7 @@ export async function run(start: (checked: CheckedSpec) => CommandHandle, spec: 
       usage: handle.usage,
       treeUsage,
       refusedConnections,
+      appeared,
     }
     if (overflowed) throw failure('OUTPUT_LIMIT', handle, result)
     if (options.check && (result.exitCode !== 0 || endedBy !== 'exit'))

@@ -158,6 +158,7 @@ export class Runtime implements api.Runtime, Launcher {
       ...capabilities,
       canConfine: confine.read && confine.write && confine.network,
       confine,
+      confinement: confine.readOnly ? 'namespaces' : confine.read ? 'landlock' : 'none',
       platform,
     }
   }
@@ -169,7 +170,8 @@ export class Runtime implements api.Runtime, Launcher {
 
   readonly createConfinement = async (confine: api.Confine): Promise<api.Confinement> => {
     const cwd = check.optional(checkPath, this.#defaults?.cwd, 'cwd')
-    const options = { memoryBytes: this.#defaults?.treeLimits?.memoryBytes, user: this.#defaults?.user }
+    const { treeLimits, user, env } = this.#defaults ?? {}
+    const options = { memoryBytes: treeLimits?.memoryBytes, user, home: env?.HOME }
     return await confinements().createConfinement(this.client(), confine, cwd, options)
   }
 

@@ -7,7 +7,25 @@ import { codedError } from '../protocol/errors.ts'
 import type { Confine, Domain, PrivateNetwork } from '../protocol/wire.ts'
 import * as check from './check.ts'
 
-const KEYS = ['read', 'write', 'readOnly', 'hide', 'tmp', 'network', 'sockets', 'signals'] as const
+const KEYS = [
+  'read',
+  'write',
+  'readOnly',
+  'hide',
+  'except',
+  'overlay',
+  'contents',
+  'tmp',
+  'network',
+  'sockets',
+  'signals',
+] as const
+
+/** In rules that are a merge, the spec's own. What the default gives back lifts none of those. */
+export const FIRM = Symbol('firm')
+
+/** The most names that a pattern has from its first `*` on. */
+const MAX_PATTERN_PARTS = 60
 
 /** One message hands the gateway two sockets for each. */
 const MAX_HOST_PORTS = 100
@@ -22,7 +40,7 @@ export const confinedCommands = new Map<
 >()
 
 export const portNumber = check.integer(1, 65_535)
-const [isPrivate, isOwn] = [check.oneOf('private'), check.oneOf('own')]
+const [tmpKind, isOwn] = [check.oneOf('private', 'folder'), check.oneOf('own')]
 const access = check.oneOf('allow', 'deny')
 
 export function isConfinement(value: unknown): boolean {
@@ -41,19 +59,61 @@ export function checkConfine(value: unknown, name: string): Confine | undefined 
   if (shared !== undefined) throw codedError('DISPOSED', `${name}: the confinement has been disposed of`)
   const given = check.fields(value, name, KEYS)
   const network = check.optional(checkNetwork, given.network, `${name}.network`)
+  const tmp = check.optional(tmpKind, given.tmp, `${name}.tmp`)
   const rules = {
     read: check.optional(paths, given.read, `${name}.read`),
     write: check.optional(paths, given.write, `${name}.write`),
-    readOnly: check.optional(paths, given.readOnly, `${name}.readOnly`) ?? [],
-    hide: check.optional(paths, given.hide, `${name}.hide`) ?? [],
-    privateTmp: check.optional(isPrivate, given.tmp, `${name}.tmp`) !== undefined,
+    ...protections(given, name),
+    overlay: check.optional(paths, given.overlay, `${name}.overlay`) ?? [],
+    privateTmp: tmp === 'private',
+    folderTmp: tmp === 'folder',
     denyNetwork: network === 'deny',
     privateNetwork: typeof network === 'object' ? network : undefined,
     ownSockets: check.optional(isOwn, given.sockets, `${name}.sockets`) !== undefined,
     ownSignals: check.optional(isOwn, given.signals, `${name}.signals`) !== undefined,
   }
-  const { readOnly, hide, ...others } = rules
-  return readOnly.length + hide.length > 0 || Object.values(others).some(Boolean) ? rules : undefined
+  const { readOnly, hide, except, overlay, contents, ...others } = rules
+  const count = readOnly.length + hide.length + overlay.length + Object.keys(contents).length
+  if (count === 0 && !Object.values(others).some(Boolean)) return undefined
+  const firm: object | undefined = Reflect.get(given, FIRM)
+  return {
+    ...rules,
+    except: readOnly.length + hide.length > 0 ? except : [],
+    firm: firm && protections(firm, name),
+  }
+}
+
+function protections(given: Partial<Record<(typeof KEYS)[number], unknown>>, name: string) {
+  return {
+    readOnly: check.optional(patterns, given.readOnly, `${name}.readOnly`) ?? [],
+    hide: check.optional(patterns, given.hide, `${name}.hide`) ?? [],
+    except: check.optional(patterns, given.except, `${name}.except`) ?? [],
+    contents: check.optional(files, given.contents, `${name}.contents`) ?? {},
+  }
+}
+
+function files(value: unknown, name: string): Record<string, string> {
+  const entries = Object.entries(check.record(value, name)).map(([path, text]) => {
+    if (typeof text !== 'string') throw check.wrongType(text, `${name}['${path}']`, 'a string')
+    return [check.word(path, `a path in ${name}`), Buffer.from(text).toString()]
+  })
+  return Object.fromEntries(entries)
+}
+
+/** A mistake in a pattern would protect nothing, and nobody would notice. */
+function patterns(value: unknown, name: string): string[] {
+  return paths(value, name).map((entry, index) => {
+    const parts = entry.replaceAll('\\*', '_').split('/')
+    const first = parts.findIndex((part) => part.includes('*'))
+    const wild = first === -1 ? [] : parts.slice(first)
+    const fault =
+      (wild.some((part) => part !== '**' && part.includes('**')) &&
+        "has a '**' that is not a whole name; for any depth, write it as in '**/*.pem'") ||
+      (wild.includes('..') && "has '..' after a '*'") ||
+      (wild.length > MAX_PATTERN_PARTS && `has more than ${MAX_PATTERN_PARTS} names from its first '*' on`)
+    if (fault) throw check.invalid(`${name}[${index}] ${fault}`)
+    return entry
+  })
 }
 
 function paths(value: unknown, name: string): string[] {

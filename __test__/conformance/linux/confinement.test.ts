@@ -91,9 +91,9 @@ test("network: 'deny' refuses TCP and UDP of both versions, and allows a Unix so
   await Promise.all([once(tcp, 'listening'), once(unix, 'listening')])
   const script = `from socket import *
 def attempt(work):
-try: work(); return 'ok'
-except PermissionError: return 'refused'
-except OSError: return 'ok'
+  try: work(); return 'ok'
+  except PermissionError: return 'refused'
+  except OSError: return 'ok'
 print(attempt(lambda: create_connection(('127.0.0.1', ${tcp.address().port}))),
 *(attempt(lambda: socket(family, kind)) for family in (AF_INET, AF_INET6) for kind in (SOCK_STREAM, SOCK_DGRAM)),
 socket(AF_UNIX).connect('${path}'), if_nameindex()[0][1])`

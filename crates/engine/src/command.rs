@@ -127,6 +127,7 @@ impl Command {
             None => platform.launch(Launch { id, name, program, stdio: &stdio, terminal, share_group })?,
         };
 
+        let spill_guard = tree.spill_guard();
         let outputs = outputs.into_iter().map(|(fd, reader)| {
             let index = usize::from(fd);
             let renderer = index.checked_sub(1).and_then(|index| renderers.get_mut(index)?.take());
@@ -134,8 +135,9 @@ impl Command {
             if let (Some(Stdio::Collect(collect)), Some(Some(collector))) =
                 (stdio.get(index), collectors.get(index))
             {
-                let spill =
-                    collect.spill.clone().map(|config| Spill::new(config, fd, store.clone(), collector));
+                let spill = collect.spill.clone().map(|config| {
+                    Spill::new(config, fd, store.clone(), collector).within(spill_guard.clone())
+                });
                 output.collect(collector.clone(), spill, collect.tee);
             } else if let Some(sink) = sink.clone().parcels() {
                 output.send_parcels(sink, id);

@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use spawnkeep_platform::SpillGuard;
 use tokio::time::Instant;
 
 use self::store::SpillFile;
@@ -26,6 +27,7 @@ pub struct Spill {
     config: spawnkeep_protocol::Spill,
     fd: u8,
     store: Arc<Store>,
+    guard: Option<Arc<dyn SpillGuard>>,
     collector: Weak<Mutex<Collector>>,
     stage: Stage,
     /// The bytes that are being written, or have been and are still to be taken back.
@@ -47,7 +49,12 @@ enum Stage {
 impl Spill {
     pub fn new(config: spawnkeep_protocol::Spill, fd: u8, store: Arc<Store>, collector: &Shared) -> Self {
         let stage = Stage::Short { length: 0, newlines: 0 };
-        Self { config, fd, store, collector: Arc::downgrade(collector), stage, held: None }
+        Self { config, fd, store, guard: None, collector: Arc::downgrade(collector), stage, held: None }
+    }
+
+    /// Has the command's confinement make the file, if it has one.
+    pub fn within(self, guard: Option<Arc<dyn SpillGuard>>) -> Self {
+        Self { guard, ..self }
     }
 
     /// Offers the stream's next bytes, and says whether they have been taken for writing. If so,
@@ -79,8 +86,9 @@ impl Spill {
     fn begin_file(&self, length: u64) -> impl Future<Output = Option<SpillFile>> + use<> {
         let (store, config, collector, fd) =
             (self.store.clone(), self.config.clone(), self.collector.clone(), self.fd);
+        let guard = self.guard.clone();
         async move {
-            let mut file = store.create(&config, fd, collector.clone()).await.ok()?;
+            let mut file = store.create(&config, fd, guard, collector.clone()).await.ok()?;
             for start in (0..length).step_by(PIECE_BYTES as usize) {
                 let piece = collector.upgrade()?.lock().bytes_in(start..length.min(start + PIECE_BYTES))?;
                 file = file.append_unadvertised(Arc::new(piece)).await?;

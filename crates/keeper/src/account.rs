@@ -6,7 +6,9 @@
 
 use std::process::{Command, Stdio};
 
+/// A user of this machine.
 #[derive(Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each is named after its field of `passwd`")]
 pub struct Account {
     pub name: String,
     pub uid: u32,

@@ -86,7 +86,14 @@ fn exec_failure(program: &Program, recipe: &Recipe, errno: Errno) -> Failure {
         errno => errno,
     };
     let limits_reading = program.confine.as_ref().is_some_and(|confine| confine.read.is_some());
+    let hides =
+        program.confine.as_ref().is_some_and(|confine| !confine.hide.is_empty() || confine.private_tmp);
     let hint = match (errno, existing) {
+        // The keeper sees more than the command does, and must not quote a file that is hidden from it.
+        (Errno::ENOENT, Some(file)) if hides => Some(format!(
+            "'{}' exists, but it or its interpreter is missing or hidden inside the confinement",
+            file.display()
+        )),
         (Errno::E2BIG, _) => Some(too_big(recipe)),
         (Errno::ENOEXEC, _) => Some("it is not a program for this machine, and has no #! line".into()),
         (Errno::ENOENT, Some(file)) => Some(missing_interpreter(&file)),

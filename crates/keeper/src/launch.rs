@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use rustix::process::{self, Resource};
 use spawnkeep_protocol::keeper::{Launch, Placement, Slot};
-use spawnkeep_protocol::{Confine, Failure, NameCase, Program};
+use spawnkeep_protocol::{Failure, NameCase, Program};
 use spawnkeep_sys::confine::Confinement;
 use spawnkeep_sys::process::SingleThread;
 use spawnkeep_sys::spawn::{Identity, Preparation, Reason, Recipe, Spawning, Step};
@@ -144,7 +144,7 @@ fn recipe(
     steps.push(Step::Umask(order.umask));
     // Limits may need privileges, and the directory is entered without them.
     add_limits(program, &mut steps)?;
-    let confinement = confinement(order, fds).map(Rc::new);
+    let confinement = confinement(order, fds, account).map(Rc::new);
     // Confining opens descriptors, so the limit on those waits until after it.
     let is_late = |step: &mut Step| confinement.is_some() && matches!(step, Step::Limit(Resource::Nofile, _));
     let late: Vec<Step> = steps.extract_if(.., is_late).collect();
@@ -161,10 +161,16 @@ fn recipe(
     });
     // A command that was promised an empty base gets nothing of ours either.
     let marker = marker.filter(|_| !program.env.base.is_empty()).map(String::from);
-    let env = program.env.build(
-        &names.chain(marker).chain(program.confine.iter().flat_map(Confine::environment)).collect::<Vec<_>>(),
-        NameCase::Sensitive,
-    );
+    let mut own: Vec<String> = names.chain(marker).collect();
+    if let Some(confine) = &program.confine {
+        own.extend(confine.environment(|name| {
+            let env = program.env.build(&[], NameCase::Sensitive);
+            let mut entries = env.split(|&byte| byte == 0);
+            let value = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+            Some(String::from_utf8_lossy(value).into_owned())
+        }));
+    }
+    let env = program.env.build(&own, NameCase::Sensitive);
     let path = env.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(b"PATH="));
     Ok(Recipe {
         steps,
@@ -222,8 +228,11 @@ fn keeps_directory(program: &Program) -> bool {
     !program.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/'))
 }
 
-fn confinement(order: &Launch, fds: &Descriptors) -> Option<Confinement> {
-    let rules = order.program.confine.clone()?;
+fn confinement(order: &Launch, fds: &Descriptors, account: Option<&Account>) -> Option<Confinement> {
+    let mut rules = order.program.confine.clone()?;
+    if let Some(account) = account {
+        rules.expand_home(&account.home);
+    }
     let descriptors = (0..).zip(&order.slots).filter(|&(_, &slot)| slot != Slot::Empty);
     Some(Confinement {
         rules,

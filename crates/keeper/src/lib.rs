@@ -26,6 +26,7 @@ mod tracker;
 mod walk;
 mod witness;
 
+pub use account::Account;
 pub use control::{Control, wait};
 pub use launch::candidates;
 pub use nursery::run as run_nursery;

@@ -149,6 +149,7 @@ impl Ledger {
             .and(self.once(event)),
             Event::TimedOut | Event::WentIdle | Event::DroppedEnv { .. } => self.once(event),
             Event::OverLimit { .. } | Event::Used { .. } | Event::Refused { .. } => self.once(event),
+            Event::Appeared { .. } => self.once(event),
             Event::ScreenRows { rows } => {
                 self.screen_bytes += rows.iter().map(ScreenRow::weight).sum::<usize>();
                 let is_due = self.screens > 0 && !rows.is_empty() && self.screen_bytes <= MAX_SCREEN_BYTES;

@@ -34,6 +34,24 @@ pub trait Disk: Send + Sync {
     fn read(&self, file: OutputFile, offset: u64) -> BoxFuture<'static, io::Result<(Vec<u8>, u64)>>;
 }
 
+/// Makes a confined command's spill files as [`Disk::create_file`] does, but follows no link that could
+/// lead out of the confinement, and lets the confinement's commands read them.
+pub trait SpillGuard: Send + Sync {
+    /// In a directory that the caller has named, which is made if it is not there.
+    fn create_in_callers(
+        self: Arc<Self>,
+        directory: PathBuf,
+        prefix: &'static str,
+    ) -> BoxFuture<'static, io::Result<Box<dyn File>>>;
+
+    /// In the engine's private directory.
+    fn create_in_private(
+        self: Arc<Self>,
+        directory: PathBuf,
+        prefix: &'static str,
+    ) -> BoxFuture<'static, io::Result<Box<dyn File>>>;
+}
+
 /// A file that is being written. Dropping it closes the file, and leaves it in place.
 pub trait File: Send {
     /// Where it is.
@@ -47,7 +65,7 @@ pub trait File: Send {
 static THREADS: Semaphore = Semaphore::const_new(8);
 
 /// Runs `work` on another thread. It runs to its end even if the future is dropped.
-fn in_background<T: Send + 'static>(
+pub(crate) fn in_background<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> BoxFuture<'static, io::Result<T>> {
     let task = tokio::spawn(async move {
@@ -88,17 +106,11 @@ impl Disk for RealDisk {
         directory: PathBuf,
         prefix: &'static str,
     ) -> BoxFuture<'static, io::Result<Box<dyn File>>> {
-        let made = in_background(move || {
-            Builder::new()
-                .prefix(prefix)
-                .suffix(".log")
-                .rand_bytes(12)
-                .make_in(directory, crate::native::create_private_file)
-        });
+        let made = in_background(move || create_spill_file(&directory, prefix));
         async move {
-            let (file, mut path): (fs::File, TempPath) = made.await?.into_parts();
+            let (file, mut path) = made.await?;
             path.disable_cleanup(true);
-            Ok(Box::new(RealFile { file: Some(Arc::new(file)), path: path.to_path_buf() }) as Box<dyn File>)
+            Ok(RealFile::boxed(file, path.to_path_buf()))
         }
         .boxed()
     }
@@ -112,10 +124,26 @@ impl Disk for RealDisk {
     }
 }
 
-struct RealFile {
+/// Dropping the path removes the file.
+pub(crate) fn create_spill_file(directory: &Path, prefix: &str) -> io::Result<(fs::File, TempPath)> {
+    let made = Builder::new()
+        .prefix(prefix)
+        .suffix(".log")
+        .rand_bytes(12)
+        .make_in(directory, crate::native::create_private_file)?;
+    Ok(made.into_parts())
+}
+
+pub(crate) struct RealFile {
     /// Taken only to be closed.
     file: Option<Arc<fs::File>>,
     path: PathBuf,
+}
+
+impl RealFile {
+    pub fn boxed(file: fs::File, path: PathBuf) -> Box<dyn File> {
+        Box::new(Self { file: Some(Arc::new(file)), path })
+    }
 }
 
 impl File for RealFile {

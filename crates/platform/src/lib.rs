@@ -31,7 +31,7 @@ use std::future::ready;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use disk::{Disk, File};
+pub use disk::{Disk, File, SpillGuard};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 #[cfg(unix)]

@@ -8,7 +8,7 @@ use spawnkeep_protocol::engine::{Cause, Exit, Process};
 use spawnkeep_protocol::{Failure, RefusedConnection, SignalName, Size, TreeLimit, TreeUsage};
 use tokio::time::Instant;
 
-use crate::Later;
+use crate::{Later, SpillGuard};
 
 /// A root process and all its descendants.
 ///
@@ -35,6 +35,21 @@ pub trait Tree: Send {
     /// What the proxy of its confinement has turned down so far.
     fn refused_connections(&self) -> Vec<RefusedConnection> {
         Vec::new()
+    }
+
+    /// The paths that its confinement protects and that have come to exist, up to this moment.
+    fn list_appeared(&self) -> Later<Vec<String>> {
+        Box::pin(std::future::ready(Ok(Vec::new())))
+    }
+
+    /// All of those, once it is `Gone`.
+    fn appeared(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What makes its spill files, if it is confined.
+    fn spill_guard(&self) -> Option<Arc<dyn SpillGuard>> {
+        None
     }
 
     /// What the tree has used so far, or nothing if it goes meanwhile.

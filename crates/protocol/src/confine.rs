@@ -1,11 +1,16 @@
 //! What a tree may touch.
 
+use std::collections::BTreeMap;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 /// Where the proxy listens inside a private network, unless `host_ports` has that port.
 const PROXY_PORT: u16 = 31_280;
+
+/// Settings of git that `contents` may give. They beat all others, whichever files git is told to read.
+const GIT_SETTINGS: &str = "/run/spawnkeep/gitconfig";
 
 /// The variables that name a package manager's cache, each with its folder in a private `/tmp`. Most
 /// others follow `XDG_CACHE_HOME`.
@@ -36,6 +41,20 @@ pub struct Confine {
     /// Places whose contents it may not read or change.
     #[ts(as = "Option<_>", optional)]
     pub hide: Vec<String>,
+    /// Places inside `read_only` or `hide` to which that rule does not apply.
+    #[ts(as = "Option<_>", optional)]
+    pub except: Vec<String>,
+    /// Folders whose changes are its own, and go with it.
+    #[ts(as = "Option<_>", optional)]
+    pub overlay: Vec<String>,
+    /// Read-only files that it sees with this text.
+    #[ts(type = "Record<string, string>", optional)]
+    pub contents: BTreeMap<String, String>,
+    /// If these rules are a merge, the spec's own. No `except` or `contents` of the default lifts those.
+    pub firm: Option<Box<Confine>>,
+    /// Whether it has a folder of its own as `TMPDIR`.
+    #[ts(as = "Option<_>", optional)]
+    pub folder_tmp: bool,
     /// Whether it has a `/tmp` and a `/dev/shm` of its own.
     #[ts(as = "Option<_>", optional)]
     pub private_tmp: bool,
@@ -52,6 +71,20 @@ pub struct Confine {
     pub own_signals: bool,
     /// The key of a shared confinement. The engine's platform puts its rules in place of these.
     pub shared: Option<String>,
+    /// What the engine's platform has added.
+    #[serde(skip)]
+    pub arranged: Arranged,
+}
+
+/// What a platform has arranged for a confinement.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize)]
+pub struct Arranged {
+    /// The path of the folder that `folder_tmp` asks for.
+    pub tmp_folder: Option<String>,
+    /// Whether its commands are kept from signalling outsiders by their nursery's Landlock domain.
+    pub inherits_signals: bool,
+    /// Whether its commands stay in that domain, so that they can look at each other's descriptors.
+    pub shares_domain: bool,
 }
 
 /// What a confinement must know of its commands, besides their rules.
@@ -63,6 +96,8 @@ pub struct Occupant {
     pub cwd: Option<String>,
     /// The name or decimal id of the account whose home `~/` is, if that is not the engine's own.
     pub user: Option<String>,
+    /// The `HOME` that its commands are given, if they do not inherit it.
+    pub home: Option<String>,
     /// The most that a private `/tmp` holds, if not the default.
     pub tmp_bytes: Option<u64>,
 }
@@ -103,6 +138,9 @@ impl RefusedConnection {
     pub const MAX_LISTED: usize = 100;
 }
 
+/// The most paths that are listed as having appeared while one tree lived.
+pub const MAX_APPEARED: usize = 100;
+
 /// Which keys of `confine` a machine can enforce.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -112,6 +150,9 @@ pub struct ConfineSupport {
     pub write: bool,
     pub read_only: bool,
     pub hide: bool,
+    pub except: bool,
+    pub overlay: bool,
+    pub contents: bool,
     pub tmp: bool,
     pub network: bool,
     pub private_network: bool,
@@ -120,26 +161,88 @@ pub struct ConfineSupport {
 }
 
 impl Confine {
-    /// Every path.
-    pub fn paths(&self) -> impl Iterator<Item = &String> {
-        self.read.iter().chain(&self.write).flatten().chain(&self.read_only).chain(&self.hide)
+    /// Every path, and the text of `contents`.
+    pub fn texts(&self) -> impl Iterator<Item = &String> {
+        let lists = [&self.read_only, &self.hide, &self.except, &self.overlay];
+        let paths = self.read.iter().chain(&self.write).chain(lists).flatten();
+        paths.chain(self.contents.keys()).chain(self.contents.values())
     }
 
-    /// Every path, to be changed.
-    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let allowed = self.read.iter_mut().chain(&mut self.write).flatten();
-        allowed.chain(&mut self.read_only).chain(&mut self.hide)
+    /// Puts `folder` before each path that `rest_of` gives a rest for. With `doubles`, such an entry of
+    /// `hide` or `read_only` also stays as it was.
+    fn prefix(&mut self, folder: &str, rest_of: fn(&str) -> Option<&str>, doubles: bool) {
+        let joined =
+            |folder: &str, path: &str| Some(format!("{}/{}", folder.trim_end_matches('/'), rest_of(path)?));
+        let literal = folder.replace('*', r"\*");
+        for path in self.read.iter_mut().chain(&mut self.write).chain([&mut self.overlay]).flatten() {
+            *path = joined(folder, path).unwrap_or_else(|| path.clone());
+        }
+        for (list, doubles) in
+            [(&mut self.hide, doubles), (&mut self.read_only, doubles), (&mut self.except, false)]
+        {
+            let changed = std::mem::take(list).into_iter().flat_map(|path| {
+                let new = joined(&literal, &path);
+                [(doubles || new.is_none()).then_some(path), new]
+            });
+            *list = changed.flatten().collect();
+        }
+        let files = std::mem::take(&mut self.contents).into_iter();
+        self.contents = files.map(|(path, text)| (joined(folder, &path).unwrap_or(path), text)).collect();
+        if let Some(firm) = &mut self.firm {
+            firm.prefix(folder, rest_of, doubles);
+        }
+    }
+
+    /// Makes each relative path start from `folder`.
+    pub fn start_from(&mut self, folder: &str) {
+        self.prefix(
+            folder,
+            |path| (!path.starts_with('/') && !path.starts_with("~/")).then_some(path),
+            false,
+        );
+    }
+
+    /// Whether a path begins with `~/`.
+    pub fn names_home(&self) -> bool {
+        self.texts().any(|path| path.starts_with("~/"))
+    }
+
+    /// Puts the user's home in place of each `~/`.
+    pub fn expand_home(&mut self, home: &str) {
+        self.prefix(home, |path| path.strip_prefix("~/"), false);
+    }
+
+    /// Does so for a `HOME` that the command is given. What protects a place still holds for the user's own home too.
+    pub fn expand_other_home(&mut self, home: &str) {
+        self.prefix(home, |path| path.strip_prefix("~/"), true);
+    }
+
+    /// Whether its view of the files is all that is needed to enforce `write`. That view opens no device
+    /// but harmless ones and those that `write` names.
+    pub fn needs_only_a_view(&self) -> bool {
+        self.private_tmp && self.read.is_none()
     }
 
     /// The entries that tell programs of the private `/tmp` and of the proxy. A bare name removes a
-    /// variable that would overrule them.
-    pub fn environment(&self) -> Vec<String> {
+    /// variable that would overrule them. `inherited` gives the value of a variable that is only added to.
+    pub fn environment(&self, inherited: impl Fn(&str) -> Option<String>) -> Vec<String> {
+        let extended = |name: &str, more: String| {
+            let words: Vec<String> =
+                inherited(name).into_iter().filter(|it| !it.is_empty()).chain([more]).collect();
+            format!("{name}={}", words.join(" "))
+        };
         let in_both_cases =
             |name: &str, value: &str| [format!("{name}={value}"), format!("{}={value}", name.to_lowercase())];
         let mut entries = Vec::new();
-        if self.private_tmp {
-            entries.extend(["TMPDIR=/tmp", "TMP", "TEMP", "NPM_CONFIG_CACHE"].map(String::from));
+        if let Some(folder) = self.arranged.tmp_folder.as_deref().or(self.private_tmp.then_some("/tmp")) {
+            entries.extend([format!("TMPDIR={folder}"), "TMP".into(), "TEMP".into()]);
+        }
+        if self.private_tmp && self.overlay.is_empty() {
+            entries.push("NPM_CONFIG_CACHE".into());
             entries.extend(CACHES.map(|(name, folder)| format!("{name}=/tmp/.cache{folder}")));
+        }
+        if self.contents.contains_key(GIT_SETTINGS) {
+            entries.push(extended("GIT_CONFIG_PARAMETERS", format!("'include.path={GIT_SETTINGS}'")));
         }
         let Some(network) = &self.private_network else { return entries };
         entries.extend(in_both_cases("NO_PROXY", "localhost,127.0.0.1,::1"));
@@ -151,6 +254,9 @@ impl Confine {
                 entries.extend([name.into(), name.to_lowercase()]);
             }
             entries.push("NODE_USE_ENV_PROXY=1".into());
+            let java =
+                ["http", "https"].map(|it| format!("-D{it}.proxyHost=127.0.0.1 -D{it}.proxyPort={port}"));
+            entries.push(extended("JAVA_TOOL_OPTIONS", java.join(" ")));
         }
         entries
     }

@@ -90,6 +90,8 @@ pub enum Question {
     Usage,
     /// Lists what the proxy of the tree's confinement has turned down.
     RefusedConnections,
+    /// Lists the protected paths that have come to exist since the tree started.
+    Appeared,
 }
 
 /// A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
@@ -160,6 +162,9 @@ pub enum Answer {
     RefusedConnections {
         connections: Vec<RefusedConnection>,
     },
+    Appeared {
+        paths: Vec<String>,
+    },
     Listening {
         port: u16,
     },
@@ -229,6 +234,8 @@ pub enum Event {
     Refused { connections: Vec<RefusedConnection> },
     /// A collected output is still held by some process, and will not be read to its own end.
     OutputCut { fd: u8 },
+    /// All the protected paths that came to exist while the tree lived, if any did. It comes just before `Gone`.
+    Appeared { paths: Vec<String> },
 }
 
 /// A regular file that one of a command's outputs goes to.

@@ -21,7 +21,9 @@ mod spec;
 mod typescript;
 pub mod warden;
 
-pub use confine::{Confine, ConfineSupport, Domain, Occupant, PrivateNetwork, RefusedConnection};
+pub use confine::{
+    Confine, ConfineSupport, Domain, MAX_APPEARED, Occupant, PrivateNetwork, RefusedConnection,
+};
 pub use environment::{Environment, NameCase};
 pub use failure::{ErrorCode, Failure};
 pub use limits::{SAMPLE_INTERVAL, Sample, TreeLimit, TreeLimits, TreeUsage};

@@ -172,7 +172,7 @@ impl Program {
     /// Refuses a program that is too large to send.
     pub fn check_size(&self) -> Result<(), Failure> {
         let lists = self.argv.iter().chain(&self.env.overrides).chain(&self.env.drop).chain(&self.env.keep);
-        let lists = lists.chain(self.confine.iter().flat_map(Confine::paths));
+        let lists = lists.chain(self.confine.iter().flat_map(Confine::texts));
         let strings = lists.chain([&self.file]).chain(&self.cwd).chain(&self.user).chain(&self.cgroup);
         let total = self.env.base.len() + strings.map(|text| text.len() + 4).sum::<usize>();
         if total <= Self::MAX_BYTES {

@@ -4,7 +4,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Confine, Failure, RefusedConnection};
+use crate::{Confine, Failure, Id, Occupant, RefusedConnection};
 
 /// From an engine to a warden. After EOF the warden stays until every door has closed.
 #[derive(Debug, BorshSerialize, BorshDeserialize)]
@@ -13,7 +13,25 @@ pub enum Order {
     Open(Box<Plan>),
     /// A *door* comes with this: a socket on which one command gets its [`Admission`]. The command's
     /// keeper holds the other end for as long as the tree lives.
-    Admit,
+    Admit {
+        /// The command.
+        tree: Id,
+        /// Whether the command's end of its terminal follows the door.
+        has_terminal: bool,
+    },
+    /// Is answered by an `Appeared` for each path that is new to this tree, and then by `Listed`.
+    ListAppeared(Id),
+    /// Nothing more will be asked about this tree.
+    Forget(Id),
+    /// The only tree has gone, so the folder that was its `TMPDIR` can go too.
+    RemoveFolder,
+    /// Lets the commands read a spill file.
+    ShowSpill {
+        /// Its absolute path.
+        file: Vec<u8>,
+        /// Whether its folder holds only the spill files of this confinement.
+        has_own_folder: bool,
+    },
 }
 
 /// The confinement that a warden is to make.
@@ -23,11 +41,8 @@ pub struct Plan {
     pub rules: Confine,
     /// Whether the host's directory is passed. If not, the nursery was started in it.
     pub has_directory: bool,
-    /// The working directory of the one command that it is for. A shared confinement has none, and
-    /// its paths are absolute.
-    pub cwd: Option<String>,
-    /// The most that a private `/tmp` holds, if not the default.
-    pub tmp_bytes: Option<u64>,
+    /// What it must know of its commands. The paths of a shared confinement are absolute.
+    pub occupant: Occupant,
     /// The machine's own proxy.
     pub upstream: Upstream,
 }
@@ -49,6 +64,10 @@ pub enum Report {
     Opened(Result<(), Failure>),
     /// The proxy sends this before it answers the command.
     Refused(RefusedConnection),
+    /// One path is sent at a time, since the gateway's reports could cut into a long message.
+    Appeared(Id, String),
+    /// The end of the answer to the oldest `ListAppeared`.
+    Listed,
 }
 
 /// From a warden to a command that has not yet reached its program. The descriptors of the
@@ -70,6 +89,9 @@ pub struct Places {
     pub read: Option<Vec<Vec<u8>>>,
     /// As in [`Confine`].
     pub write: Option<Vec<Vec<u8>>>,
+    /// Overlays and other places of the warden's making. The view decides which can be written. One that
+    /// the command's user cannot reach is left out.
+    pub made: Vec<Vec<u8>>,
     /// The places to hide that no mount covers. With any of these, all paths here are canonical.
     pub hide: Vec<Vec<u8>>,
 }

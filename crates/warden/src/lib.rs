@@ -11,29 +11,37 @@
 #![cfg(target_os = "linux")]
 
 mod enclosure;
-mod guard;
+mod landlock;
+mod layers;
 mod mounts;
 mod namespace_tasks;
 mod namespaces;
 mod network;
-mod paths;
+mod scratch;
+mod terminals;
+mod tmp_folder;
 mod view;
-mod watch;
+mod visits;
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Instant;
 
 use borsh::BorshSerialize;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spawnkeep_keeper::{Control, wait};
 use spawnkeep_protocol::Failure;
 use spawnkeep_protocol::keeper::encode;
-use spawnkeep_protocol::warden::{Admission, Order, Report};
+use spawnkeep_protocol::warden::{Order, Report};
 use spawnkeep_sys::process::{self, SingleThread};
 use spawnkeep_sys::{Errno, socket};
 
 use self::enclosure::Enclosure;
 pub use self::namespace_tasks::{make_sockets, probe};
 use self::network::{Forked, Gateway};
+use self::visits::Visits;
 
 /// Serves the engine on `socket` until it has gone, and so has every tree that was admitted. An error
 /// ends the warden, and the engine then kills those trees.
@@ -44,12 +52,15 @@ pub fn run(process: SingleThread, socket: OwnedFd) -> io::Result<()> {
         match control.inbox.pop()? {
             Some(Order::Open(plan)) => break plan,
             None if control.open => control.fill(),
-            None | Some(Order::Admit) => return Ok(()),
+            _ => return Ok(()),
         }
     };
     if plan.has_directory {
         rustix::process::fchdir(control.fds.pop_front().ok_or(Errno::EMFILE)?)?;
     }
+    // Mounts and terminals take descriptors, and each connection of the gateway takes two.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let gateway = match Gateway::fork(process, &plan.rules)? {
         Forked::Warden(gateway) => gateway,
         Forked::Gateway(lifeline) => {
@@ -64,36 +75,78 @@ pub fn run(process: SingleThread, socket: OwnedFd) -> io::Result<()> {
 }
 
 fn serve(mut control: Control, enclosure: &mut Result<Enclosure, Failure>) -> io::Result<()> {
-    let mut doors: Vec<OwnedFd> = Vec::new();
+    let mut visits = Visits::default();
     loop {
-        while let Some(Order::Admit) = control.inbox.pop()? {
-            // If this process was out of descriptors the door is lost, and its command sees EOF.
-            let Some(door) = control.fds.pop_front() else { continue };
-            let admitted = enclosure.as_mut().map_err(|failure| failure.clone()).and_then(Enclosure::admit);
-            match admitted {
-                Ok((admission, namespaces)) => send(&door, &Ok::<_, Failure>(admission), namespaces),
-                Err(failure) => send(&door, &Err::<Admission, _>(failure), &[]),
-            }
-            doors.push(door);
+        while let Some(order) = control.inbox.pop()? {
+            obey(order, &mut control, enclosure, &mut visits)?;
         }
-        if !control.open && doors.is_empty() {
+        if !control.open && visits.doors().next().is_none() {
             return Ok(());
         }
-        let guard = enclosure.as_mut().ok().and_then(|enclosure| enclosure.guard.as_mut());
-        let watch = guard.as_ref().map(|guard| &guard.watch);
-        let mut sources = vec![control.source(), watch.and_then(|watch| watch.source())];
-        sources.extend(doors.iter().map(|door| Some(door.as_fd())));
-        let ready = wait(&sources, watch.and_then(|watch| watch.deadline()));
-        if let Some(guard) = guard {
-            guard.advance(ready[1]).map_err(io::Error::other)?;
-        }
+        let finder = enclosure.as_ref().ok().and_then(Enclosure::finder);
+        let deadline = finder.and_then(|finder| finder.deadline());
+        let mut sources = vec![control.source(), finder.and_then(|finder| finder.source())];
+        sources.extend(visits.doors().map(Some));
+        let ready = wait(&sources, deadline);
         // Nothing is written to a door, so one that is readable has closed.
-        let mut has_closed = ready[2..].iter();
-        doors.retain(|_| has_closed.next() == Some(&false));
+        visits.close_doors(&ready[2..]);
+        if ready[1] || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            catch_up(enclosure, &mut visits)?;
+        }
         if ready[0] {
             control.fill();
         }
     }
+}
+
+fn obey(
+    order: Order,
+    control: &mut Control,
+    enclosure: &mut Result<Enclosure, Failure>,
+    visits: &mut Visits,
+) -> io::Result<()> {
+    match order {
+        Order::Open(_) => {}
+        Order::Admit { tree, has_terminal } => {
+            // If this process was out of descriptors the door is lost, and its command sees EOF.
+            let Some(door) = control.fds.pop_front() else { return Ok(()) };
+            let terminal = has_terminal.then(|| control.fds.pop_front()).flatten();
+            // The command's view is up to date, however lately a file has changed.
+            catch_up(enclosure, visits)?;
+            let name = enclosure.as_ref().ok().zip(terminal).and_then(|(enclosure, terminal)| {
+                visits.free_name_of(&terminal);
+                enclosure.name_terminal(&terminal)
+            });
+            let admitted = enclosure.as_ref().map_err(Failure::clone).and_then(Enclosure::admit);
+            let namespaces = admitted.as_ref().map_or(&[][..], |(_, namespaces)| namespaces);
+            send(&door, &admitted.as_ref().map(|(admission, _)| admission), namespaces);
+            visits.begin(tree, door, name);
+        }
+        Order::ListAppeared(tree) => {
+            catch_up(enclosure, visits)?;
+            for path in visits.take_appeared(tree) {
+                send(&control.socket, &Report::Appeared(tree, path), &[]);
+            }
+            send(&control.socket, &Report::Listed, &[]);
+        }
+        Order::Forget(tree) => visits.forget(tree),
+        Order::RemoveFolder => _ = enclosure.as_mut().map(Enclosure::remove_folder),
+        Order::ShowSpill { file, has_own_folder } => {
+            if let Ok(enclosure) = enclosure {
+                enclosure
+                    .show_spill(OsStr::from_bytes(&file).as_ref(), has_own_folder)
+                    .map_err(io::Error::other)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn catch_up(enclosure: &mut Result<Enclosure, Failure>, visits: &mut Visits) -> io::Result<()> {
+    if let Ok(enclosure) = enclosure {
+        visits.note_appeared(&enclosure.update().map_err(io::Error::other)?);
+    }
+    Ok(())
 }
 
 /// A failure means that the other side has gone, which the next read shows.

@@ -54,7 +54,8 @@ pub fn enter(process: SingleThread, needs: Needs) -> Result<Entered, String> {
     enough.set(CapabilitySet::NET_ADMIN, needs.network.is_some());
     let mut names = Vec::new();
     // Root needs no user namespace, and without one all users and their files stay as they are.
-    if needs.avoids_landlock || !held.contains(enough) {
+    let needs_privileges = needs.mounts.is_some() || needs.network.is_some();
+    if needs.avoids_landlock || needs_privileges && !held.contains(enough) {
         let is_root = held.contains(CapabilitySet::SETUID | CapabilitySet::SETGID);
         match if is_root { enter_with_all_users(process) } else { enter_as_self() } {
             Ok(()) => names.push("user"),

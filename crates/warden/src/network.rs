@@ -6,7 +6,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spawnkeep_protocol::warden::Plan;
 use spawnkeep_protocol::{Confine, Failure, PrivateNetwork};
 use spawnkeep_sys::process::{self, SingleThread};
@@ -71,9 +70,6 @@ fn ports(network: &PrivateNetwork) -> impl Iterator<Item = u16> {
 pub fn be_gateway(plan: Plan, lifeline: UnixStream, engine: UnixStream) -> io::Result<()> {
     process::set_name(c"spawnkeep-gate");
     std::env::set_current_dir("/")?;
-    // Each connection takes two descriptors, and the usual soft limit would not last for all of them.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let mut listeners: Vec<OwnedFd> = Vec::new();
     socket::receive(&lifeline, &mut [0], &mut listeners)?;
     let network = plan.rules.private_network.unwrap_or_default();

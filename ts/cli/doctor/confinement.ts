@@ -14,6 +14,9 @@ const POLICIES: Record<Key, (folder: string, program: string[]) => Confine> = {
   read: () => ({ read: ['/'], write: [] }),
   readOnly: (folder) => ({ readOnly: [folder] }),
   hide: (folder) => ({ hide: [folder] }),
+  except: (folder) => ({ readOnly: [folder], except: [join(folder, 'other')] }),
+  overlay: (folder) => ({ overlay: [folder] }),
+  contents: (folder) => ({ hide: [folder], contents: { [join(folder, 'text')]: '' } }),
   // Node and this package may themselves be under /tmp, so they are named.
   tmp: (_, program) => ({ tmp: 'private', write: [], read: ['/', ...program] }),
   network: () => ({ write: [], network: 'deny' }),

@@ -34,6 +34,9 @@ impl Command {
             (Question::RefusedConnections, Some(tree)) => {
                 now(Answer::RefusedConnections { connections: tree.refused_connections() })
             }
+            (Question::Appeared, Some(tree)) => {
+                tree.list_appeared().map_ok(|paths| Answer::Appeared { paths }).boxed()
+            }
             (Question::Ports, Some(tree)) => tree.listeners().map_ok(ports).boxed(),
             (Question::Foreground { signal }, Some(tree)) => {
                 tree.foreground(signal).map_ok(move |job| job.map_or(Answer::Nothing, describe)).boxed()

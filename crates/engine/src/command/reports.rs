@@ -57,6 +57,9 @@ impl Command {
                 self.events.extend(
                     refused.filter(|list| !list.is_empty()).map(|connections| Event::Refused { connections }),
                 );
+                let appeared =
+                    self.tree.as_ref().map(|tree| tree.appeared()).filter(|paths| !paths.is_empty());
+                self.events.extend(appeared.map(|paths| Event::Appeared { paths }));
                 let usage = self.tree.take().and_then(|tree| tree.final_usage());
                 self.events.extend(usage.map(|usage| Event::Used { usage }));
                 self.announce(Event::Gone);

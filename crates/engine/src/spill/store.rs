@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use spawnkeep_platform::{Disk, File};
+use spawnkeep_platform::{Disk, File, SpillGuard};
 use spawnkeep_protocol::Spill;
 
 use crate::collector::Collector;
@@ -78,7 +78,7 @@ impl Store {
 
     /// The directory, which is made if it is not there. The host may keep files of its own in it.
     pub async fn private_directory(self: Arc<Self>) -> io::Result<PathBuf> {
-        let probe = self.clone().create_private("probe-").await?.path().to_owned();
+        let probe = self.clone().create_private("probe-", None).await?.path().to_owned();
         self.disk.remove(probe.clone()).await;
         probe.parent().map(PathBuf::from).ok_or_else(|| ErrorKind::NotFound.into())
     }
@@ -88,16 +88,18 @@ impl Store {
         self: Arc<Self>,
         config: &Spill,
         fd: u8,
+        guard: Option<Arc<dyn SpillGuard>>,
         collector: Weak<Mutex<Collector>>,
     ) -> io::Result<SpillFile> {
         let prefix = if fd == 2 { "stderr-" } else { "stdout-" };
-        let file = match &config.dir {
-            Some(directory) => {
+        let file = match (&config.dir, guard) {
+            (Some(directory), Some(guard)) => guard.create_in_callers(directory.into(), prefix).await?,
+            (Some(directory), None) => {
                 self.disk.ensure_directory(directory.into()).await?;
                 self.disk.create_file(directory.into(), prefix).await?
             }
             // As a task of its own, so that a directory is recorded even if this caller gives up.
-            None => tokio::spawn(self.clone().create_private(prefix)).await??,
+            (None, guard) => tokio::spawn(self.clone().create_private(prefix, guard)).await??,
         };
         let record = Record { path: file.path().to_owned(), size: 0, collector };
         Ok(SpillFile {
@@ -110,13 +112,21 @@ impl Store {
         })
     }
 
-    async fn create_private(self: Arc<Self>, prefix: &'static str) -> io::Result<Box<dyn File>> {
+    async fn create_private(
+        self: Arc<Self>,
+        prefix: &'static str,
+        guard: Option<Arc<dyn SpillGuard>>,
+    ) -> io::Result<Box<dyn File>> {
+        let create_in = |directory: &PathBuf| match &guard {
+            Some(guard) => guard.clone().create_in_private(directory.clone(), prefix),
+            None => self.disk.create_file(directory.clone(), prefix),
+        };
         let mut directory = self.directory.lock().await;
         if self.state.lock().closed {
             return Err(ErrorKind::NotFound.into());
         }
         if let Some(directory) = &*directory {
-            match self.disk.create_file(directory.clone(), prefix).await {
+            match create_in(directory).await {
                 // A cleaner of temporary files has taken the directory, or the host has changed its user.
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {}
                 result => return result,
@@ -124,7 +134,7 @@ impl Store {
         }
         let made = directory.insert(self.disk.create_private_directory(self.config.temp_dir.clone()).await?);
         self.config.platform.remove_at_exit(made);
-        self.disk.create_file(made.clone(), prefix).await
+        create_in(made).await
     }
 
     /// Makes room for `bytes` more, at the cost of the oldest finished files.

@@ -1,12 +1,16 @@
 //! Confinements, as the host sees them: a warden for each that needs namespaces, and the ones that commands share.
 
 mod namespace_tasks;
+#[cfg_attr(not(target_os = "linux"), path = "confinement/no_reach.rs")]
+mod reach;
+mod spills;
 mod warden;
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::os::fd::OwnedFd;
 use std::path::{self, Path};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
@@ -15,14 +19,17 @@ use spawnkeep_protocol::keeper::Isolation;
 use spawnkeep_protocol::warden::{Plan, Upstream};
 use spawnkeep_protocol::{Confine, ErrorCode, Failure, Occupant, Program};
 use spawnkeep_sys::confine::Kernel;
+use spawnkeep_sys::inherited::Settings;
 use spawnkeep_sys::{Errno, fd, os_failure};
 
 pub use self::namespace_tasks::{sockets_beside, support};
+pub use self::reach::{Reach, Written};
+use self::spills::Spills;
 pub use self::warden::Membership;
 use self::warden::Warden;
 use super::nursery::NurseryProcess;
 use super::{Pool, Unix};
-use crate::Later;
+use crate::{Later, SpillGuard};
 
 /// The shared confinements, by their keys.
 pub type Shared = Mutex<HashMap<String, Confinement>>;
@@ -33,17 +40,45 @@ pub struct Confinement {
     /// What each command enforces on itself.
     rules: Confine,
     pub warden: Option<Arc<Warden>>,
-    /// Keepers of its own, if it is shared and has `sockets` or `signals`. Landlock draws those lines
-    /// around a process and its descendants, so commands that are to reach each other need a common
-    /// ancestor. That is this pool's nursery.
-    pub pool: Option<Arc<Pool>>,
+    pub reach: Arc<Reach>,
+    /// The name of the folder for its spill files, if it is shared.
+    spill_folder: Option<String>,
+    pub pool: Option<OwnPool>,
+}
+
+/// The keepers of a shared confinement whose commands are to signal, connect to or look at each other.
+/// Landlock draws those lines around a process and its descendants, so such commands need a common
+/// ancestor. That is this pool's nursery.
+#[derive(Clone)]
+pub struct OwnPool {
+    pub keepers: Arc<Pool>,
+    /// The host's settings at the first command.
+    first: Arc<OnceLock<Settings>>,
+}
+
+impl OwnPool {
+    /// Other settings would start another nursery, whose commands are strangers to the earlier ones. So
+    /// only a change of user counts, and a new priority is handed to the program.
+    pub fn settings_for(&self, present: Settings, program: &mut Program) -> Settings {
+        let first = self.first.get_or_init(|| present.clone());
+        if !present.has_identity_of(first) {
+            return present;
+        }
+        program.nice = program.nice.or(present.nice_unlike(first));
+        first.clone()
+    }
 }
 
 impl Confinement {
+    pub fn spill_guard(&self) -> Option<Arc<dyn SpillGuard>> {
+        let shown = self.warden.as_ref().map(Arc::downgrade).zip(self.spill_folder.clone());
+        Some(Arc::new(Spills { reach: self.reach.clone(), shown }))
+    }
+
     /// The future waits a bounded time for its processes to exit.
     pub fn close(self) -> BoxFuture<'static, ()> {
         let warden = OptionFuture::from(self.warden.map(|warden| warden.exit()));
-        futures::future::join(warden, OptionFuture::from(self.pool.map(|pool| pool.close())))
+        futures::future::join(warden, OptionFuture::from(self.pool.map(|pool| pool.keepers.close())))
             .map(drop)
             .boxed()
     }
@@ -59,11 +94,7 @@ impl Unix {
                                or belongs to another runtime";
                 Failure::new(ErrorCode::Disposed, message)
             })?,
-            None => {
-                let cwd = program.cwd.clone().unwrap_or_else(|| ".".into());
-                let tmp_bytes = program.tree_limits.and_then(|limits| limits.memory_bytes);
-                Confinement { warden: self.warden_for(&rules, Some(cwd), tmp_bytes)?, rules, pool: None }
-            }
+            None => self.confinement_for(rules, occupant_of(program), false)?,
         };
         program.confine = Some(confinement.rules.clone());
         Ok(Some(confinement))
@@ -73,41 +104,53 @@ impl Unix {
         &self,
         key: String,
         mut rules: Confine,
-        Occupant { cwd, tmp_bytes, .. }: Occupant,
+        occupant: Occupant,
     ) -> Result<Later<()>, Failure> {
-        let base = Path::new(cwd.as_deref().unwrap_or("."));
-        for given in rules.paths_mut() {
-            let path = path::absolute(base.join(&given)).map(|path| path.into_os_string().into_string());
-            *given = match path {
-                Ok(Ok(path)) => path,
-                Ok(Err(_)) => {
-                    return Err(Failure::system(
-                        "EILSEQ",
-                        "confine: the runtime's directory is not named in UTF-8",
-                    ));
-                }
-                Err(error) => return Err(os_failure(error, "confine: cannot name the runtime's directory")),
-            };
-        }
-        let warden = self.warden_for(&rules, cwd, tmp_bytes)?;
+        let base = path::absolute(Path::new(occupant.cwd.as_deref().unwrap_or(".")))
+            .map_err(|error| os_failure(error, "confine: cannot name the runtime's directory"))?;
+        let not_text = || Failure::system("EILSEQ", "confine: the runtime's directory is not named in UTF-8");
+        rules.start_from(base.to_str().ok_or_else(not_text)?);
+        let mut confinement = self.confinement_for(rules, occupant, true)?;
+        let rules = &mut confinement.rules;
         let isolation = Isolation {
             sockets: std::mem::take(&mut rules.own_sockets),
             signals: std::mem::take(&mut rules.own_signals),
         };
-        let pool = (isolation != Isolation::default()).then(|| {
+        rules.arranged.inherits_signals = isolation.signals;
+        rules.arranged.shares_domain = rules.needs_only_a_view() && Kernel::probe().can_isolate();
+        confinement.pool = (isolation != Isolation::default() || rules.arranged.shares_domain).then(|| {
             let (executable, tier) = (self.executable.clone(), self.tier);
-            Pool::new(move || NurseryProcess::start(&executable, tier)?.isolated(isolation))
+            let keepers = Pool::new(move || NurseryProcess::start(&executable, tier)?.isolated(isolation));
+            OwnPool { keepers, first: Arc::default() }
         });
-        let opened = OptionFuture::from(warden.as_ref().map(|warden| warden.opened()));
-        self.confinements.lock().insert(key, Confinement { rules, warden, pool });
+        let opened = OptionFuture::from(confinement.warden.as_ref().map(|warden| warden.opened()));
+        self.confinements.lock().insert(key, confinement);
         Ok(opened.map(|outcome| outcome.unwrap_or(Ok(()))).boxed())
+    }
+
+    fn confinement_for(
+        &self,
+        mut rules: Confine,
+        occupant: Occupant,
+        is_shared: bool,
+    ) -> Result<Confinement, Failure> {
+        expand_home(&mut rules, &occupant)?;
+        if rules.folder_tmp {
+            let folder = path::absolute(std::env::temp_dir()).unwrap_or_else(|_| "/tmp".into());
+            rules.arranged.tmp_folder = Some(format!("{}/spawnkeep-tmp-{}", folder.display(), random_name()));
+        }
+        let warden = self.warden_for(&rules, &occupant, is_shared)?;
+        // Only the warden needs the text.
+        rules.contents.values_mut().for_each(String::clear);
+        let reach = Arc::new(Reach::new(rules.clone(), occupant, &self.written));
+        Ok(Confinement { rules, warden, reach, spill_folder: is_shared.then(random_name), pool: None })
     }
 
     fn warden_for(
         &self,
         rules: &Confine,
-        cwd: Option<String>,
-        tmp_bytes: Option<u64>,
+        occupant: &Occupant,
+        is_shared: bool,
     ) -> Result<Option<Arc<Warden>>, Failure> {
         if !Kernel::probe().needs(rules)?.any() {
             return Ok(None);
@@ -115,11 +158,44 @@ impl Unix {
         let directory = host_directory()?;
         let has_proxy = rules.private_network.as_ref().is_some_and(|network| network.domains.is_some());
         let upstream = if has_proxy { upstream() } else { Upstream::default() };
-        let plan =
-            Plan { rules: rules.clone(), has_directory: directory.is_some(), cwd, tmp_bytes, upstream };
+        let plan = Plan {
+            rules: rules.clone(),
+            has_directory: directory.is_some(),
+            occupant: occupant.clone(),
+            upstream,
+        };
         let channel = self.pool.with_nursery(self.inherited()?.0, NurseryProcess::fork_warden)?;
-        Warden::open(channel, plan, directory).map(|warden| Some(Arc::new(warden)))
+        Warden::open(channel, plan, directory, is_shared).map(|warden| Some(Arc::new(warden)))
     }
+}
+
+fn occupant_of(program: &Program) -> Occupant {
+    let home = program.env.overrides.iter().rev().find_map(|entry| entry.strip_prefix("HOME="));
+    Occupant {
+        cwd: Some(program.cwd.clone().unwrap_or_else(|| ".".into())),
+        user: program.user.clone().or(program.uid.map(|uid| uid.to_string())),
+        home: home.map(String::from),
+        tmp_bytes: program.tree_limits.and_then(|limits| limits.memory_bytes),
+    }
+}
+
+/// Looking up another user can be slow, so their home is left to the warden and to the command's own process.
+fn expand_home(rules: &mut Confine, occupant: &Occupant) -> Result<(), Failure> {
+    if let Some(home) = occupant.home.as_deref().filter(|home| home.starts_with('/')) {
+        rules.expand_other_home(home);
+    }
+    if occupant.user.is_none() && rules.names_home() {
+        let home = std::env::home_dir().and_then(|home| home.into_os_string().into_string().ok());
+        let home = home.filter(|home| home.starts_with('/'));
+        rules.expand_home(
+            &home.ok_or_else(|| Failure::system("ENOENT", "confine: this user has no home for '~/'"))?,
+        );
+    }
+    Ok(())
+}
+
+fn random_name() -> String {
+    format!("{:016x}", RandomState::new().hash_one(()))
 }
 
 /// The host's working directory, unless the host may not open it.

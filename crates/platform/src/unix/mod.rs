@@ -63,6 +63,7 @@ pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
         pipes: Mutex::default(),
         executable: executable.clone(),
         confinements: Mutex::default(),
+        written: Arc::default(),
         pool: Pool::new(move || NurseryProcess::start(&executable, tier)),
     }))
 }
@@ -75,6 +76,7 @@ struct Unix {
     pool: Arc<Pool>,
     executable: Arc<Executable>,
     confinements: confinement::Shared,
+    written: Arc<confinement::Written>,
 }
 
 impl Platform for Unix {
@@ -85,7 +87,12 @@ impl Platform for Unix {
         #[cfg(target_os = "macos")]
         macos::refuse_unsupported(&program)?;
         let confinement = self.confinement_of(&mut program)?;
-        let (warden, own_pool) = confinement.map(|found| (found.warden, found.pool)).unwrap_or_default();
+        let warden = confinement.as_ref().and_then(|found| found.warden.clone());
+        let own_pool = confinement.as_ref().and_then(|found| found.pool.as_ref());
+        let (mut settings, umask) = self.inherited()?;
+        if let Some(own_pool) = own_pool {
+            settings = own_pool.settings_for(settings, &mut program);
+        }
         let (directory, program) = match fd::working_directory() {
             Ok(directory) => (Some(directory), program),
             #[cfg(target_os = "macos")]
@@ -99,9 +106,12 @@ impl Platform for Unix {
         let claim = name.as_deref().map(Claim::new).transpose()?;
         let terminal = terminal.map(Terminal::open).transpose();
         let terminal = terminal.map_err(|error| os_failure(error, "cannot open a terminal"))?;
-        let Wiring { slots, passed, for_keeper, inputs, outputs, files } =
-            Wiring::new(stdio, terminal.as_ref(), &mut self.pipes.lock())?;
-        let (settings, umask) = self.inherited()?;
+        let Wiring { slots, passed, for_keeper, inputs, outputs, files } = Wiring::new(
+            stdio,
+            terminal.as_ref(),
+            &mut self.pipes.lock(),
+            confinement.as_ref().map(|found| &*found.reach),
+        )?;
         let (named, named_fds) =
             claim.map(|claim| named::publish(claim, program.listed_argv(), &files)).transpose()?.unzip();
         let order = wire::Launch {
@@ -119,10 +129,14 @@ impl Platform for Unix {
             witness: share_group,
             outputs: outputs.iter().map(|&(fd, _)| fd).collect(),
         };
-        let pool = own_pool.as_ref().unwrap_or(&self.pool);
+        let pool = own_pool.map_or(&self.pool, |own| &own.keepers);
+        let slave =
+            terminal.as_ref().filter(|_| warden.is_some()).and_then(|it| it.ends().ok()).map(|ends| ends.1);
         let mut tree = KeptTree::new(id, pool.clone(), pool.take(settings)?, terminal);
-        let (membership, door) = warden.map(|warden| warden.admit(tree.control())).transpose()?.unzip();
+        let (membership, door) =
+            warden.map(|warden| warden.admit(id, tree.control(), slave)).transpose()?.unzip();
         tree.membership = membership;
+        tree.spill_guard = confinement.as_ref().and_then(Confinement::spill_guard);
         let fds = named_fds
             .into_iter()
             .flatten()
@@ -179,7 +193,8 @@ impl Platform for Unix {
         // The engine may outlive its runtime for a while, but its descriptors should not.
         self.probe.lock().take();
         *self.pipes.lock() = ReadyPipes::default();
-        let pools: Vec<_> = self.confinements.lock().drain().filter_map(|(_, shared)| shared.pool).collect();
+        let pools: Vec<_> =
+            self.confinements.lock().drain().filter_map(|(_, shared)| Some(shared.pool?.keepers)).collect();
         join_all(pools.iter().chain([&self.pool]).map(|pool| pool.close()).collect::<Vec<_>>())
             .map(drop)
             .boxed()

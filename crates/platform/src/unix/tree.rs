@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::channel::oneshot;
+use futures::future::{BoxFuture, OptionFuture};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::getsid;
 use spawnkeep_protocol::engine::{Cause, Process};
@@ -25,7 +26,7 @@ use super::keeper::KeeperProcess;
 use super::terminal::Terminal;
 use crate::background::in_background;
 use crate::pool::Lease;
-use crate::{Control, Foreground, Later, Listener, Report, Tree};
+use crate::{Control, Foreground, Later, Listener, Report, SpillGuard, Tree};
 
 /// Sends orders about one command. It does not keep the keeper's socket open.
 struct Orders {
@@ -83,6 +84,10 @@ pub struct KeptTree {
     sweep: Option<JoinHandle<()>>,
     /// Set if it is in a confinement that has a warden.
     pub membership: Option<Membership>,
+    /// Set if it is confined.
+    pub spill_guard: Option<Arc<dyn SpillGuard>>,
+    /// The warden's last word, for which the proof waits.
+    parting: Option<BoxFuture<'static, ()>>,
 }
 
 impl KeptTree {
@@ -100,6 +105,8 @@ impl KeptTree {
             final_usage: None,
             sweep: None,
             membership: None,
+            spill_guard: None,
+            parting: None,
         }
     }
 
@@ -116,6 +123,10 @@ impl KeptTree {
 
     fn next_report(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Report> {
         while let Some(Lease { keeper, .. }) = &mut self.lease {
+            if let Some(parting) = &mut self.parting {
+                ready!(parting.poll_unpin(cx.unwrap_or(&mut Context::from_waker(Waker::noop()))));
+                return Poll::Ready(self.finish(Report::Gone));
+            }
             let message = ready!(keeper.next_report(cx.as_deref_mut()));
             keeper.channel.note_answer(1);
             // A failure can also come from the nursery, when it cannot fork a keeper.
@@ -184,7 +195,8 @@ impl KeptTree {
             wire::Report::OverLimit(limit) => Some(Report::OverLimit(limit)),
             wire::Report::Gone(usage) => {
                 self.final_usage = usage;
-                Some(self.finish(Report::Gone))
+                self.parting = self.membership.as_ref().and_then(Membership::part);
+                self.parting.is_none().then(|| self.finish(Report::Gone))
             }
         }
     }
@@ -275,6 +287,19 @@ impl Tree for KeptTree {
 
     fn refused_connections(&self) -> Vec<RefusedConnection> {
         self.membership.as_ref().map(Membership::refused_connections).unwrap_or_default()
+    }
+
+    fn list_appeared(&self) -> Later<Vec<String>> {
+        let listed = self.membership.as_ref().map(Membership::list_appeared);
+        async move { Ok(OptionFuture::from(listed).await.unwrap_or_default()) }.boxed()
+    }
+
+    fn appeared(&self) -> Vec<String> {
+        self.membership.as_ref().map(Membership::appeared).unwrap_or_default()
+    }
+
+    fn spill_guard(&self) -> Option<Arc<dyn SpillGuard>> {
+        self.spill_guard.clone()
     }
 
     fn usage(&mut self) -> Later<Option<TreeUsage>> {

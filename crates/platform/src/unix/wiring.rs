@@ -3,14 +3,15 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::OpenOptionsExt;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use rustix::fs::{Mode, OFlags};
 use spawnkeep_protocol::engine::OutputFile;
 use spawnkeep_protocol::keeper::{MAX_DESCRIPTORS, Slot};
 use spawnkeep_protocol::{Failure, Stdio};
 use spawnkeep_sys::{Errno, fd, os_failure, socket};
 
+use super::confinement::Reach;
 use super::ready_pipes::ReadyPipes;
 use super::stream::{self, Kind};
 use super::terminal::Terminal;
@@ -38,6 +39,7 @@ impl Wiring {
         stdio: &[Stdio],
         terminal: Option<&Terminal>,
         pipes: &mut ReadyPipes,
+        reach: Option<&Reach>,
     ) -> Result<Self, Failure> {
         if stdio.len() > MAX_DESCRIPTORS {
             return Err(os_failure(
@@ -47,8 +49,11 @@ impl Wiring {
         }
         let mut wiring = Self::default();
         for (number, entry) in (0..).zip(stdio) {
-            let slot = wiring.connect(number, entry, terminal, pipes);
+            let slot = wiring.connect(number, entry, terminal, pipes, reach);
             let slot = slot.map_err(|error| match entry {
+                Stdio::File { path, .. } if error.raw_os_error().is_none() && reach.is_some() => {
+                    Failure::system("EACCES", format!("stdio: cannot open '{path}': {error}")).at(path)
+                }
                 Stdio::File { path, .. } => {
                     os_failure(error, format_args!("stdio: cannot open '{path}'")).at(path)
                 }
@@ -65,6 +70,7 @@ impl Wiring {
         stdio: &Stdio,
         terminal: Option<&Terminal>,
         pipes: &mut ReadyPipes,
+        reach: Option<&Reach>,
     ) -> io::Result<Slot> {
         let (kind, (ours, theirs)) = match (stdio, terminal.filter(|_| number <= 2)) {
             (Stdio::Ignore, _) => return Ok(Slot::Empty),
@@ -74,7 +80,7 @@ impl Wiring {
                 return Ok(if *fresh { Slot::Fresh } else { Slot::Borrowed });
             }
             (Stdio::File { path, append }, _) => {
-                let file = open_output(path, *append)?;
+                let file = open_output(path, *append, reach)?;
                 self.files.extend(output_file::describe(&file, path).map(|described| (number, described)));
                 self.passed.push(file.into());
                 return Ok(Slot::Borrowed);
@@ -105,15 +111,13 @@ impl Wiring {
 }
 
 /// Opens a file as a shell's `>` or `>>` does, except that a FIFO without a reader fails instead of blocking.
-fn open_output(path: &str, append: bool) -> io::Result<File> {
-    let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
-    let file = File::options()
-        .write(true)
-        .create(true)
-        .append(append)
-        .truncate(!append)
-        .custom_flags(flags.bits())
-        .open(path)?;
+fn open_output(path: &str, append: bool, reach: Option<&Reach>) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let flags = flags | if append { OFlags::APPEND } else { OFlags::TRUNC };
+    let file = File::from(match reach {
+        Some(reach) => reach.open(path.as_ref(), flags)?,
+        None => rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?,
+    });
     fcntl(&file, FcntlArg::F_SETFL(if append { OFlag::O_APPEND } else { OFlag::empty() }))?;
     Ok(file)
 }

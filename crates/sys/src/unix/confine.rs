@@ -66,12 +66,17 @@ impl Confinement {
             None => Some(Places {
                 read: self.rules.read.as_ref().map(as_bytes),
                 write: self.rules.write.as_ref().map(as_bytes),
-                hide: Vec::new(),
+                ..Places::default()
             }),
         };
-        if let Some(places) = places {
+        // A domain of its own would hide its descriptors from the confinement's other commands, and
+        // `lsof` could not find their servers. Only Landlock keeps it from opening a file that it was
+        // given for another purpose, though.
+        let stays_in_domain = self.rules.arranged.shares_domain && !files::is_given_a_file(self);
+        if let Some(places) = places.filter(|_| !stays_in_domain) {
             files::restrict(self, &places, kernel)?;
         }
+        privileges::hide_until_exec().map_err(cannot_confine)?;
         privileges::restrict().map_err(cannot_confine)
     }
 }

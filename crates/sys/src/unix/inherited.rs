@@ -19,6 +19,18 @@ pub struct Settings {
     others: Vec<u8>,
 }
 
+impl Settings {
+    /// Whether both have the same user and groups.
+    pub fn has_identity_of(&self, other: &Self) -> bool {
+        self.ids == other.ids && self.groups == other.groups
+    }
+
+    /// This one's scheduling priority, if the other has another.
+    pub fn nice_unlike(&self, other: &Self) -> Option<i32> {
+        (self.nice != other.nice).then_some(self.nice)
+    }
+}
+
 const RESOURCES: &[Resource] = &[
     Resource::Cpu,
     Resource::Fsize,

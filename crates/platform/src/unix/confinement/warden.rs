@@ -1,16 +1,20 @@
 //! A warden, as the host sees it. The warden crate says what it is for.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::channel::oneshot;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use spawnkeep_protocol::engine::Cause;
 use spawnkeep_protocol::keeper::Inbox;
 use spawnkeep_protocol::warden::{Order, Plan, Report};
-use spawnkeep_protocol::{Failure, RefusedConnection};
+use spawnkeep_protocol::{Failure, Id, RefusedConnection};
 use spawnkeep_sys::{Errno, os_failure, socket};
 use tokio::sync::watch;
 
@@ -20,12 +24,19 @@ use crate::native::channel::{Attachment, Channel};
 /// How long to wait for a warden to exit. A stopped one must not hold up the host.
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
+/// How long to wait for a warden to say what has appeared. A stopped one must not hold up the proof.
+const ANSWER_LIMIT: Duration = Duration::from_secs(2);
+
 /// This many reads empty a socket. There is a limit because a command can keep filling it.
 const READS_TO_CATCH_UP: usize = 64;
 
 /// Dropping it lets the warden exit, once its trees have gone.
 pub struct Warden {
     reports: Arc<Reports>,
+    /// Whether it looks out for paths that appear.
+    has_protections: bool,
+    /// Whether it has a folder that is to go with its only tree.
+    has_passing_folder: bool,
 }
 
 /// A tree's time in a confinement. It lasts until this is dropped.
@@ -35,8 +46,10 @@ pub struct Membership {
 }
 
 struct ConfinedTree {
+    id: Id,
     control: Arc<dyn Control>,
     refused: Mutex<Vec<RefusedConnection>>,
+    appeared: Mutex<Vec<String>>,
 }
 
 #[derive(Clone)]
@@ -51,18 +64,33 @@ struct Reports {
     channel: Arc<Channel>,
     inbox: Mutex<Inbox>,
     trees: Mutex<Vec<Weak<ConfinedTree>>>,
+    /// Those who wait for `Listed`, in the order in which they asked.
+    listings: Mutex<VecDeque<oneshot::Sender<()>>>,
     phase: watch::Sender<Phase>,
 }
 
 impl Warden {
     /// Gives a new warden its plan, without waiting for the outcome.
-    pub fn open(channel: Arc<Channel>, plan: Plan, directory: Option<OwnedFd>) -> Result<Self, Failure> {
+    pub fn open(
+        channel: Arc<Channel>,
+        plan: Plan,
+        directory: Option<OwnedFd>,
+        is_shared: bool,
+    ) -> Result<Self, Failure> {
+        let has_protections = !plan.rules.hide.is_empty() || !plan.rules.read_only.is_empty();
+        let has_passing_folder = plan.rules.folder_tmp && !is_shared;
         let attachment = Attachment { fds: directory.into_iter().collect(), hold: false };
         channel.send(&Order::Open(Box::new(plan)), attachment).map_err(unreachable)?;
         let phase = watch::Sender::new(Phase::Opening);
-        let reports = Arc::new(Reports { channel, inbox: Mutex::default(), trees: Mutex::default(), phase });
+        let reports = Arc::new(Reports {
+            channel,
+            inbox: Mutex::default(),
+            trees: Mutex::default(),
+            listings: Mutex::default(),
+            phase,
+        });
         tokio::spawn(reports.clone().follow());
-        Ok(Self { reports })
+        Ok(Self { reports, has_protections, has_passing_folder })
     }
 
     /// Resolves once the confinement has been built.
@@ -85,18 +113,30 @@ impl Warden {
     }
 
     /// Announces the command that `control` belongs to. The socket is its door, and is for its keeper.
-    pub fn admit(self: Arc<Self>, control: Arc<dyn Control>) -> Result<(Membership, OwnedFd), Failure> {
+    pub fn admit(
+        self: Arc<Self>,
+        id: Id,
+        control: Arc<dyn Control>,
+        terminal: Option<OwnedFd>,
+    ) -> Result<(Membership, OwnedFd), Failure> {
         let (door, other_end) = socket::pair().map_err(unreachable)?;
         self.reports.catch_up();
-        let tree = Arc::new(ConfinedTree { control, refused: Mutex::default() });
+        let tree =
+            Arc::new(ConfinedTree { id, control, refused: Mutex::default(), appeared: Mutex::default() });
         {
             let mut trees = self.reports.trees.lock();
             trees.retain(|tree| tree.strong_count() > 0);
             trees.push(Arc::downgrade(&tree));
         }
-        let attachment = Attachment { fds: vec![other_end], hold: false };
-        self.reports.channel.send(&Order::Admit, attachment).map_err(unreachable)?;
+        let order = Order::Admit { tree: id, has_terminal: terminal.is_some() };
+        let attachment = Attachment { fds: [other_end].into_iter().chain(terminal).collect(), hold: false };
+        self.reports.channel.send(&order, attachment).map_err(unreachable)?;
         Ok((Membership { warden: self, tree }, door))
+    }
+
+    /// Does nothing if the warden has gone, which its socket shows.
+    pub fn tell(&self, order: &Order) {
+        let _ = self.reports.channel.send(order, Attachment::default());
     }
 }
 
@@ -112,6 +152,41 @@ impl Membership {
         self.warden.reports.catch_up();
         self.tree.refused.lock().clone()
     }
+
+    /// The protected paths that have come to exist since the tree was admitted, up to this moment.
+    pub fn list_appeared(&self) -> impl Future<Output = Vec<String>> + use<> {
+        let (sender, listed) = oneshot::channel();
+        {
+            let reports = &self.warden.reports;
+            let mut listings = reports.listings.lock();
+            if !matches!(*reports.phase.borrow(), Phase::Gone) {
+                listings.push_back(sender);
+                self.warden.tell(&Order::ListAppeared(self.tree.id));
+            }
+        }
+        let tree = self.tree.clone();
+        tokio::time::timeout(ANSWER_LIMIT, listed).map(move |_| tree.appeared.lock().clone())
+    }
+
+    /// Those that have been listed so far.
+    pub fn appeared(&self) -> Vec<String> {
+        self.tree.appeared.lock().clone()
+    }
+
+    /// For a tree that has gone. It gives what is left to wait for, if anything is.
+    pub fn part(&self) -> Option<BoxFuture<'static, ()>> {
+        let Warden { has_protections, has_passing_folder, .. } = *self.warden;
+        if has_passing_folder {
+            self.warden.tell(&Order::RemoveFolder);
+        }
+        (has_protections || has_passing_folder).then(|| self.list_appeared().map(drop).boxed())
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        self.warden.tell(&Order::Forget(self.tree.id));
+    }
 }
 
 impl Reports {
@@ -125,6 +200,7 @@ impl Reports {
                 tree.control.terminate("SIGKILL", Cause::Request);
             }
         }
+        self.listings.lock().clear();
     }
 
     fn catch_up(&self) {
@@ -140,6 +216,14 @@ impl Reports {
             match report {
                 Report::Opened(outcome) => _ = self.phase.send_replace(Phase::Opened(outcome)),
                 Report::Refused(connection) => self.note_refusal(&connection),
+                Report::Appeared(id, path) => {
+                    if let Some(tree) =
+                        self.trees.lock().iter().filter_map(Weak::upgrade).find(|tree| tree.id == id)
+                    {
+                        tree.appeared.lock().push(path);
+                    }
+                }
+                Report::Listed => _ = self.listings.lock().pop_front().map(|listing| listing.send(())),
             }
         }
         Poll::Ready(!bytes.is_empty())

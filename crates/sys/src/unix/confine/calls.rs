@@ -71,6 +71,20 @@ fn refused_calls(
         let typing = vec![rule(&[(1, Eq, libc::TIOCSTI as _)])?, rule(&[(1, Eq, libc::TIOCLINUX as _)])?];
         refused.extend([(X32_IOCTL, typing.clone()), (libc::SYS_ioctl, typing)]);
     }
+    if rules.own_signals || rules.arranged.inherits_signals {
+        // A limit can end another process as surely as a signal. The C library names its own process as 0.
+        let sets_another = SeccompRule::new(vec![
+            SeccompCondition::new(0, SeccompCmpArgLen::Dword, Ne, 0)?,
+            SeccompCondition::new(2, SeccompCmpArgLen::Qword, Ne, 0)?,
+        ])?;
+        refused.extend([0, X32].map(|abi| (libc::SYS_prlimit64 | abi, vec![sets_another.clone()])));
+    }
+    if !refused.is_empty() || !rules.hide.is_empty() {
+        // Kerberos and credential helpers keep secrets in the kernel's keyrings, which no path leads to.
+        for number in [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key] {
+            refused.extend([(number | X32, Vec::new()), (number, Vec::new())]);
+        }
+    }
     Ok(refused)
 }
 

@@ -69,6 +69,9 @@ pub fn restrict(confinement: &Confinement, places: &Places, kernel: Kernel) -> R
     // What follows is a courtesy, and a failure only leaves the confinement tighter. Landlock has no
     // rules for a pipe or a socket, for example, and needs none.
     let reading = read & AccessFs::ReadFile;
+    for path in &places.made {
+        let _ = domain.allow_path("overlay", as_path(path), in_writable);
+    }
     for device in ["/dev/null", "/dev/tty"] {
         let _ = domain.allow_path("write", device.as_ref(), reading | write);
     }
@@ -85,6 +88,16 @@ pub fn restrict(confinement: &Confinement, places: &Places, kernel: Kernel) -> R
         }
     }
     domain.enter()
+}
+
+/// Whether one of the command's descriptors leads to something other than a pipe, a socket or a terminal.
+pub fn is_given_a_file(confinement: &Confinement) -> bool {
+    confinement.descriptors.iter().any(|&number| {
+        // SAFETY: the child never closes one of these, and a number that is not open gives EBADF.
+        let status = rustix::fs::fstat(unsafe { BorrowedFd::borrow_raw(number) });
+        let kind = status.map(|status| FileType::from_raw_mode(status.st_mode));
+        !matches!(kind, Ok(FileType::Fifo | FileType::Socket | FileType::CharacterDevice))
+    })
 }
 
 /// A domain that is being described. It never settles for less than it is asked for.

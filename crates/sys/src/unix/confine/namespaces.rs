@@ -36,8 +36,18 @@ pub fn raise_loopback() -> io::Result<()> {
 /// Makes a mount read-only, with all the mounts beneath it.
 pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {
     const MOUNT_ATTR_RDONLY: u64 = 1;
+    set_attribute(mount, MOUNT_ATTR_RDONLY)
+}
+
+/// Keeps the devices on a mount, and on all the mounts beneath it, from being opened.
+pub fn close_devices(mount: impl AsFd) -> io::Result<()> {
+    const MOUNT_ATTR_NODEV: u64 = 4;
+    set_attribute(mount, MOUNT_ATTR_NODEV)
+}
+
+fn set_attribute(mount: impl AsFd, attribute: u64) -> io::Result<()> {
     // This is `struct mount_attr`: what to set, what to clear, the propagation and a user namespace.
-    let attributes: [u64; 4] = [MOUNT_ATTR_RDONLY, 0, 0, 0];
+    let attributes: [u64; 4] = [attribute, 0, 0, 0];
     let (fd, flags) = (mount.as_fd().as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
     // SAFETY: the kernel only reads the empty string and the attributes, whose size it is given.
     Errno::result(unsafe {

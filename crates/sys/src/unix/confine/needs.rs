@@ -29,6 +29,8 @@ pub struct Needs {
     /// Whether a user namespace should take Landlock's place, if one can be had. Either keeps the
     /// command from tracing outsiders, but the first Landlock refuses every move between folders.
     pub avoids_landlock: bool,
+    /// A folder as `TMPDIR`. It needs no namespace, but somebody must remove it.
+    pub folder: bool,
 }
 
 impl Needs {
@@ -60,16 +62,24 @@ impl Kernel {
             write,
             read_only,
             hide,
+            except: _,
+            overlay,
+            contents,
+            firm: _,
+            folder_tmp,
             private_tmp,
             deny_network,
             private_network,
             own_sockets,
             own_signals,
             shared: _,
+            arranged: _,
         } = rules;
         let mounts = [
             ("readOnly", !read_only.is_empty()),
             ("tmp", *private_tmp),
+            ("overlay", !overlay.is_empty()),
+            ("contents", !contents.is_empty()),
             // A read-only view of the machine stops what the older Landlock cannot.
             ("write", write.is_some() && self.landlock < TRUNCATION),
             // This is last because it alone may do without mounts.
@@ -79,6 +89,7 @@ impl Kernel {
             ("read", read.is_some()),
             ("write", write.is_some()),
             ("network", *deny_network || private_network.is_some()),
+            ("tmp", *folder_tmp),
             ("sockets", *own_sockets),
             ("signals", *own_signals),
         ];
@@ -108,7 +119,13 @@ impl Kernel {
             mounts: asked(&mounts).first().copied(),
             network: private_network.as_ref().map(|_| "network"),
             avoids_landlock: self.landlock < RENAMES && read.is_none(),
+            folder: *folder_tmp,
         })
+    }
+
+    /// Whether a nursery can enter a domain that restricts nothing but tracing.
+    pub fn can_isolate(self) -> bool {
+        self.landlock >= RENAMES
     }
 
     /// Which keys can be enforced, given which namespaces can be made.
@@ -121,6 +138,9 @@ impl Kernel {
             write: self.landlock >= TRUNCATION || has_mounts,
             read_only: has_mounts,
             hide: has_mounts,
+            except: has_mounts,
+            overlay: has_mounts,
+            contents: has_mounts,
             tmp: has_mounts,
             network: true,
             private_network: has_network,

@@ -20,6 +20,11 @@ const KEPT: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::NET_RAW)
     .union(CapabilitySet::AUDIT_WRITE);
 
+/// Until its exec, this process holds the keeper's descriptors, which no other command may take from it.
+pub fn hide_until_exec() -> Result<(), Errno> {
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)
+}
+
 pub fn restrict() -> Result<(), Errno> {
     // From here on, no exec gives a capability back, not even one by root.
     thread::set_no_new_privs(true)?;
