@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs'
 import { connect } from 'node:net'
-import { run, spawn, workspacePolicy } from 'spawnkeep'
+import { createShellSession, run, spawn, workspacePolicy } from 'spawnkeep'
 import { here, interleave, time } from './measure.mjs'
 
 /** @typedef {import('./report.mjs').Report} Report */
@@ -60,10 +60,47 @@ export async function confinement(report) {
     report.speedup(work, runs, 'sandbox-runtime', 10)
   }
 
-  commitFiles(cwd)
+  commitFiles(
+    cwd,
+    Array.from({ length: 200 }, (_, index) => `${index}`),
+    100,
+  )
   const status = { argv: ['git', 'status', '--short'], cwd }
   const times = await interleave(41, { spawnkeep: timed({ ...status, confine }), unconfined: timed(status) })
   report.ratio('`git status` on 20,000 files, under `workspacePolicy`', times, 'unconfined', 1.15)
+
+  await inLargeRepository(report)
+}
+
+/** @param {Report} report */
+async function inLargeRepository(report) {
+  const cwd = `${report.scratch}/large`
+  execFileSync('git', ['init', '--quiet', cwd])
+  writeFileSync(`${cwd}/.env`, 'TOKEN=secret')
+  commitFiles(
+    cwd,
+    Array.from({ length: 10_000 }, (_, index) => `${index % 100}/${index}`),
+    2,
+  )
+  const open = async () => createShellSession({ cwd, confine: await workspacePolicy(cwd) })
+  const opening = await interleave(11, {
+    async spawnkeep() {
+      let session
+      const taken = await time(async () => (session = await open()))
+      await session.dispose()
+      return taken
+    },
+    'git status': timed({ argv: ['git', 'status', '--short'], cwd }),
+  })
+  report.ratio('A policy and a session, in a repository of 10,000 folders', opening, 'git status', 3)
+
+  const session = await open()
+  const calls = await interleave(201, {
+    spawnkeep: () => time(() => session.run('true')),
+    'bash -c true': timed({ argv: ['bash', '-c', 'true'], cwd }),
+  })
+  await session.dispose()
+  report.ratio('A later call of that session', calls, 'bash -c true', 3)
 }
 
 /** @param {() => Promise<number>} take */
@@ -73,11 +110,11 @@ async function tenTimes(take) {
   return samples
 }
 
-/** @param {string} cwd */
-function commitFiles(cwd) {
-  for (let folder = 0; folder < 200; folder++) {
-    mkdirSync(`${cwd}/${folder}`)
-    for (let file = 0; file < 100; file++) writeFileSync(`${cwd}/${folder}/${file}`, `${file}\n`)
+/** @type {(cwd: string, folders: string[], filesInEach: number) => void} */
+function commitFiles(cwd, folders, filesInEach) {
+  for (const folder of folders) {
+    mkdirSync(`${cwd}/${folder}`, { recursive: true })
+    for (let file = 0; file < filesInEach; file++) writeFileSync(`${cwd}/${folder}/${file}`, `${file}\n`)
   }
   // git reads a file again at every status while that is as young as the index.
   const script = `find . -path ./.git -prune -o -type f -exec touch -d '1 hour ago' {} + && git add [0-9]*
