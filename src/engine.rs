@@ -11,9 +11,9 @@ use napi_derive::napi;
 use spawnkeep_engine::{Config, Engine};
 use spawnkeep_link::{Client, LinkConfig, LinkEvent};
 use spawnkeep_platform::Duplex;
-use spawnkeep_platform::{Executable, os_failure};
-use spawnkeep_protocol::engine::Request;
-use spawnkeep_protocol::{Failure, Spec};
+use spawnkeep_platform::{Executable, Variables, os_failure};
+use spawnkeep_protocol::Failure;
+use spawnkeep_protocol::engine::{Request, Start};
 use tokio::runtime::Handle;
 
 use crate::exit::{self, Backend};
@@ -28,6 +28,8 @@ pub struct LocalOptions {
     pub beside: String,
     pub cache: Option<String>,
     pub temp_dir: String,
+    /// As for `useEnvironment`.
+    pub environment: Option<String>,
     pub max_spill_bytes: f64,
 }
 
@@ -57,6 +59,7 @@ fn end_with_environment(data: CleanupData) {
 pub struct NativeEngine {
     backend: Backend,
     mailbox: Arc<Mailbox>,
+    variables: Variables,
     runtime: Handle,
     /// `worker.terminate()` closes none of an addon's descriptors, so keepers would see no EOF.
     cleanup: Option<(CleanupEnvHook<CleanupData>, CleanupData)>,
@@ -74,12 +77,15 @@ impl NativeEngine {
                 cache: options.cache.map(Into::into),
             },
         };
+        let variables = Variables::default();
+        variables.replace(options.environment);
         let config = Config {
-            platform: spawnkeep_platform::open(executable).map_err(|failure| throw(env, &failure))?,
+            platform: spawnkeep_platform::open(executable, variables.clone())
+                .map_err(|failure| throw(env, &failure))?,
             temp_dir: options.temp_dir.into(),
             max_spill_bytes: options.max_spill_bytes as u64,
         };
-        Self::new(env, &on_mail, |runtime, mailbox| {
+        Self::new(env, &on_mail, variables, |runtime, mailbox| {
             Ok(Backend::Local(Arc::new(Engine::new(config, runtime.clone(), mailbox))))
         })
     }
@@ -92,7 +98,7 @@ impl NativeEngine {
             max_spill_bytes: options.max_spill_bytes as u64,
             resumable: options.socket.is_none(),
         };
-        Self::new(env, &on_mail, |runtime, mailbox| {
+        Self::new(env, &on_mail, Variables::default(), |runtime, mailbox| {
             let sink = mailbox.clone();
             let transport = Box::new(move |event| mailbox.post([QueuedEvent::Link(event)]));
             let _context = runtime.enter();
@@ -102,13 +108,22 @@ impl NativeEngine {
         })
     }
 
-    /// Starts a command. `base` is the environment's lowest layer, with a NUL after each entry.
-    /// Without it, that is the process's own.
+    /// Starts something under `id`. For a command, `base` is the environment's lowest layer, with a NUL
+    /// after each entry. Without it, that is the process's own.
     #[napi(catch_unwind)]
-    pub fn start(&self, id: u32, spec: String, base: Option<String>) -> Result<Vec<Option<Reader>>> {
-        let mut spec: Spec = serde_json::from_str(&spec).map_err(bug)?;
-        spec.program.env.base = base.map_or_else(spawnkeep_platform::environment, String::into_bytes);
-        Ok(self.runner().start(id, spec).into_iter().map(|collector| collector.map(Reader::new)).collect())
+    pub fn start(&self, id: u32, start: String, base: Option<String>) -> Result<Vec<Option<Reader>>> {
+        let mut start: Start = serde_json::from_str(&start).map_err(bug)?;
+        if let Start::Command(spec) = &mut start {
+            spec.program.env.base = base.map_or_else(spawnkeep_platform::environment, String::into_bytes);
+        }
+        Ok(self.runner().start(id, start).into_iter().map(|collector| collector.map(Reader::new)).collect())
+    }
+
+    /// Says where a local engine finds its own settings, such as `SPAWNKEEP_NAMED_DIR`: among these
+    /// entries, or else in the process's environment.
+    #[napi(catch_unwind)]
+    pub fn use_environment(&self, entries: Option<String>) {
+        self.variables.replace(entries);
     }
 
     #[napi(catch_unwind)]
@@ -223,6 +238,7 @@ impl NativeEngine {
     fn new(
         env: &Env,
         on_mail: &Function<'_, (), ()>,
+        variables: Variables,
         backend: impl FnOnce(&Handle, Arc<Mailbox>) -> Result<Backend>,
     ) -> Result<Self> {
         let runtime =
@@ -232,7 +248,7 @@ impl NativeEngine {
         let data =
             Rc::new(Cell::new(Some((mailbox.clone(), exit::register(backend.clone(), runtime.clone())))));
         let cleanup = Some((env.add_env_cleanup_hook(data.clone(), end_with_environment)?, data));
-        Ok(Self { backend, mailbox, runtime, cleanup })
+        Ok(Self { backend, mailbox, variables, runtime, cleanup })
     }
 
     fn runner(&self) -> &dyn spawnkeep_engine::Runner {

@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "napi generates public items without comments")]
 
 mod buffer;
+pub mod descriptors;
 mod engine;
 pub mod exit;
 mod frames;
@@ -13,7 +14,6 @@ mod frames;
 pub mod ipc;
 mod mailbox;
 mod reader;
-mod routine;
 mod runtime;
 pub mod text;
 mod watermark;
@@ -45,18 +45,6 @@ pub fn environment() -> String {
 pub fn dropped_names(filters: String, entries: String) -> Result<Vec<String>> {
     let filters: Environment = serde_json::from_str(&filters).map_err(bug)?;
     Ok(Environment { base: entries.into_bytes(), ..filters }.dropped())
-}
-
-/// Two connected sockets, which the caller must close.
-#[napi(catch_unwind, ts_return_type = "[number, number]")]
-pub fn socket_pair(env: &Env) -> Result<Vec<i32>> {
-    spawnkeep_platform::socket_pair().map(Vec::from).map_err(|failure| throw(env, &failure))
-}
-
-/// Closes one of those. Node's `fs.closeSync` warns in a worker about descriptors it did not open.
-#[napi(catch_unwind)]
-pub fn close_descriptor(fd: i32) {
-    spawnkeep_platform::close_descriptor(fd);
 }
 
 /// For a message that the TypeScript side should never have made.

@@ -11,23 +11,23 @@ use napi::bindgen_prelude::{BufferSlice, Either, Function, JsValue, Object, Unkn
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi::{Env, Result, Status};
 use parking_lot::{Condvar, Mutex};
-use serde::Serialize;
 use serde_json::json;
 use spawnkeep_engine::{ParcelSink, Sink};
 use spawnkeep_link::LinkEvent;
 use spawnkeep_platform::Parcel;
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::engine::Event;
+use spawnkeep_protocol::tree::TreeEvent;
 
-use crate::{buffer, routine, watermark};
+use crate::{buffer, watermark};
 
 /// Calls a JavaScript function on its own thread, which then takes what waits.
 pub type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
 
 pub enum QueuedEvent {
     Command(Id, Event),
-    /// A command's id, and then its [`routine`] events. Only [`Mailbox::pop`] makes these.
-    Routine(Vec<f64>),
+    /// Several events of one command. Only [`Mailbox::pop`] makes these.
+    Batch(Id, Vec<Event>),
     Parcel {
         id: Id,
         fd: u8,
@@ -53,7 +53,8 @@ struct State {
 impl State {
     fn notify(&mut self) {
         let can_wait = |queued: &QueuedEvent| {
-            !self.announces_starts && matches!(queued, QueuedEvent::Command(_, Event::Started { .. }))
+            !self.announces_starts
+                && matches!(queued, QueuedEvent::Command(_, Event::Tree(TreeEvent::Started { .. })))
         };
         if let Some(notifier) =
             self.notifier.as_ref().filter(|_| !self.notified && !self.queue.iter().rev().all(can_wait))
@@ -107,13 +108,17 @@ impl Mailbox {
     /// Takes the next event. A short command's events usually wait here together, and come as one.
     pub fn pop(&self) -> Option<QueuedEvent> {
         let queue = &mut self.state.lock().queue;
-        let Some(&QueuedEvent::Command(id, _)) = queue.front() else { return queue.pop_front() };
-        let mut numbers = vec![id.into()];
-        while matches!(queue.front(), Some(QueuedEvent::Command(of, event)) if *of == id && routine::append(event, &mut numbers))
+        let (id, first) = match queue.pop_front()? {
+            QueuedEvent::Command(id, event) if is_routine(&event) => (id, event),
+            other => return Some(other),
+        };
+        let mut events = vec![first];
+        while matches!(queue.front(), Some(QueuedEvent::Command(of, event)) if *of == id && is_routine(event))
+            && let Some(QueuedEvent::Command(_, event)) = queue.pop_front()
         {
-            queue.pop_front();
+            events.push(event);
         }
-        if numbers.len() > 1 { Some(QueuedEvent::Routine(numbers)) } else { queue.pop_front() }
+        Some(QueuedEvent::Batch(id, events))
     }
 
     /// Takes the next event of one command, waiting up to `timeout` for it.
@@ -156,6 +161,18 @@ impl Mailbox {
     }
 }
 
+/// The events that every command has. A listener may block until its command has started, and must then
+/// find that event still in the mailbox. So no event that can come before the start is among these.
+fn is_routine(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::Tree(TreeEvent::Started { .. } | TreeEvent::Exited { .. } | TreeEvent::Gone { .. })
+            | Event::OutputEnded { .. }
+            | Event::Done { .. }
+            | Event::Closed
+    )
+}
+
 impl Sink for Mailbox {
     fn emit(&self, id: Id, events: Vec<Event>) {
         self.post(events.into_iter().map(|event| QueuedEvent::Command(id, event)));
@@ -172,15 +189,8 @@ impl ParcelSink for Mailbox {
     }
 }
 
-#[derive(Serialize)]
-struct Addressed<'a> {
-    id: Id,
-    #[serde(flatten)]
-    event: &'a Event,
-}
-
-/// An object with a `type`, and for a command its `id`. Unless it holds bytes it comes as JSON,
-/// which V8 parses faster than Node-API can set its properties.
+/// An event that holds bytes is an object. All others are JSON, which V8 parses faster than Node-API can set
+/// properties: a link's as an object, and a command's as its id and an array of events.
 pub type JsEvent<'env> = Either<String, Object<'env>>;
 
 impl QueuedEvent {
@@ -221,10 +231,8 @@ impl QueuedEvent {
                 return output(id, fd, offset, bytes);
             }
             Self::Link(LinkEvent::Send(bytes)) => return with_bytes("send", copy(bytes)?).map(Either::B),
-            Self::Command(id, event) => {
-                serde_json::to_string(&Addressed { id, event: &event }).map_err(crate::bug)?
-            }
-            Self::Routine(numbers) => serde_json::to_string(&numbers).map_err(crate::bug)?,
+            Self::Command(id, event) => serde_json::to_string(&(id, [event])).map_err(crate::bug)?,
+            Self::Batch(id, events) => serde_json::to_string(&(id, events)).map_err(crate::bug)?,
             Self::Link(LinkEvent::Open) => json!({ "type": "open" }).to_string(),
             Self::Link(LinkEvent::Paused) => json!({ "type": "paused" }).to_string(),
             Self::Link(LinkEvent::Line(text)) => json!({ "type": "line", "text": text }).to_string(),

@@ -29,7 +29,7 @@ declare module 'child_process' {
   // A call that cannot enforce one of these restrictions throws, and its program does not run.
   interface ProcessEnvOptions extends Pick<
     CommandSpec,
-    'confine' | 'treeLimits' | 'limits' | 'nice' | 'oomScoreAdj'
+    'confine' | 'treeLimits' | 'limits' | 'nice' | 'oomScoreAdj' | 'user' | 'cgroup'
   > {
     /** spawnkeep: from TERM to KILL, when the tree is ended. Default: `SPAWNKEEP_GRACE_MS`, or else 2000. */
     graceMs?: number | undefined

@@ -48,6 +48,15 @@ export interface PrivateNetwork {
 /** A confinement that several commands share, with one private network and one `/tmp`. Give it as a spec's `confine`. */
 export interface Confinement extends AsyncDisposable {
   /**
+   * Replaces `network.domains` for new connections, and closes those that the new list does not allow.
+   *
+   * @throws `ERR_INVALID_ARG_VALUE` unless the rules had `domains`, even an empty list.
+   * @example
+   * const confinement = await createConfinement({ network: { domains: [] } })
+   * await confinement.setDomains(['registry.npmjs.org'])
+   */
+  setDomains(domains: readonly string[]): Promise<void>
+  /**
    * Ends the commands that use it, and waits for their proofs. Later starts fail with `DISPOSED`.
    *
    * @throws `SURVIVORS`, `KEEPER_LOST` or `TRANSPORT_LOST` if there can be no proof.

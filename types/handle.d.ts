@@ -22,7 +22,10 @@ export interface ProcessInfo {
   argv: string[]
 }
 
-/** What ended a command. `'output'` is for `overflow: 'fail'`, and the last three are for `treeLimits`. */
+/**
+ * What ended a command. `'output'` is for `overflow: 'fail'`, and the three after it are for `treeLimits`. `'lost'` is
+ * for the death of a helper process, or the loss of a link.
+ */
 export type EndedBy =
   | 'exit'
   | 'terminate'
@@ -33,6 +36,7 @@ export type EndedBy =
   | 'memory'
   | 'cpu'
   | 'processes'
+  | 'lost'
 
 /** A TCP port on which a member of a tree listens. */
 export interface Port {

@@ -60,7 +60,7 @@ export interface JobWait {
   waitMs?: number | undefined
   /** Ends the wait once the new output has this in it. */
   until?: string | RegExp | undefined
-  /** Also ends the wait once the root has exited, the terminal awaits input, or the tree listens on a port. */
+  /** Also ends the wait once the root has exited, the job's terminal (if it has one) awaits input, or the tree listens on a port. */
   wakeOn?: readonly ('exit' | 'prompt' | 'port')[] | undefined
   /** The most output in this poll. Default: `maxPollBytes`. */
   maxBytes?: number | undefined

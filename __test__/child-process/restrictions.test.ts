@@ -1,7 +1,7 @@
 // A restriction is enforced, or else the call says that it is not.
 
 import { existsSync } from 'node:fs'
-import { run, spawn } from 'spawnkeep'
+import { execFileSync, run, spawn } from 'spawnkeep'
 import { expect, test } from 'vitest'
 import {
   bash,
@@ -10,6 +10,7 @@ import {
   emptied,
   failureOf,
   inHost,
+  isRoot,
   livingIn,
   nodes,
   scratch,
@@ -107,19 +108,12 @@ test.for(['confine', 'treeLimits', 'limits', 'env'])('%s refuses what only looks
   ])
 })
 
-test("a runtime warns once when a spec drops its default's keys without naming them", async () => {
-  const warnings = await inHost(`
-    const warnings = []
-    process.on('warning', ({ code, message }) => warnings.push([code, message]))
-    const runtime = sk.createRuntime({ defaults: { confine: { write: [] }, limits: { openFiles: 99 } } })
-    const run = (spec) => runtime.run({ argv: ['true'], ...spec })
-    await run({ confine: { write: ['.'] }, limits: { openFiles: undefined }, treeLimits: { processes: 9 } })
-    warnings.push('named')
-    await run({ confine: { network: 'deny' } })
-    await run({ limits: {} })
-    console.log(JSON.stringify(warnings))`)
-  expect(warnings).toEqual([
-    'named',
-    ['SPAWNKEEP_DEFAULT_REPLACED', expect.stringContaining('confine.write')],
-  ])
+test.skipIf(!isRoot())('user is honoured, and so is a cgroup that cannot be joined', async () => {
+  expect(execFileSync('id', ['-un'], { user: 'nobody', encoding: 'utf8' })).toBe('nobody\n')
+  const registered = await inHost(
+    "console.log(JSON.stringify(cp.execSync('id -un', { user: 'nobody', encoding: 'utf8' })))",
+    { prelude: "import 'spawnkeep/register'; import cp from 'node:child_process'" },
+  )
+  expect(registered).toBe('nobody\n')
+  expect(() => execFileSync('true', { cgroup: '/no/such/cgroup' })).toThrow('cgroup')
 })

@@ -208,5 +208,6 @@ test("no helper is left after the tree, and the machine's mounts never change", 
 test('a tree whose warden is killed is killed too, since nothing would mend its mounts', async () => {
   const handle = spawn({ argv: ['sleep', '25'], ...shared })
   process.kill(wardenOf(await handle.started).pid, 'SIGKILL')
-  expect([(await handle.done).signal, await handle.waitForExit()]).toEqual(['SIGKILL', true])
+  await expect(handle.done).rejects.toMatchObject({ code: 'KEEPER_LOST' })
+  expect([await handle.waitForExit(), handle.endedBy]).toEqual([true, 'lost'])
 })

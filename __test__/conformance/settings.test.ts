@@ -23,7 +23,7 @@ const ownRuntime = (options) => {
   return runtime
 }
 
-test("'minimal' keeps out what the scrub misses, and keepEnv lets in what it drops", async () => {
+test("the scrub drops secrets and keeps settings, 'minimal' drops both, and keepEnv lets names in", async () => {
   for (const [name, value] of Object.entries(SECRETS)) vi.stubEnv(name, value)
   onTestFinished(() => vi.unstubAllEnvs())
   const runtime = ownRuntime({})
@@ -35,8 +35,8 @@ test("'minimal' keeps out what the scrub misses, and keepEnv lets in what it dro
   const all = await inherited({ inheritEnv: 'all' })
   const among = (...names) => names.filter((name) => all.includes(name))
   expect(await inherited({ inheritEnv: 'minimal' })).toEqual([])
-  expect(await inherited({})).toEqual(among('DB_PASS', 'GITHUB_PAT', 'DATABASE_URL'))
-  expect(await inherited({ keepEnv: ['MAX_TOKENS', 'keycloak_*'] })).toEqual(all)
+  expect(await inherited({})).toEqual(among('MAX_TOKENS', 'KEYCLOAK_URL'))
+  expect(await inherited({ keepEnv: ['D*', 'github_*'] })).toEqual(all)
   expect(await inherited({ inheritEnv: 'none', keepEnv: ['D*'], dropEnv: ['*_PASS'] })).toEqual(
     among('DATABASE_URL'),
   )

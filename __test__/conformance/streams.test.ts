@@ -1,5 +1,6 @@
 // Output that goes to a file, and descriptors beyond the usual three.
 
+import { spawnSync } from 'node:child_process'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { buffer, text } from 'node:stream/consumers'
@@ -72,4 +73,21 @@ test('what an extra descriptor carried can be read after the exit', async () => 
   })
   await handle.waitForExit()
   expect([await text(handle.extra[3]), await text(handle.extra[5])]).toEqual(['fd 3', 'fd 5'])
+})
+
+test('a listener that comes straight after the start has had the output by the time of done', async () => {
+  await place.runtime.capabilities()
+  const argv = actor("print('hi')")
+  for (const start of [place.runtime.spawn, place.runtime.spawnTerminal]) {
+    const starting = start({ argv })
+    // The host is busy for longer than the command takes, so all its events come together.
+    spawnSync(argv[0], argv.slice(1), { stdio: 'ignore' })
+    spawnSync(argv[0], argv.slice(1), { stdio: 'ignore' })
+    const handle = await starting
+    await handle.started
+    let shown = ''
+    ;(handle.stdout ?? handle.output).on('data', (piece) => (shown += piece))
+    await handle.done
+    expect(shown).toContain('hi')
+  }
 })

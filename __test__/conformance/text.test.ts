@@ -109,3 +109,11 @@ test('text with a few bad bytes, and with separators, is still text', async () =
   })
   expect(result).toMatchObject({ stdout: 'caf\uFFFD\na␟b␁c\n'.repeat(50), truncated: false })
 })
+
+test('lines that are cleared away unseen leave a marker, and count as truncated', async () => {
+  const argv = actor("print('\\x1bcready\\nERROR\\n\\x1bcreloaded\\n')")
+  expect(await place.runtime.run({ argv, plain: true })).toMatchObject({
+    stdout: '[... 2 cleared lines omitted ...]\nreloaded\n',
+    truncated: true,
+  })
+})

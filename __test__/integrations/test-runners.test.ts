@@ -2,7 +2,7 @@
 
 import { readFileSync } from 'node:fs'
 import { expect, test, vi } from 'vitest'
-import { livingIn, scratch, write } from '../support/index.ts'
+import { livingIn, scratch } from '../support/index.ts'
 import { copyPackage, JEST, project, runRunner, runVitest, VITESTS } from '../support/runners.ts'
 
 vi.setConfig({ testTimeout: 120_000 })
@@ -47,20 +47,10 @@ test.for([
   expect(results, output).toEqual(EXPECTED)
 })
 
-/** Takes each child first, as a copy that does not share its hooks would. */
-const OLDER_COPY = `require('node:diagnostics_channel').subscribe('child_process', ({ process }) => { process.waitForExit = () => {} })`
-
-test.for([
-  ['without the addon', () => ({ SPAWNKEEP_ADDON: '/no/such.node' }), 'cannot load its addon'],
-  [
-    'beside an older copy',
-    () => ({ NODE_OPTIONS: `--require ${write(scratch(), 'old.cjs', OLDER_COPY)}` }),
-    'an older copy',
-  ],
-])('a check that cannot see children fails: %s', ([, env, cause]) => {
+test('a check that cannot see children fails', () => {
   const folder = project({ 'a.test.mjs': `${IMPORTS}\ntest('nothing', () => {})` })
-  expect(runVitest(folder, '4', {}, env()).results).toEqual([
-    ['failed', expect.stringMatching(new RegExp(`^spawnkeep cannot see .*${cause}`))],
+  expect(runVitest(folder, '4', {}, { SPAWNKEEP_ADDON: '/no/such.node' }).results).toEqual([
+    ['failed', expect.stringMatching(/^spawnkeep cannot see .*cannot load its addon/)],
   ])
 })
 

@@ -136,7 +136,7 @@ test('a keeper that is killed gives KEEPER_LOST, now and later, and frees the na
   expect((await failureOf(early.waitForExit())).code).toBe('KEEPER_LOST')
   await emptied(cwd)
   const late = await ownRuntime().attach(name)
-  for (const promise of [early.exited, late.exited, late.waitForExit(), late.processes()])
+  for (const promise of [early.exited, late.exited, late.waitForExit(), late.processes(), late.ports()])
     expect((await failureOf(promise)).code).toBe('KEEPER_LOST')
 
   const socket = socketOf(name)

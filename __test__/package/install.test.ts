@@ -117,6 +117,10 @@ test.for(['esm', 'cjs'])(
     const alone = project()
     cpSync(`${dir}/out/${name}`, `${alone}/${name}`)
     expect(sh(alone, [process.execPath, name])).toBe('UNSUPPORTED\n')
+    // What lies next to the bundle's folder is not its own, even if it is an addon.
+    cpSync(native, `${alone}/native`, { recursive: true })
+    cpSync(`${alone}/${name}`, `${alone}/tool/${name}`)
+    expect(sh(alone, [process.execPath, `tool/${name}`])).toBe('UNSUPPORTED\n')
     cpSync(`${native}/spawnkeep.linux-x64-gnu.node`, `${alone}/spawnkeep.linux-x64-gnu.node`)
     expect(sh(alone, [process.execPath, name], { env: { XDG_CACHE_HOME: alone } })).toBe('hi\n\n')
   },

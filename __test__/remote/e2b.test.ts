@@ -25,7 +25,13 @@ async function setUp(options) {
   const home = scratch()
   const server = await startE2b(home)
   onTestFinished(() => server.stop())
-  return { ...server, home, runtime: ownRuntime({ transport: e2b(await sandboxAt(server.url), options) }) }
+  const sandbox = await sandboxAt(server.url)
+  if (options?.leaseMs) {
+    // A lease also bounds the connection, and a short one is not meant to cover the SDK's first use and an upload.
+    const first = ownRuntime({ transport: e2b(sandbox) })
+    await first.run({ argv: ['true'] }).finally(first.dispose)
+  }
+  return { ...server, home, runtime: ownRuntime({ transport: e2b(sandbox, options) }) }
 }
 
 async function startTree(runtime) {

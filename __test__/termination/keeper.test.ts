@@ -16,6 +16,7 @@ import {
   ownRuntime,
   reapAfterTest,
   scratch,
+  seen,
   sleepersIn,
   stage,
   startHost,
@@ -210,4 +211,15 @@ os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 5,
   }
   const host = `const { endedBy, exitCode } = await sk.run(${JSON.stringify(spec)}); console.log(JSON.stringify([endedBy, exitCode]))`
   expect(await inHost(host, refusing('kcmp'))).toEqual(['exit', 0])
+})
+
+test('after a TERM that reached only the keeper, the members still get one before the KILL', async () => {
+  const argv = bash("trap 'exit 3' TERM; echo up; sleep 20 & wait")
+  const handle = ownRuntime().spawn({ argv, graceMs: 2000, stdio: { stdout: { maxBytes: 9 } } })
+  await seen(handle.collected.stdout, 'up')
+  process.kill(stat(handle.pid).ppid, 'SIGTERM')
+  // The keeper has taken the signal by the time that it answers.
+  await handle.processes()
+  handle.terminate()
+  expect(await handle.done).toEqual({ exitCode: 3, signal: null })
 })

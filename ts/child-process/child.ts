@@ -48,7 +48,7 @@ export class Child extends Command {
     limit?: { timeoutMs: number; signal: string },
   ) {
     const checked = toSpec(options, call, pipe)
-    super(defaultRuntime.client(), checked)
+    super(defaultRuntime.client(), checked.spec.program.argv)
     this.#onEvent = onEvent
     this.#restrictions = call.restrictions
     this.#ownPaths = [options.file, checked.spec.program.cwd]
@@ -105,7 +105,7 @@ function toSpec(
   const { file, envPairs } = options
   const cwd = types.isUint8Array(options.cwd) ? Buffer.from(options.cwd).toString() : options.cwd
   const program = {
-    ...restrictions?.checked.spec.program,
+    ...restrictions?.program,
     file,
     argv: options.args?.length ? options.args.map(String) : [file],
     cwd: typeof cwd === 'string' && cwd !== '' ? cwd : undefined,
@@ -118,8 +118,7 @@ function toSpec(
     gid: options.gid == null ? undefined : options.gid >>> 0,
   }
   return {
-    ...restrictions?.checked,
-    spec: { ...restrictions?.checked.spec, program, stdio, shareGroup: !options.detached, drainMs: 0 },
+    spec: { program, stdio, shareGroup: !options.detached, drainMs: 0 },
     baseEnv: envPairs?.join('\0'),
   }
 }

@@ -8,7 +8,7 @@ import { codedError, isSurvivors } from '../protocol/errors.ts'
 import { deferred, noop } from '../support/async.ts'
 import { nextTick, settlesWithin, startTimer } from '../support/timers.ts'
 import type { Call } from './child.ts'
-import { handleOf, replaceHandle } from './internals.ts'
+import { replaceHandle } from './internals.ts'
 import { ContainedHandle, usualName } from './process-handle.ts'
 
 /** Contains a child that has been constructed and has not spawned yet. */
@@ -99,11 +99,6 @@ export function extendUncontained(child: ChildProcess, { graceMs }: Call): void 
   extendKill(child, (_, tree) => {
     if (tree && !failed) throw uncontained()
   })
-}
-
-/** Whether this copy of the package has contained `child`. */
-export function isContainedHere(child: ChildProcess): boolean {
-  return handleOf(child) instanceof ContainedHandle
 }
 
 /** True also for a child that another copy of this package has extended. */

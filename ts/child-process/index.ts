@@ -2,7 +2,7 @@
 
 import node from 'node:child_process'
 import { types } from 'node:util'
-import { cachedEnvironment } from '../command/environment.ts'
+import { cachedEnvironment } from '../engine/environment.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { defaultRuntime } from '../runtime/runtime.ts'
 import * as check from '../spec/check.ts'
@@ -10,7 +10,7 @@ import { defaultGraceMs } from '../spec/command.ts'
 import { lazy } from '../support/lazy.ts'
 import type { Call } from './child.ts'
 import type { Container } from './container.ts'
-import { contain, extendUncontained, isContainedHere } from './extend.ts'
+import { contain, extendUncontained } from './extend.ts'
 import { during, hooks, installNodeHooks } from './hooks.ts'
 import { areSpawnOptions, type RuntimeOptions, type SyncOptions, type SyncResult } from './internals.ts'
 import { isNode } from './recognise.ts'
@@ -117,7 +117,7 @@ function restricted<T>(restrictions: Restrictions | undefined, container: Contai
 }
 
 /** Why no child can be contained here, if that is so. */
-function whyUncontained(): string | undefined {
+export function whyUncontained(): string | undefined {
   if (!installHooks()) return UNKNOWN_RUNTIME
   try {
     defaultRuntime.client()
@@ -227,12 +227,4 @@ export function register(): void {
   registered = true
   installHooks()
   registerLazily(() => containment)
-}
-
-/** Why the children of `node:child_process` cannot be observed here, or `undefined` if they can. */
-export function whyChildrenAreHidden(): string | undefined {
-  const obstacle = whyUncontained()
-  if (obstacle !== undefined) return obstacle
-  if (!isNode || isContainedHere(new ChildProcess())) return undefined
-  return 'an older copy of spawnkeep was registered first, and does not share them'
 }

@@ -6,6 +6,7 @@
 
 import type { ChildProcess } from 'node:child_process'
 import { outsideCaller } from '../support/async.ts'
+import { isWindows } from '../support/system.ts'
 
 /** An entry of the `stdio` array that Node has normalised. */
 export interface StdioEntry {
@@ -68,6 +69,8 @@ export interface ProcessHandle {
 
 type Internal = ChildProcess & { _handle?: ProcessHandle | null }
 
+const CAN_CLOSE_AFTER_REFUSAL = !isWindows && /^1\.(4\d|5[01])\./.test(process.versions.uv)
+
 /** The `kProcessFlag` constants in Node's process_wrap.cc. */
 const FLAGS = { detached: 1, windowsHide: 2, windowsVerbatimArguments: 4 }
 
@@ -81,12 +84,22 @@ export function replaceHandle(child: Internal, replace: (original: ProcessHandle
 }
 
 /**
- * Node never frees a handle that has not spawned, so this one must hold on to nothing: neither its
- * child, nor the async context that it was made in.
+ * Node frees a handle only once it has tried to spawn. So this has it try with a descriptor that libuv
+ * refuses before it forks. `argumentCount` is how many arguments this Node gives to `spawn`, if that is known.
  *
- * A spawn that fails before its fork would let it be closed, but then libuv 1.52 corrupts memory.
+ * From 1.52 on, libuv corrupts memory when such a handle is closed. There the handle stays, and must hold on
+ * to nothing: neither its child, nor the async context that it was made in.
  */
-export function emptyHandle(handle: ProcessHandle & { asyncReset?(resource: object): void }): void {
+export function discardHandle(
+  handle: ProcessHandle & { asyncReset?(resource: object): void },
+  argumentCount = 0,
+): void {
+  if (CAN_CLOSE_AFTER_REFUSAL && argumentCount > 0) {
+    const stdio = [{ type: 'fd', fd: -1 }]
+    if (argumentCount === 1) handle.spawn(Object.assign(Object.create(null), { file: '', stdio }))
+    else handle.spawn('', [], undefined, [], stdio, 0, undefined, undefined)
+    return handle.close()
+  }
   outsideCaller(() => handle.asyncReset?.(handle))
   for (const key of Reflect.ownKeys(handle)) Reflect.set(handle, key, undefined)
 }

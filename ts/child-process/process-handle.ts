@@ -11,7 +11,8 @@ import { MAX_MS, nameOfSignal } from '../spec/check.ts'
 import { onAbort } from '../support/async.ts'
 import { nextTick, nextTurn, startTimer } from '../support/timers.ts'
 import { Child, toErrno, UNKNOWN_STATUS, type Call, type Status } from './child.ts'
-import { emptyHandle, readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
+import { discardHandle, readSpawnArguments, type ProcessHandle, type SpawnOptions } from './internals.ts'
+import { isNode } from './recognise.ts'
 import { warnUncontained } from './warning.ts'
 import { introduceIpcPeer, obstacleOnWindows, pipeFor, signalToSend } from './windows.ts'
 
@@ -29,6 +30,7 @@ export class ContainedHandle implements ProcessHandle {
   readonly #sent = new Set<string>()
   /** Set if Node's own handle had to be used after all. */
   #fallback: ProcessHandle | undefined
+  #argumentCount = 0
   #detached = false
   #exited = false
   /** Whether the caller has used `terminate()`. */
@@ -56,6 +58,7 @@ export class ContainedHandle implements ProcessHandle {
       this.pid = this.#fallback.pid
       return errno
     }
+    this.#argumentCount = args.length
     // Reading the default grace can throw, and that must not pass for an errno of the start.
     const call = { ...this.#call }
     try {
@@ -177,7 +180,7 @@ export class ContainedHandle implements ProcessHandle {
 
   close(): void {
     if (this.#fallback) this.#fallback.close()
-    else emptyHandle(this.#original)
+    else if (isNode) discardHandle(this.#original, this.#argumentCount)
     this.#context.emitDestroy()
   }
 
@@ -224,7 +227,7 @@ export class ContainedHandle implements ProcessHandle {
   #reportExit(command: Child, { code, signal }: Status): void {
     if (this.#overLimit) command.terminate()
     else if (this.#sent.has(signal ?? '') || [...this.#sent].some((sent) => ENDING.has(sent)))
-      command.terminateWith('SIGTERM', 'leftovers')
+      command.terminateWith('SIGTERM', 'cleanup')
     if (this.#call.signal) nextTick(() => this.#watchSignalUntilClose())
     this.#context.runInAsyncScope(this.onexit, this, signal === null ? code : 0, signal ?? '')
   }

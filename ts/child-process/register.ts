@@ -4,6 +4,7 @@
 import node from 'node:child_process'
 import { syncBuiltinESMExports } from 'node:module'
 import { promisify } from 'node:util'
+import type { Restriction } from '../spec/options.ts'
 import type { Container } from './container.ts'
 import { hooks, installNodeHooks, originalOf } from './hooks.ts'
 import { isNode } from './recognise.ts'
@@ -13,8 +14,16 @@ export type Callable = (...args: never[]) => unknown
 
 export const NAMES = ['spawn', 'exec', 'execFile', 'fork', 'spawnSync', 'execSync', 'execFileSync'] as const
 
-/** The options that restrict a child. A call that has one is never left to the runtime. */
-export const RESTRICTIONS = ['confine', 'treeLimits', 'limits', 'nice', 'oomScoreAdj'] as const
+/** A call that has one of these is never left to the runtime. The table itself is in the core, and its type checks this copy. */
+const RESTRICTIONS: Record<Restriction, true> = {
+  user: true,
+  nice: true,
+  oomScoreAdj: true,
+  limits: true,
+  treeLimits: true,
+  confine: true,
+  cgroup: true,
+}
 
 /** What the stubs need of the core. */
 export interface Containment {
@@ -69,5 +78,7 @@ export function registerLazily(load: () => Containment): void {
 }
 
 function restricts(options: unknown): boolean {
-  return RESTRICTIONS.some((key) => (options as Record<string, unknown> | undefined)?.[key] !== undefined)
+  return Object.keys(RESTRICTIONS).some(
+    (key) => (options as Record<string, unknown> | undefined)?.[key] !== undefined,
+  )
 }

@@ -2,28 +2,25 @@
 // that cannot honour them throws, and its program does not run.
 
 import { codedError } from '../protocol/errors.ts'
-import { checkCommand, type CheckedSpec } from '../spec/command.ts'
-import { RESTRICTIONS } from './register.ts'
+import type { Program } from '../protocol/wire.ts'
+import { checkOptions, RESTRICTION_KEYS } from '../spec/options.ts'
 
 export class Restrictions {
-  /** A spec that has the restrictions and nothing else of the call. */
-  readonly checked: CheckedSpec
+  /** The restrictions in the engine's terms, and nothing else of the call. */
+  readonly program: Partial<Program>
   /** Why the start has failed, if Node's errno would not name the cause. The call throws it. */
   failure: Error | undefined
   readonly #names: string[]
 
   /** Gives nothing if `options` has none of them. */
   static read(options: Record<string, unknown>): Restrictions | undefined {
-    const names = RESTRICTIONS.filter((key) => options[key] !== undefined)
+    const names = RESTRICTION_KEYS.filter((key) => options[key] !== undefined)
     return names.length === 0 ? undefined : new Restrictions(names, options)
   }
 
   private constructor(names: string[], options: Record<string, unknown>) {
     this.#names = names
-    this.checked = checkCommand({
-      ...Object.fromEntries(names.map((name) => [name, options[name]])),
-      argv: ['any'],
-    })
+    this.program = checkOptions(Object.fromEntries(names.map((name) => [name, options[name]]))).program
   }
 
   /** Throws, in place of leaving the child to the runtime's own functions. */

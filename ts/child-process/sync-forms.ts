@@ -10,7 +10,7 @@ import { nameOfSignal } from '../spec/check.ts'
 import type { Container } from './container.ts'
 import { spawnError } from './errors.ts'
 import { during, originalOf } from './hooks.ts'
-import { emptyHandle, handleOf, type SyncOptions } from './internals.ts'
+import { discardHandle, handleOf, type SyncOptions } from './internals.ts'
 import { readStdio } from './stdio.ts'
 
 type Options = node.SpawnSyncOptions
@@ -102,7 +102,7 @@ function normalised(file: string, argv: string[], options: node.SpawnOptions): S
   const observer: Container = {
     containChild(child) {
       const handle = handleOf(child)
-      if (handle) emptyHandle(handle)
+      if (handle) discardHandle(handle)
       Reflect.set(child, 'spawn', (value: SyncOptions) => (seen = value))
     },
     runSync: () => undefined,

@@ -1,5 +1,6 @@
 // Where a child of the `child_process` functions differs on Windows. Elsewhere, nothing here has any effect.
 
+import { isMainThread } from 'node:worker_threads'
 import { WINDOWS_SIGNALS } from '../engine/windows.ts'
 import { addon } from '../native/load.ts'
 import type { Program } from '../protocol/wire.ts'
@@ -19,7 +20,9 @@ export function obstacleOnWindows({ stdio }: SpawnOptions): string | undefined {
 
 /** The two ends of a child's pipe. */
 export function pipeFor({ type, ipc }: StdioEntry): [ours: number, theirs: number] {
-  return isWindows && (ipc || type === 'overlapped') ? addon().overlappedPair() : addon().socketPair()
+  return isWindows && (ipc || type === 'overlapped')
+    ? addon().overlappedPair()
+    : addon().socketPair(!isMainThread)
 }
 
 /** Tells libuv which process the IPC channel leads to. It has to know that in order to send a socket. */

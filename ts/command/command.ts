@@ -3,34 +3,34 @@
 import { AsyncResource } from 'node:async_hooks'
 import type { EndedBy, Outcome, Port, ProcessInfo, RefusedConnection, TreeUsage, Usage } from '../../index.js'
 import type { Listener, EngineClient } from '../engine/client.ts'
+import { hostEnvironment } from '../engine/environment.ts'
 import { finishReleaseAtExit, signalFor } from '../engine/windows.ts'
 import type { CommandEvent } from '../native/events.ts'
 import type { NativeReader } from '../native/types.ts'
 import { codedError, fromFailure } from '../protocol/errors.ts'
-import type { Answer, Confine, Question, Request } from '../protocol/wire.ts'
+import type { Answer, Cause, Confine, Question, Request } from '../protocol/wire.ts'
 import * as check from '../spec/check.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import { confinedCommands } from '../spec/confine.ts'
 import { deferred, noop, onAbort, type Deferred } from '../support/async.ts'
-import { Queue } from '../support/queue.ts'
-import { nextTick } from '../support/timers.ts'
-import { isTraced, trace, type Topic } from '../support/trace.ts'
-import { hostEnvironment } from './environment.ts'
+import { nextTick, nextTurn } from '../support/timers.ts'
+import { isTraced, type Topic } from '../support/trace.ts'
 import { observers } from './observers.ts'
 import { Proof } from './proof.ts'
+import { Questions } from './questions.ts'
 import {
   afterClose,
   afterExit,
   afterResult,
   afterStart,
-  afterTermination,
   endedByOf,
   resultOf,
   rootOf,
   STARTING,
-  type Cause,
+  type Fate,
   type State,
 } from './state.ts'
+import { traceCommand } from './tracing.ts'
 
 /** The outcome of a command that was called off before it could run. */
 const CANCELLED: Outcome = { exitCode: null, signal: 'SIGTERM' }
@@ -48,44 +48,39 @@ export class Command implements Listener {
   readonly context = new AsyncResource('SPAWNKEEP_COMMAND')
   /** Set if one of the outputs could not be read to its end. */
   readError: Error | undefined
+  droppedEnv: string[] | undefined
 
   #state = STARTING
   readonly #started = deferred<number>()
   readonly #exited = deferred<Outcome>()
   readonly #done = deferred<Outcome>()
   readonly #closed = deferred()
-  /** The engine answers questions in the order in which they were asked. */
-  readonly #answers = new Queue<Deferred<Answer>>()
-  readonly #leftoversPolicy: CheckedSpec['spec']['leftovers']
-  readonly #chooseLeftovers: CheckedSpec['chooseLeftovers']
+  readonly #questions: Questions
+  #chooseLeftovers: CheckedSpec['chooseLeftovers']
   #watchers: Set<() => void> | undefined
-  /** The names that the command has not inherited, if its start is traced. */
-  #droppedEnv: string[] | undefined
-  /** What the tree has used in all. It comes with the proof. */
-  #finalUsage: TreeUsage | undefined
-  /** What its proxy has turned down in all, which also comes with the proof. It is not set without a proxy. */
-  #refused: RefusedConnection[] | undefined
-  /** The protected paths that came to exist in its time, as told with the proof. It is not set without such rules. */
-  #appeared: string[] | undefined
   #stopWatchingSignal = noop
   /** Called after the last event. It saves the runtime the cost of making `closed` for every command. */
   onClosed = noop
 
-  constructor(client: EngineClient, checked: CheckedSpec) {
+  constructor(client: EngineClient, argv: readonly string[], tag?: string) {
     this.client = client
     this.id = client.register(this)
-    this.argv = checked.shownArgv ?? checked.spec.program.argv
-    this.tag = checked.tag
+    this.argv = argv
+    this.tag = tag
     this.proof = new Proof(client)
-    this.#leftoversPolicy = checked.spec.leftovers
-    this.#chooseLeftovers = checked.chooseLeftovers
+    this.#questions = new Questions(client, this.id, this.proof)
   }
 
   /** Sends the command to the engine, and returns the collector behind each descriptor. */
-  protected launch({ spec, signal, baseEnv }: CheckedSpec): (NativeReader | null | undefined)[] {
+  protected launch({
+    spec,
+    signal,
+    baseEnv,
+    chooseLeftovers,
+  }: CheckedSpec): (NativeReader | null | undefined)[] {
     const { client } = this
     if (signal?.aborted) {
-      this.#beginTermination('abort')
+      this.#noteRequest('abort')
       this.#cancel(signal.reason)
       this.#enter(afterClose(this.#state))
       nextTick(() => client.withdraw(this.id))
@@ -94,19 +89,21 @@ export class Command implements Listener {
     const inherits = spec.program.env.inherit && client.link === undefined
     const isStartTraced = isTraced('start')
     if (isStartTraced) spec.listDroppedEnv = true
-    const readers = client.start(this.id, spec, baseEnv ?? (inherits ? hostEnvironment() : ''))
+    spec.window ??= client.window
+    this.#chooseLeftovers = chooseLeftovers
+    const readers = client.start(this.id, { command: spec }, baseEnv ?? (inherits ? hostEnvironment() : ''))
     this.#stopWatchingSignal = onAbort(signal, () => this.terminateWith('SIGTERM', 'abort'))
     if (spec.program.confine) this.#enterConfinement(spec.program.confine)
-    if (this.#leftoversPolicy === 'release') client.link?.onRelease?.()
+    if (spec.leftovers === 'release') client.link?.onRelease?.()
     if (client.link !== undefined || isStartTraced) client.announceStart(this.id, true)
     this.updateHold()
-    if (spec.attach === undefined) for (const observer of observers.values()) observer(this)
+    for (const observer of observers.values()) observer(this)
     return readers
   }
 
-  #enterConfinement({ shared, privateNetwork, hide, readOnly }: Confine): void {
-    if (shared !== undefined || hide?.length || readOnly?.length) this.#appeared = []
-    if (shared !== undefined || privateNetwork?.domains) this.#refused = []
+  #enterConfinement({ shared, privateNetwork, hide = [], readOnly = [] }: Confine): void {
+    this.#questions.hasProxy = shared !== undefined || privateNetwork?.domains !== undefined
+    this.#questions.hasProtections = shared !== undefined || hide.length + readOnly.length > 0
     const commands = shared === undefined ? undefined : confinedCommands.get(shared)?.add(this)
     if (commands) void this.closed.then(() => commands.delete(this))
   }
@@ -185,15 +182,20 @@ export class Command implements Listener {
   }
 
   get terminating(): boolean {
-    return this.#state.intent.type === 'terminate'
+    return this.#state.fate.reported.length + this.#state.fate.requested.length > 0
   }
 
   get released(): boolean {
-    return this.#state.intent.type === 'release'
+    return this.#state.fate.release !== undefined && !this.terminating
   }
 
   get referenced(): boolean {
     return this.#state.referenced
+  }
+
+  /** Whether a forward to its tree keeps the event loop alive. */
+  get holdsForwards(): boolean {
+    return this.referenced
   }
 
   terminate(): void {
@@ -203,9 +205,9 @@ export class Command implements Listener {
   /** Like `terminate`, but sends `signal` in place of the TERM. */
   terminateWith(signal: string, cause: Cause = 'terminate'): void {
     if (this.proof.given) return
-    this.#beginTermination(cause)
+    this.#noteRequest(cause)
     this.proof.retry()
-    this.request({ type: 'terminate', signal, cause: cause === 'leftovers' ? 'cleanup' : 'request' })
+    this.request({ type: 'terminate', signal, cause })
   }
 
   async waitForExit(signal?: AbortSignal): Promise<boolean> {
@@ -218,39 +220,24 @@ export class Command implements Listener {
     this.request({ type: 'signal', signal: signalFor(this.client, signal, 'signal'), tree })
   }
 
-  async processes(): Promise<ProcessInfo[]> {
-    const answer = await this.ask({ type: 'processes' })
-    const processes = answer.type === 'processes' ? answer.processes : []
-    // An empty list would say that the tree is gone. Once its keeper is lost, only the proof may say that.
-    if (processes.length === 0 && this.proof.loss) await this.proof.wait()
-    return processes
+  processes(): Promise<ProcessInfo[]> {
+    return this.#questions.processes()
   }
 
-  async ports(): Promise<Port[]> {
-    const answer = await this.ask({ type: 'ports' })
-    if (answer.type !== 'ports') return []
-    return answer.ports.map(({ isolated, ...port }) => (isolated ? { ...port, isolated } : port))
+  ports(): Promise<Port[]> {
+    return this.#questions.ports()
   }
 
-  async refusedConnections(): Promise<RefusedConnection[]> {
-    const answer = this.#refused && (await this.ask({ type: 'refusedConnections' }))
-    return answer?.type === 'refusedConnections'
-      ? answer.connections
-      : (this.#refused ?? []).map((each) => ({ ...each }))
+  refusedConnections(): Promise<RefusedConnection[]> {
+    return this.#questions.refusedConnections()
   }
 
-  async appeared(): Promise<string[]> {
-    const answer = this.#appeared && (await this.ask({ type: 'appeared' }))
-    return answer?.type === 'appeared' ? answer.paths : [...(this.#appeared ?? [])]
+  appeared(): Promise<string[]> {
+    return this.#questions.appeared()
   }
 
-  async treeUsage(): Promise<TreeUsage> {
-    const answer = await this.ask({ type: 'usage' })
-    if (answer.type === 'usage') return answer.usage
-    if (this.#finalUsage) return { ...this.#finalUsage }
-    // The accounts were lost with the keeper, or else the command never had a process.
-    if (this.proof.loss) throw this.proof.loss
-    return { cpuMs: 0, peakMemoryBytes: 0 }
+  treeUsage(): Promise<TreeUsage> {
+    return this.#questions.treeUsage()
   }
 
   /** Calls `watcher` now and at each change of the command's state. Returns the way to stop. */
@@ -261,15 +248,19 @@ export class Command implements Listener {
   }
 
   async release(): Promise<void> {
-    // A termination cannot be taken back.
-    if (this.terminating || this.proof.given) return
+    if (this.proof.given) return
     if (this.#state.phase === 'closed') throw this.proof.failure
-    if (!this.released) {
-      this.client.link?.onRelease?.()
-      this.request({ type: 'release' })
-      finishReleaseAtExit(this.client)
+    const { requested } = this.#state.fate
+    if (!this.terminating) {
+      if (!this.released) {
+        this.client.link?.onRelease?.()
+        this.request({ type: 'release' })
+        finishReleaseAtExit(this.client)
+      }
+      await this.client.await(this.#beginRelease().promise)
     }
-    await this.client.await(this.#beginRelease().promise)
+    // A termination cannot be taken back, so that tree is seen to its end. Only the caller's own change of mind ends the wait.
+    if (this.terminating && this.#state.fate.requested === requested) await this.proof.wait()
   }
 
   ref(): void {
@@ -290,16 +281,8 @@ export class Command implements Listener {
     if (this.#state.phase !== 'closed') this.client.request(this.id, request)
   }
 
-  /** Once the tree is gone, the answer to every question is `nothing`. */
-  async ask(question: Question): Promise<Answer> {
-    if (this.proof.given) return { type: 'nothing' }
-    if (this.#state.phase === 'closed') throw this.proof.failure
-    const pending = deferred<Answer>()
-    this.#answers.push(pending)
-    this.request({ type: 'ask', question })
-    const answer = await this.client.await(pending.promise)
-    if (answer.type === 'refused') throw fromFailure(answer.failure)
-    return answer
+  ask(question: Question): Promise<Answer> {
+    return this.#questions.ask(question)
   }
 
   receive(event: CommandEvent): void {
@@ -310,7 +293,7 @@ export class Command implements Listener {
         this.#started.resolve(event.pid)
         return this.#trace('start')
       case 'droppedEnv':
-        if (event.names.length > 0) this.#droppedEnv = event.names
+        if (event.names.length > 0) this.droppedEnv = event.names
         return
       case 'failed':
         this.#fail(fromFailure(event.failure))
@@ -324,20 +307,15 @@ export class Command implements Listener {
       case 'outputEnded':
         if (event.failure) this.readError ??= fromFailure(event.failure)
         return
-      case 'timedOut':
-        return this.#beginTermination('timeout')
-      case 'wentIdle':
-        return this.#beginTermination('idle')
-      case 'overLimit':
-        return this.#beginTermination(event.limit)
-      case 'used':
-        this.#finalUsage = event.usage
-        return
-      case 'appeared':
-        this.#appeared = event.paths
-        return
-      case 'refused':
-        this.#refused = event.connections
+      case 'terminating':
+        this.#noteReport(event.cause)
+        if (event.cause === 'confinementLost')
+          this.#fail(
+            codedError(
+              'KEEPER_LOST',
+              "the warden or the gateway of the command's confinement has died, so its tree was killed",
+            ),
+          )
         return
       case 'escalated':
         return this.#trace('escalation')
@@ -349,10 +327,10 @@ export class Command implements Listener {
         if (state.phase !== 'draining') return
         const { pid, exit } = state
         this.#enter(afterResult(state, { type: 'exited', pid, exit, leftovers: event.leftovers }))
-        if (this.#leftoversPolicy === 'terminate' && !this.released) this.#beginTermination('leftovers')
         if (this.#chooseLeftovers) this.#handleLeftovers(this.#chooseLeftovers, event.leftovers)
         if (this.readError) return this.#done.reject(this.readError)
-        return this.#done.resolve({ exitCode: exit.exitCode, signal: exit.signal })
+        const resolve = (): void => this.#done.resolve({ exitCode: exit.exitCode, signal: exit.signal })
+        return this.hasUnreadOutput() ? void nextTurn().then(resolve) : resolve()
       }
       case 'released':
         // This can confirm a release that a later `terminate()` has already overruled.
@@ -366,18 +344,23 @@ export class Command implements Listener {
         return this.updateHold()
       }
       case 'lost':
-        this.#beginTermination('lost')
+      case 'unproven':
+        this.#noteReport('lost')
         this.proof.loss = fromFailure(event.failure)
         return this.#fail(this.proof.loss)
       case 'gone':
         this.#stopWatchingSignal()
+        this.#questions.last = event
+        state.fate.release?.resolve()
         this.proof.give()
         this.#tellWatchers()
         return this.#trace('proof')
       case 'answer':
-        return this.#answers.shift()?.resolve(event.answer)
+        return this.#questions.takeAnswer(event.answer)
       case 'closed':
         return this.close(this.proof.loss)
+      // Only a host that is exiting gets this, and it reads no more events.
+      case 'leftRunning':
       // These are about streams, which only subclasses have.
       case 'output':
       case 'outputCut':
@@ -396,6 +379,7 @@ export class Command implements Listener {
   }
 
   abandon(error: Error, proven: boolean): void {
+    if (!this.proof.given) this.#noteReport('lost')
     if (proven) this.proof.give()
     this.close(error)
   }
@@ -410,16 +394,9 @@ export class Command implements Listener {
       this.proof.deny(cause, true)
     }
     this.#enter(afterClose(this.#state))
-    const { given, failure } = this.proof
-    for (const pending of this.#answers.takeAll()) {
-      if (given) pending.resolve({ type: 'nothing' })
-      else pending.reject(failure)
-    }
-    const { intent } = this.#state
-    if (intent.type === 'release') {
-      if (given) intent.confirmed.resolve()
-      else intent.confirmed.reject(failure)
-    }
+    this.#questions.close()
+    if (this.proof.given) this.#state.fate.release?.resolve()
+    else this.#state.fate.release?.reject(this.proof.failure)
     this.#closed.resolve()
     this.onClosed()
   }
@@ -437,7 +414,7 @@ export class Command implements Listener {
   }
 
   #handleLeftovers(choose: (processes: ProcessInfo[]) => unknown, leftovers: ProcessInfo[]): void {
-    if (this.#state.intent.type !== 'keep') return
+    if (this.terminating || this.released) return
     let policy: unknown
     try {
       // An empty list is no proof that the tree is gone, so that tree is terminated too.
@@ -446,7 +423,12 @@ export class Command implements Listener {
       // When in doubt, nothing is left behind.
     }
     if (policy === 'release') this.release().catch(noop)
-    else if (policy !== 'keep') this.terminateWith('SIGTERM', 'leftovers')
+    else if (policy !== 'keep') this.terminateWith('SIGTERM', 'cleanup')
+  }
+
+  /** Whether bytes wait in a stream. `done` then gives their listener a turn first. */
+  protected hasUnreadOutput(): boolean {
+    return false
   }
 
   /** Tells the client whether this command keeps the event loop alive. */
@@ -455,24 +437,33 @@ export class Command implements Listener {
   }
 
   #isTerminatedBy(cause: Cause): boolean {
-    const { intent } = this.#state
-    return intent.type === 'terminate' && intent.causes.includes(cause)
+    const { reported, requested } = this.#state.fate
+    return reported.includes(cause) || requested.includes(cause)
   }
 
-  #beginTermination(cause: Cause): void {
-    const { intent } = this.#state
-    if (intent.type === 'release') intent.confirmed.resolve()
-    this.#enter(afterTermination(this.#state, cause))
+  #changeFate(change: Partial<Fate>): void {
+    this.#enter({ ...this.#state, fate: { ...this.#state.fate, ...change } })
   }
 
-  /** Marks the tree as released, unless it already is. Returns the engine's confirmation. */
+  #noteRequest(cause: Cause): void {
+    const { requested, release } = this.#state.fate
+    release?.resolve()
+    if (!requested.includes(cause)) this.#changeFate({ requested: [...requested, cause] })
+  }
+
+  #noteReport(cause: Cause | 'lost'): void {
+    const { reported, release } = this.#state.fate
+    release?.resolve()
+    this.#changeFate({ reported: [...reported, cause] })
+  }
+
+  /** Marks the tree as released, unless it already is. Returns the keeper's confirmation. */
   #beginRelease(): Deferred<void> {
-    const { intent } = this.#state
-    if (intent.type === 'release') return intent.confirmed
-    const confirmed = deferred()
+    const { release = deferred() } = this.#state.fate
     this.#stopWatchingSignal()
-    this.#enter({ ...this.#state, intent: { type: 'release', confirmed }, referenced: false })
-    return confirmed
+    if (!this.released)
+      this.#enter({ ...this.#state, fate: { ...this.#state.fate, release }, referenced: false })
+    return release
   }
 
   /** Settles a command that never ran. `started` rejects with `reason`. */
@@ -493,12 +484,7 @@ export class Command implements Listener {
   }
 
   #trace(topic: Topic): void {
-    if (!isTraced(topic)) return
-    const pid = rootOf(this.#state).pid ?? -1
-    const subject = { id: this.id, pid, argv: this.argv, tag: this.tag, transport: this.client.link?.name }
-    if (topic === 'exit') trace(topic, subject, { ...this.outcome, timedOut: this.timedOut })
-    else if (topic === 'start' && this.#droppedEnv) trace(topic, subject, { droppedEnv: this.#droppedEnv })
-    else trace(topic, subject)
+    traceCommand(topic, this, rootOf(this.#state).pid)
   }
 }
 

@@ -1,11 +1,11 @@
 // What the host knows about a command, as one value. `Command` replaces it as events arrive.
 
 import type { EndedBy, ProcessInfo } from '../../index.js'
-import type { Exit } from '../protocol/wire.ts'
+import type { Cause, Exit } from '../protocol/wire.ts'
 import type { Deferred } from '../support/async.ts'
 
 /** A command moves down this list and never back, although it may skip phases. */
-export type State = Requested &
+export type State = Standing &
   (
     | { phase: 'starting' }
     | { phase: 'running'; pid: number }
@@ -17,23 +17,22 @@ export type State = Requested &
     | { phase: 'closed'; result: Result }
   )
 
-/** What the host has asked for, which can change in any phase. */
-interface Requested {
-  intent: Intent
+/** What can change in any phase. */
+interface Standing {
+  fate: Fate
   /** Whether the command may keep the event loop alive. */
   referenced: boolean
 }
 
 /** What is to become of the tree. A released tree can still be terminated, but not the other way round. */
-export type Intent =
-  | { type: 'keep' }
-  /** `confirmed` resolves when the engine has acted on the release. */
-  | { type: 'release'; confirmed: Deferred<void> }
-  /** `causes` are in the order in which they happened. */
-  | { type: 'terminate'; causes: readonly Cause[] }
-
-/** A reason to terminate a tree. */
-export type Cause = Exclude<EndedBy, 'exit'> | 'leftovers' | 'lost'
+export interface Fate {
+  /** Why it is being ended, in the order in which its keeper has reported that. */
+  reported: readonly (Cause | 'lost')[]
+  /** The host's own requests to end it. They count before the keeper has answered. */
+  requested: readonly Cause[]
+  /** Set once a release has been asked for. It resolves when the keeper has decided. */
+  release: Deferred<void> | undefined
+}
 
 /** How `done` was settled. */
 export type Result =
@@ -43,7 +42,11 @@ export type Result =
   /** The start failed, the keeper or the link was lost, or the root outlasted KILL. */
   | { type: 'failed'; error: unknown; pid: number | undefined; exit: Exit | undefined }
 
-export const STARTING: State = { phase: 'starting', intent: { type: 'keep' }, referenced: true }
+export const STARTING: State = {
+  phase: 'starting',
+  fate: { reported: [], requested: [], release: undefined },
+  referenced: true,
+}
 
 export function resultOf(state: State): Result | undefined {
   return 'result' in state ? state.result : undefined
@@ -56,40 +59,48 @@ export function rootOf(state: State): { pid?: number | undefined; exit?: Exit | 
 }
 
 export function afterStart(state: State, pid: number): State {
-  const { phase, intent, referenced } = state
-  return phase === 'starting' ? { phase: 'running', pid, intent, referenced } : state
+  const { phase, fate, referenced } = state
+  return phase === 'starting' ? { phase: 'running', pid, fate, referenced } : state
 }
 
 /** A root that outlasted KILL can still exit after `done` has been rejected. */
 export function afterExit(state: State, exit: Exit): State {
-  const { intent, referenced } = state
-  if (state.phase === 'running') return { phase: 'draining', pid: state.pid, exit, intent, referenced }
+  const { fate, referenced } = state
+  if (state.phase === 'running') return { phase: 'draining', pid: state.pid, exit, fate, referenced }
   if (state.phase !== 'settled' || state.result.type !== 'failed') return state
   return { ...state, result: { ...state.result, exit } }
 }
 
 /** Only the first result counts. */
 export function afterResult(state: State, result: Result): State {
-  const { intent, referenced } = state
-  return 'result' in state ? state : { phase: 'settled', result, intent, referenced }
+  const { fate, referenced } = state
+  return 'result' in state ? state : { phase: 'settled', result, fate, referenced }
 }
 
 export function afterClose(state: State): State {
-  const { intent, referenced } = state
-  return state.phase === 'settled' ? { phase: 'closed', result: state.result, intent, referenced } : state
+  const { fate, referenced } = state
+  return state.phase === 'settled' ? { phase: 'closed', result: state.result, fate, referenced } : state
 }
 
-export function afterTermination(state: State, cause: Cause): State {
-  const earlier = state.intent.type === 'terminate' ? state.intent.causes : []
-  if (earlier.includes(cause)) return state
-  // A request to terminate stops the engine's timers. So if one has fired, it came before all the requests.
-  const causes = cause === 'timeout' || cause === 'idle' ? [cause, ...earlier] : [...earlier, cause]
-  return { ...state, intent: { type: 'terminate', causes } }
+/** What each cause is called in `endedBy`. Cleaning up after a root that has exited does not count as ending the tree. */
+const ENDED_BY: Record<Cause | 'lost', EndedBy | undefined> = {
+  terminate: 'terminate',
+  abort: 'abort',
+  timeout: 'timeout',
+  idle: 'idle',
+  output: 'output',
+  memory: 'memory',
+  cpu: 'cpu',
+  processes: 'processes',
+  leftovers: undefined,
+  cleanup: undefined,
+  hostExit: 'terminate',
+  hostGone: 'lost',
+  confinementLost: 'lost',
+  lost: 'lost',
 }
 
-/** Cleaning up after a root that has exited by itself does not count as ending the tree. */
 export function endedByOf(state: State): EndedBy | undefined {
-  const first = state.intent.type === 'terminate' ? state.intent.causes[0] : undefined
-  if (first !== undefined && first !== 'leftovers' && first !== 'lost') return first
-  return rootOf(state).exit && 'exit'
+  const first = state.fate.reported[0] ?? state.fate.requested[0]
+  return (first && ENDED_BY[first]) ?? (rootOf(state).exit && 'exit')
 }

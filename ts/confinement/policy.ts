@@ -6,7 +6,6 @@ import type { Launcher } from '../handle/launcher.ts'
 import { codedError } from '../protocol/errors.ts'
 import { run } from '../run/run.ts'
 import * as check from '../spec/check.ts'
-import { path as checkPath } from '../spec/command.ts'
 import { checkConfine } from '../spec/confine.ts'
 import { ownFiles } from './git.ts'
 import { surroundings } from './home.ts'
@@ -31,7 +30,7 @@ export async function workspacePolicy(
   givenRoot: unknown,
   options: WorkspacePolicyOptions = {},
 ): Promise<Confine> {
-  const folder = checkPath(givenRoot, 'root')
+  const folder = check.path(givenRoot, 'root')
   const { git, ...rules } = check.fields(options, 'options', ['git', 'network', 'write', 'hide', 'except'])
   const mayCommit = check.optional(gitAccess, git, 'options.git') === 'commit'
   checkConfine(rules, 'options')
@@ -41,7 +40,7 @@ export async function workspacePolicy(
   if (!can.readOnly || (typeof network === 'object' && !can.privateNetwork))
     await explainRefusal(runtime, network)
   const { cwd, env, user, inheritEnv } = runtime.withDefaults<CommandDefaults>({})
-  const base = cwd === undefined || posix.isAbsolute(folder) ? '' : `${checkPath(cwd, 'cwd')}/`
+  const base = cwd === undefined || posix.isAbsolute(folder) ? '' : `${check.path(cwd, 'cwd')}/`
   const runAsUser: Run = (spec) => run(runtime.start, { ...spec, env, user, inheritEnv })
 
   const found = await survey(runAsUser, base + folder, !can.sockets)

@@ -4,8 +4,9 @@ import { randomUUID } from 'node:crypto'
 import type { Confinement } from '../../index.js'
 import type { Command } from '../command/command.ts'
 import type { EngineClient } from '../engine/client.ts'
+import { codedError } from '../protocol/errors.ts'
 import * as check from '../spec/check.ts'
-import { checkConfine, confinedCommands, confinements, isConfinement } from '../spec/confine.ts'
+import { checkConfine, checkDomains, confinedCommands, confinements, isConfinement } from '../spec/confine.ts'
 import { allFinished, noop } from '../support/async.ts'
 
 /** What a confinement takes from the defaults of the commands that will share it. */
@@ -50,8 +51,21 @@ export async function createConfinement(
   }
   let disposal: Promise<void> | undefined
   const dispose = (): Promise<void> => (disposal ??= end())
+  const setDomains = async (list: readonly string[]): Promise<void> => {
+    const domains = checkDomains(list, 'domains')
+    if (disposal || !client.usable)
+      throw codedError(
+        'DISPOSED',
+        'setDomains: the confinement has been disposed of, or has ended with its runtime',
+      )
+    if (!('privateNetwork' in rules && rules.privateNetwork?.domains))
+      throw check.invalid(
+        'setDomains needs a confinement whose rules had network.domains, even an empty list',
+      )
+    await client.query({ type: 'setDomains', key, domains }, 'nothing')
+  }
   // `dispose` is an own key, so that a copy of this object is refused and is not taken for empty rules.
-  const confinement = Object.freeze({ dispose, [Symbol.asyncDispose]: dispose })
+  const confinement = Object.freeze({ dispose, setDomains, [Symbol.asyncDispose]: dispose })
   confinements.set(confinement, { key, given: { ...(given as object) } })
   confinedCommands.set(key, commands)
   return confinement

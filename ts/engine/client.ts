@@ -3,12 +3,13 @@
 import type { AsyncResource } from 'node:async_hooks'
 import { tmpdir } from 'node:os'
 import { resolve } from 'node:path'
-import { routineEvents, type CommandEvent, type LinkEvent, type EngineEvent } from '../native/events.ts'
+import type { CommandEvent, EngineEvent, LinkEvent } from '../native/events.ts'
 import { addon, keeperPlaces } from '../native/load.ts'
 import type { NativeReader, NativeEngine } from '../native/types.ts'
 import { codedError, fromFailure } from '../protocol/errors.ts'
-import type { Answer, Query, Request, Spec } from '../protocol/wire.ts'
+import type { Answer, Query, Request, Start } from '../protocol/wire.ts'
 import { deferred, throwLater } from '../support/async.ts'
+import { hostEnvironment } from './environment.ts'
 import { waitForTreesAtExit } from './exit.ts'
 import { checkPermissionToSpawn } from './permission.ts'
 
@@ -32,6 +33,8 @@ export interface Link {
   onRelease?(): void
 }
 
+export const REALM = { parseJson: JSON.parse as (text: string) => EngineEvent, fromFailure }
+
 let lastId = 0
 
 export class EngineClient {
@@ -44,8 +47,8 @@ export class EngineClient {
   usable = true
   /** Set once a spill file has been made. Closing the client would remove it. */
   hasSpilled = false
-  /** Turns events into objects. A client that outlives a vm context is given the next context's function. */
-  parseJson: (text: string) => EngineEvent = JSON.parse
+  /** Makes objects and errors. A client that outlives a vm context is given the next context's functions. */
+  realm = REALM
   readonly #listeners = new Map<number, Listener>()
   readonly #ended = deferred()
   /** The things that keep the event loop alive. */
@@ -63,7 +66,12 @@ export class EngineClient {
 
   static local(maxSpillBytes: number): EngineClient {
     checkPermissionToSpawn()
-    const options = { ...keeperPlaces(), tempDir: resolve(tmpdir()), maxSpillBytes }
+    const options = {
+      ...keeperPlaces(),
+      tempDir: resolve(tmpdir()),
+      environment: hostEnvironment(),
+      maxSpillBytes,
+    }
     return new EngineClient((onMail) => addon().Engine.local(options, onMail))
   }
 
@@ -78,9 +86,12 @@ export class EngineClient {
     return lastId
   }
 
-  start(id: number, spec: Spec, base: string | undefined): (NativeReader | null | undefined)[] {
-    spec.window ??= this.window
-    return this.native.start(id, toJson(spec), base)
+  /** Returns the collector behind each of a command's descriptors. `base` is a command's inherited environment. */
+  start(id: number, start: Start, base?: string): (NativeReader | null | undefined)[] {
+    const needsSettings =
+      'command' in start ? (start.command.name ?? start.command.program.confine) : 'attach' in start
+    if (needsSettings) this.#shareEnvironment()
+    return this.native.start(id, toJson(start), base)
   }
 
   request(id: number, request: Request): void {
@@ -118,7 +129,7 @@ export class EngineClient {
   /** Blocks until one command's next event, and delivers it. False if `timeoutMs` passes first. */
   deliverNext(id: number, timeoutMs?: number): boolean {
     const event = this.#fromJson(this.native.waitFor(id, timeoutMs))
-    if (event !== null) this.#dispatch(id, event as CommandEvent)
+    if (event !== null) this.#dispatch(id, (Array.isArray(event) ? event[1][0] : event) as CommandEvent)
     return event !== null
   }
 
@@ -132,9 +143,10 @@ export class EngineClient {
       },
       abandon: reject,
     })
+    this.#shareEnvironment()
     this.native.query(id, toJson(query))
     const answer = await this.await(promise)
-    if (answer.type === 'refused') throw fromFailure(answer.failure)
+    if (answer.type === 'refused') throw this.realm.fromFailure(answer.failure)
     if (answer.type !== type) throw codedError('TRANSPORT_LOST', 'the far side answered another question')
     return answer as Answer & { type: Type }
   }
@@ -166,7 +178,7 @@ export class EngineClient {
     for (let count = this.native.answer(); count > 0; count--) {
       const event = this.#fromJson(this.native.pop())
       if (event === null) return
-      if (Array.isArray(event)) for (const each of routineEvents(event)) this.#deliverOne(event[0], each)
+      if (Array.isArray(event)) for (const each of event[1]) this.#deliverOne(event[0], each)
       else this.#deliverOne('id' in event ? event.id : undefined, event)
     }
   }
@@ -183,8 +195,13 @@ export class EngineClient {
     }
   }
 
+  /** The engine reads settings such as `SPAWNKEEP_NAMED_DIR`, and a worker or Bun has its own copy of those. */
+  #shareEnvironment(): void {
+    if (this.link === undefined) this.native.useEnvironment(hostEnvironment())
+  }
+
   #fromJson(event: EngineEvent | string | null): EngineEvent | null {
-    return typeof event === 'string' ? this.parseJson(event) : event
+    return typeof event === 'string' ? this.realm.parseJson(event) : event
   }
 
   #dispatch(id: number, event: CommandEvent): void {
@@ -204,7 +221,7 @@ function setMembership<T>(set: Set<T>, item: T, isMember: boolean): boolean {
 }
 
 /** Rust's strings cannot hold half of a surrogate pair. As in Node, it becomes U+FFFD. */
-function toJson(message: Spec | Query): string {
+function toJson(message: Start | Query): string {
   const json = JSON.stringify(message)
   if (!json.includes('\\ud')) return json
   return JSON.stringify(message, (_, value) =>

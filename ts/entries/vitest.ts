@@ -2,7 +2,7 @@
 
 import { createRequire } from 'node:module'
 import * as vitest from 'vitest'
-import { register, whyChildrenAreHidden } from '../child-process/index.ts'
+import { register, whyUncontained } from '../child-process/index.ts'
 import { observers, type ObservedCommand } from '../command/observers.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { installedVersion, requirePeer } from '../support/peers.ts'
@@ -59,7 +59,7 @@ async function check(): Promise<void> {
     .map(([command, origin]) => end(command, origin))
   const lines = (await Promise.all(ends)).flat()
   const count = lines.length === 1 ? '1 process' : `${lines.length} processes`
-  const obstacle = whyChildrenAreHidden()
+  const obstacle = whyUncontained()
   const message = [
     ...(lines.length > 0 ? [`This test file leaked ${count}, which spawnkeep has ended:`, ...lines] : []),
     ...(obstacle

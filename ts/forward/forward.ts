@@ -20,7 +20,7 @@ export async function forward(tree: Command, port: unknown, options: unknown = {
 
   // Like a server, it keeps the event loop alive, unless its tree has been told not to.
   const stopWatching = tree.watch(() => {
-    client.hold(opening, tree.referenced)
+    client.hold(opening, tree.holdsForwards)
     if (tree.hasEnded) opening.stopListening()
   })
   void opening.closed.finally(() => {

@@ -3,7 +3,7 @@
 import type { Command } from '../command/command.ts'
 import { fromFailure } from '../protocol/errors.ts'
 import { deferred, noop } from '../support/async.ts'
-import { specOf, type Opening } from './opening.ts'
+import type { Opening } from './opening.ts'
 
 export async function listenInEngine(
   { client, id: tree }: Command,
@@ -14,7 +14,8 @@ export async function listenInEngine(
   const id = client.register({
     receive(event) {
       if (event.type === 'answer' && event.answer.type === 'listening') listening.resolve(event.answer.port)
-      else if (event.type === 'failed' || event.type === 'lost') listening.reject(fromFailure(event.failure))
+      else if (event.type === 'failed' || event.type === 'unproven')
+        listening.reject(fromFailure(event.failure))
       else if (event.type === 'closed') closed.resolve()
     },
     abandon(error) {
@@ -22,12 +23,12 @@ export async function listenInEngine(
       closed.resolve()
     },
   })
-  client.start(id, specOf({ tree, port, localPort }), '')
+  client.start(id, { listen: { tree, port, localPort } })
   return {
     port: await listening.promise,
     closed: closed.promise,
     // The engine sees the tree go before the host does.
     stopListening: noop,
-    cut: () => client.request(id, { type: 'terminate', signal: 'SIGKILL' }),
+    cut: () => client.request(id, { type: 'terminate', signal: 'SIGKILL', cause: 'terminate' }),
   }
 }

@@ -9,7 +9,7 @@ import type { Listener, EngineClient } from '../engine/client.ts'
 import type { CommandEvent } from '../native/events.ts'
 import type { Request } from '../protocol/wire.ts'
 import { noop } from '../support/async.ts'
-import { ADDRESS, specOf, type Opening } from './opening.ts'
+import { ADDRESS, type Opening } from './opening.ts'
 
 /** The most of one connection's bytes that wait in the host, in each direction. It is small because there may be hundreds. */
 const WINDOW_BYTES = 1 << 20
@@ -51,11 +51,7 @@ class Connection implements Listener {
     this.id = client.register(this)
     this.#socket = socket
     this.#input = new Input(this)
-    client.start(
-      this.id,
-      { ...specOf({ tree, port }), stdio: [{ type: 'duplex' }], window: WINDOW_BYTES },
-      '',
-    )
+    client.start(this.id, { connect: { tree, port, window: WINDOW_BYTES } })
     socket.on('error', () => this.cut())
     socket.pipe(new Writable({ ...this.#input.writableMethods(), highWaterMark: WINDOW_BYTES / 2 }))
   }
@@ -66,7 +62,7 @@ class Connection implements Listener {
 
   /** Resets both sides, so that neither takes what it has for the whole. */
   cut(): void {
-    this.request({ type: 'terminate', signal: 'SIGKILL' })
+    this.request({ type: 'terminate', signal: 'SIGKILL', cause: 'terminate' })
     if (!this.#socket.destroyed) this.#socket.resetAndDestroy()
   }
 

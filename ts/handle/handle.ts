@@ -1,7 +1,7 @@
 // A command with its streams: what `spawn` returns, and what `run`, terminals and jobs are built on.
 
 import { resolve } from 'node:path'
-import type { Writable } from 'node:stream'
+import { Readable, type Writable } from 'node:stream'
 import type { Forward, Handle, Readiness, Ready } from '../../index.js'
 import { Channel } from '../command/channel.ts'
 import { Command } from '../command/command.ts'
@@ -15,11 +15,8 @@ import type { CommandEvent } from '../native/events.ts'
 import type { OutputFile, Spec } from '../protocol/wire.ts'
 import type { CheckedSpec } from '../spec/command.ts'
 import { noop } from '../support/async.ts'
-import { lazy } from '../support/lazy.ts'
 import { nextTick, settlesWithin } from '../support/timers.ts'
-
-const waiting = lazy<typeof import('../wait/ready.ts')>(() => require('../wait/ready.ts'))
-const forwarding = lazy<typeof import('../forward/forward.ts')>(() => require('../forward/forward.ts'))
+import { forwarding, waiting } from './reach.ts'
 
 const NAMES = [undefined, 'stdout', 'stderr'] as const
 
@@ -50,7 +47,7 @@ export class CommandHandle extends Command implements Handle {
   readonly #maySpill: boolean
 
   constructor(client: EngineClient, checked: CheckedSpec) {
-    super(client, checked)
+    super(client, checked.shownArgv ?? checked.spec.program.argv, checked.tag)
     const asked = checked.spec.stdio
     this.#maySpill = asked.some((entry) => entry.type === 'collect' && entry.spill !== undefined)
     this.hasTerminal = checked.spec.terminal !== undefined
@@ -155,6 +152,11 @@ export class CommandHandle extends Command implements Handle {
       default:
         return super.receive(event)
     }
+  }
+
+  /** A stream begins to flow a tick after it gets a listener, who may have come as early as anybody could. */
+  protected override hasUnreadOutput(): boolean {
+    return this.#outputs.some((output) => output instanceof Readable && output.readableLength > 0)
   }
 
   protected override updateHold(): void {

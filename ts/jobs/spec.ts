@@ -2,7 +2,8 @@
 
 import type { CollectEntry } from '../native/events.ts'
 import * as check from '../spec/check.ts'
-import { checkCommand, COMMAND_KEYS, type CheckedSpec } from '../spec/command.ts'
+import { checkCommand, type CheckedSpec } from '../spec/command.ts'
+import { COMMAND_KEYS } from '../spec/options.ts'
 import { checkEnding, ENDING_KEYS, spill as checkSpill } from '../spec/stdio.ts'
 import { plain as checkPlain } from '../spec/text.ts'
 import { onTerminal } from '../terminal/terminal.ts'

@@ -1,26 +1,28 @@
 // `attach` and `listNamed`: the way back to trees that any process of this user has named.
 
 import type * as api from '../../index.js'
+import { Command } from '../command/command.ts'
 import type { EngineClient } from '../engine/client.ts'
-import { CommandHandle } from '../handle/handle.ts'
 import type { Launcher } from '../handle/launcher.ts'
+import { forwarding, waiting } from '../handle/reach.ts'
 import type { NamedTree } from '../protocol/wire.ts'
-import { checkSpawn, treeName } from '../spec/stdio.ts'
+import { treeName } from '../spec/stdio.ts'
 import { noop } from '../support/async.ts'
+import type { Target } from '../wait/target.ts'
 
 /** By the tree's id. However often a living tree is attached, its keeper has one connection for each runtime. */
-const followed = new WeakMap<EngineClient, Map<string, CommandHandle>>()
+const followed = new WeakMap<EngineClient, Map<string, Follower>>()
 
 export async function attach(runtime: Launcher, name: unknown): Promise<api.AttachedTree | undefined> {
   const query = { type: 'namedTrees', name: treeName(name, 'name') } as const
   const client = runtime.client()
   const [found] = (await client.query(query, 'namedTrees')).trees
   if (found === undefined) return undefined
-  const handles = followed.get(client) ?? new Map<string, CommandHandle>()
+  const handles = followed.get(client) ?? new Map<string, Follower>()
   followed.set(client, handles)
   let handle = handles.get(found.id)
   if (handle === undefined) {
-    handles.set(found.id, (handle = follow(client, found)))
+    handles.set(found.id, (handle = new Follower(client, found)))
     handle.onClosed = () => void handles.delete(found.id)
   }
   return new AttachedTree(runtime, handle, found)
@@ -31,18 +33,22 @@ export async function listNamed(runtime: Launcher): Promise<api.NamedTree[]> {
   return trees.map(({ name, argv, pid, startedAt, alive }) => ({ name, argv, pid, startedAt, alive }))
 }
 
-/** The handle is in no runtime's list, so nothing ends it with this process. */
-function follow(client: EngineClient, { name, id, argv, stdout, stderr }: NamedTree): CommandHandle {
-  const checked = checkSpawn({
-    argv: ['attach'],
-    inheritEnv: 'none',
-    stdio: { stdout: 'ignore', stderr: 'ignore' },
-  })
-  checked.spec.attach = { name, id }
-  const handle = new CommandHandle(client, { ...checked, shownArgv: argv })
-  if (stdout || stderr) handle.files = { ...(stdout && { stdout }), ...(stderr && { stderr }) }
-  handle.unref()
-  return handle
+/** It is in no runtime's list, so nothing ends its tree with this process. */
+class Follower extends Command implements Target {
+  readonly collected = {}
+  readonly files: Target['files']
+
+  constructor(client: EngineClient, { name, id, argv, stdout, stderr }: NamedTree) {
+    super(client, argv)
+    if (stdout || stderr) this.files = { ...(stdout && { stdout }), ...(stderr && { stderr }) }
+    client.start(this.id, { attach: { name, id } })
+    this.unref()
+  }
+
+  /** Attaching does not keep this process alive, but a forward does. */
+  override get holdsForwards(): boolean {
+    return true
+  }
 }
 
 class AttachedTree implements api.AttachedTree {
@@ -52,10 +58,10 @@ class AttachedTree implements api.AttachedTree {
   readonly files: api.AttachedTree['files']
   /** A runtime that is collected closes its client, so this keeps it. */
   readonly #runtime: Launcher
-  readonly #handle: CommandHandle
+  readonly #handle: Follower
   #exited: Promise<api.Outcome> | undefined
 
-  constructor(runtime: Launcher, handle: CommandHandle, { pid, argv, startedAt, stdout, stderr }: NamedTree) {
+  constructor(runtime: Launcher, handle: Follower, { pid, argv, startedAt, stdout, stderr }: NamedTree) {
     this.#runtime = runtime
     this.#handle = handle
     this.pid = pid
@@ -80,11 +86,11 @@ class AttachedTree implements api.AttachedTree {
   }
 
   waitFor(ready: api.Readiness): Promise<api.Ready> {
-    return this.#handle.waitFor(ready)
+    return waiting().waitFor(this.#handle, ready)
   }
 
-  forward(port: number, options?: { localPort?: number | undefined }): Promise<api.Forward> {
-    return this.#handle.forward(port, options)
+  async forward(port: number, options?: { localPort?: number | undefined }): Promise<api.Forward> {
+    return await forwarding().forward(this.#handle, port, options)
   }
 
   treeUsage(): Promise<api.TreeUsage> {

@@ -5,19 +5,20 @@ import { createRequire } from 'node:module'
 import { isAbsolute, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 
-/** Looks in this package, then beside a bundle, then in the packages that can be resolved from there. */
+/** Looks in this package or beside its bundle, and then in the packages that can be resolved from there. */
 export function find(name: string, platformPackage: string | undefined): string | undefined {
-  for (const here of startingPoints()) {
-    const within = (packageName: string, folder: string): string =>
-      join(createRequire(here).resolve(`${packageName}/package.json`), '..', folder, name)
-    const file =
-      existing(() => join(here, '../../native', name)) ??
-      existing(() => join(here, '..', name)) ??
-      existing(() => platformPackage && within(platformPackage, '.')) ??
-      existing(() => within('spawnkeep', 'native'))
-    if (file !== undefined) return file
-  }
-  return undefined
+  // An ES module bundle has no `__filename`, and some bundlers fill in the one of the build machine.
+  const here = runningFile() ?? (typeof __filename === 'string' ? resolve(__filename) : process.argv[1])
+  if (here === undefined) return undefined
+  // The folder above a bundle is not its own, and anybody may have put something there.
+  const isInPackage = /[\\/]dist[\\/]core\.cjs$/.test(here)
+  const within = (packageName: string, folder: string): string =>
+    join(createRequire(here).resolve(`${packageName}/package.json`), '..', folder, name)
+  return (
+    existing(() => join(here, isInPackage ? '../../native' : '..', name)) ??
+    existing(() => platformPackage && within(platformPackage, '.')) ??
+    existing(() => within('spawnkeep', 'native'))
+  )
 }
 
 /** A package may be missing, and a permission model throws for a place that the host may not read. */
@@ -28,15 +29,6 @@ function existing(place: () => string | undefined): string | undefined {
   } catch {
     return undefined
   }
-}
-
-/** The files to start from, best first. */
-function* startingPoints(): Generator<string> {
-  // An ES module bundle has no `__filename`, and some bundlers fill in the one of the build machine.
-  if (typeof __filename === 'string') yield resolve(__filename)
-  const running = runningFile()
-  if (running !== undefined) yield running
-  if (typeof __filename !== 'string') yield resolve(process.argv[1] ?? 'index.js')
 }
 
 /** The file that holds this code, from a stack trace. This is CommonJS, so it cannot use `import.meta`. */

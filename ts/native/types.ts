@@ -8,6 +8,8 @@ export interface LocalOptions {
   beside: string
   cache?: string | undefined
   tempDir: string
+  /** As for `useEnvironment`. */
+  environment?: string | undefined
   maxSpillBytes: number
 }
 
@@ -64,10 +66,15 @@ export declare class NativeEngine {
   static local(options: LocalOptions, onMail: () => void): NativeEngine
   static remote(options: LinkOptions, onMail: () => void): NativeEngine
   /**
-   * Starts a command. `base` is the environment's lowest layer, with a NUL after each entry.
-   * Without it, that is the process's own.
+   * Starts something under `id`. For a command, `base` is the environment's lowest layer, with a NUL
+   * after each entry. Without it, that is the process's own.
    */
-  start(id: number, spec: string, base?: string | undefined | null): Array<NativeReader | undefined | null>
+  start(id: number, start: string, base?: string | undefined | null): Array<NativeReader | undefined | null>
+  /**
+   * Says where a local engine finds its own settings, such as `SPAWNKEEP_NAMED_DIR`: among these
+   * entries, or else in the process's environment.
+   */
+  useEnvironment(entries?: string | undefined | null): void
   request(id: number, request: string): void
   write(id: number, fd: number, bytes: Uint8Array): void
   query(id: number, query: string): void
@@ -139,6 +146,10 @@ export interface Addon {
   IpcSocket: typeof NativeIpcSocket
   Reader: typeof NativeReader
   Decoder: typeof NativeDecoder
+  /** Two connected sockets, which the caller must close. `inWorker` has them closed with this thread at the latest. */
+  socketPair(inWorker: boolean): [number, number]
+  /** Closes one of those. Node's `fs.closeSync` warns in a worker about descriptors it did not open. */
+  closeDescriptor(fd: number): void
   /**
    * Ends the trees of every engine in the process, and waits for them to be gone. Local engines stay
    * open, so an `exit` listener that comes later can still run a command.
@@ -160,8 +171,4 @@ export interface Addon {
   environment(): string
   /** The names among the NUL-ended `entries` that a command would not inherit under these `filters`. */
   droppedNames(filters: string, entries: string): Array<string>
-  /** Two connected sockets, which the caller must close. */
-  socketPair(): [number, number]
-  /** Closes one of those. Node's `fs.closeSync` warns in a worker about descriptors it did not open. */
-  closeDescriptor(fd: number): void
 }

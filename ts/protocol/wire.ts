@@ -14,10 +14,6 @@ program: Program,
  */
 name?: string,
 /**
- * Follows this tree, and starts nothing.
- */
-attach?: TreeAddress,
-/**
  * One entry for each of the command's descriptors, from 0 up.
  */
 stdio: Array<Stdio>,
@@ -84,11 +80,7 @@ transcripts?: Array<Transcript>,
 /**
  * Whether to report the names that were dropped from the environment.
  */
-listDroppedEnv?: boolean,
-/**
- * Starts no program, and forwards to a port of another command's tree instead.
- */
-forward?: Forward, };
+listDroppedEnv?: boolean, };
 
 /**
  * A process to launch.
@@ -181,7 +173,7 @@ export type Environment = {
  */
 inherit: boolean,
 /**
- * Drops credential-like names from the base.
+ * Drops credentials from the base.
  */
 scrub?: boolean,
 /**
@@ -342,11 +334,6 @@ cpuMs?: number,
 processes?: number, };
 
 /**
- * One of the [`TreeLimits`].
- */
-export type TreeLimit = "memory" | "cpu" | "processes";
-
-/**
  * What a tree has used so far.
  */
 export type TreeUsage = {
@@ -490,22 +477,9 @@ host: string,
 port: number, };
 
 /**
- * A way to a port of a tree.
+ * What the host starts under an id. Whichever it is, it then gets requests and gives events.
  */
-export type Forward = {
-/**
- * The id of the tree's command.
- */
-tree: number,
-/**
- * The port on which the tree listens.
- */
-port: number,
-/**
- * The engine listens on this port of its loopback, or on any for 0. Without it, the forward is a
- * single connection, which is read and written as descriptor 0.
- */
-localPort?: number, };
+export type Start = { "command": Spec } | { "attach": TreeAddress } | { "connect": { tree: number, port: number, window: number, } } | { "listen": { tree: number, port: number, localPort: number, } };
 
 /**
  * A tree that is alive, or has ended within a day.
@@ -540,7 +514,7 @@ alive: boolean,
  */
 stdout: OutputFile | null,
 /**
- * Likewise for stderr, unless that shares stdout's file.
+ * The file that stderr goes to, unless it shares stdout's.
  */
 stderr: OutputFile | null, };
 
@@ -560,12 +534,12 @@ id: string, };
 /**
  * What the host asks of a running command.
  */
-export type Request = { "type": "terminate", signal: string, cause?: Cause, } | { "type": "signal", signal: string, tree: boolean, } | { "type": "setReleased", released: boolean, } | { "type": "release" } | { "type": "endInput", fd: number, } | { "type": "credit", fd: number, bytes: number, } | { "type": "closeOutput", fd: number, } | { "type": "tee", fd: number, from?: number, } | { "type": "ask", question: Question, };
+export type Request = { "type": "terminate", signal: string, cause: Cause, } | { "type": "signal", signal: string, tree: boolean, } | { "type": "setReleased", released: boolean, } | { "type": "release" } | { "type": "endInput", fd: number, } | { "type": "credit", fd: number, bytes: number, } | { "type": "closeOutput", fd: number, } | { "type": "tee", fd: number, from?: number, } | { "type": "ask", question: Question, };
 
 /**
  * Why a tree is being terminated.
  */
-export type Cause = "request" | "cleanup" | "hostExit";
+export type Cause = "terminate" | "abort" | "timeout" | "idle" | "output" | "memory" | "cpu" | "processes" | "leftovers" | "cleanup" | "hostExit" | "hostGone" | "confinementLost";
 
 /**
  * A request that has an answer.
@@ -575,12 +549,18 @@ export type Question = { "type": "processes" } | { "type": "resize", size: Size,
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
  */
-export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" } | { "type": "shareConfinement", key: string, confine: Confine, occupant: Occupant, } | { "type": "closeConfinement", key: string, } | { "type": "namedTrees", name?: string, };
+export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" } | { "type": "shareConfinement", key: string, confine: Confine, occupant: Occupant, } | { "type": "setDomains", key: string, domains: Array<Domain>, } | { "type": "closeConfinement", key: string, } | { "type": "namedTrees", name?: string, };
 
 /**
  * What happens to a command.
  */
-export type Event = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "timedOut" } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "done", leftovers: Array<Process>, } | { "type": "released" } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone" } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "cancelled" } | { "type": "wentIdle" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "screen", screen: Screen, } | { "type": "screenRows", rows: Array<ScreenRow>, } | { "type": "screenChanged" } | { "type": "droppedEnv", names: Array<string>, } | { "type": "writesToFile", fd: number, file: OutputFile, } | { "type": "overLimit", limit: TreeLimit, } | { "type": "used", usage: TreeUsage, } | { "type": "refused", connections: Array<RefusedConnection>, } | { "type": "outputCut", fd: number, } | { "type": "appeared", paths: Array<string>, };
+export type Event = { "type": "grew", fd: number, } | { "type": "outputEnded", fd: number, failure: Failure | null, } | { "type": "written", fd: number, failure: Failure | null, } | { "type": "done", leftovers: Array<Process>, } | { "type": "answer", answer: Answer, } | { "type": "closed" } | { "type": "transcribed", stream: number, progress: Transcribed, } | { "type": "screen", screen: Screen, } | { "type": "screenRows", rows: Array<ScreenRow>, } | { "type": "screenChanged" } | { "type": "droppedEnv", names: Array<string>, } | { "type": "writesToFile", fd: number, file: OutputFile, } | { "type": "outputCut", fd: number, } | TreeEvent;
+
+/**
+ * Something that has happened to a tree. Nothing follows `Failed`, `Cancelled`, `Gone`, `Unproven` or
+ * `LeftRunning`.
+ */
+export type TreeEvent = { "type": "started", pid: number, } | { "type": "failed", failure: Failure, } | { "type": "cancelled" } | { "type": "released" } | { "type": "terminating", cause: Cause, } | { "type": "escalated" } | { "type": "exited", exit: Exit, } | { "type": "survivors", processes: Array<Process>, } | { "type": "lost", failure: Failure, } | { "type": "gone", usage: TreeUsage | null, refused: Array<RefusedConnection>, appeared: Array<string>, } | { "type": "unproven", failure: Failure, } | { "type": "leftRunning" };
 
 /**
  * The reply to a [`Question`] or a [`Query`].
@@ -667,9 +647,9 @@ export type Transcribed = {
  */
 sourceBytes: number, lines: number,
 /**
- * How many characters have been clipped from long lines.
+ * How many characters have been clipped from long lines, and how many lines were cleared away.
  */
-clippedChars: number,
+leftOut: number,
 /**
  * How many bytes have been left out as binary data.
  */

@@ -1,5 +1,6 @@
 // A link through a local command, the transport's command, whose stdin and stdout reach a shell on the far side.
 
+import { isMainThread } from 'node:worker_threads'
 import type { CommandTransportOptions } from '../../types/remote.js'
 import { CommandHandle } from '../handle/handle.ts'
 import { addon } from '../native/load.ts'
@@ -41,11 +42,11 @@ export function carriedBy(
   return makeTransport(name, leaseMs, (settings) => {
     const client = defaultRuntime.client()
     // The engine reads and writes its end of this socket, so the event loop has no part in the link.
-    const output = addon().socketPair()
+    const output = addon().socketPair(!isMainThread)
     let input: typeof output | undefined
     try {
       // On Windows, a read that waits on a pipe holds up every write to it, so each direction has its own.
-      if (isWindows) input = addon().socketPair()
+      if (isWindows) input = addon().socketPair(!isMainThread)
       const ends = [input ?? output, output].map(([, fd]) => ({ type: 'host', fd }) as const)
       const spec = { ...checked.spec, stdio: [...ends, ...checked.spec.stdio.slice(2)], carriesLink: true }
       const transportCommand = new CommandHandle(client, { ...checked, spec })

@@ -3,7 +3,8 @@
 import type { RunSpec } from '../../index.js'
 import type { CollectEntry } from '../native/events.ts'
 import * as check from '../spec/check.ts'
-import { checkCommand, COMMAND_KEYS, type CheckedSpec } from '../spec/command.ts'
+import { checkCommand, type CheckedSpec } from '../spec/command.ts'
+import { COMMAND_KEYS } from '../spec/options.ts'
 import { checkEnding, ENDING_KEYS, input, keptBytes, spill } from '../spec/stdio.ts'
 import { encoding, plain } from '../spec/text.ts'
 

@@ -1,14 +1,14 @@
 // A runtime: the commands that end together, and the engine that runs them.
 
 import type * as api from '../../index.js'
-import { EngineClient } from '../engine/client.ts'
+import { EngineClient, REALM } from '../engine/client.ts'
 import { isRelativePath, pathKey, runsOnWindows } from '../engine/windows.ts'
 import { CommandHandle, type Starter } from '../handle/handle.ts'
 import type { Launcher } from '../handle/launcher.ts'
 import { codedError } from '../protocol/errors.ts'
 import { run } from '../run/run.ts'
 import * as check from '../spec/check.ts'
-import { path as checkPath, type CheckedSpec } from '../spec/command.ts'
+import type { CheckedSpec } from '../spec/command.ts'
 import { checkDefaults, withDefaults } from '../spec/defaults.ts'
 import { overrides } from '../spec/environment.ts'
 import { checkSpawn } from '../spec/stdio.ts'
@@ -169,10 +169,11 @@ export class Runtime implements api.Runtime, Launcher {
   ): Promise<api.Confine> => await policies().workspacePolicy(this, root, options)
 
   readonly createConfinement = async (confine: api.Confine): Promise<api.Confinement> => {
-    const cwd = check.optional(checkPath, this.#defaults?.cwd, 'cwd')
+    const cwd = check.optional(check.path, this.#defaults?.cwd, 'cwd')
     const { treeLimits, user, env } = this.#defaults ?? {}
     const options = { memoryBytes: treeLimits?.memoryBytes, user, home: env?.HOME }
-    return await confinements().createConfinement(this.client(), confine, cwd, options)
+    const rules = this.withDefaults({ confine: check.record(confine, 'confine') }).confine
+    return await confinements().createConfinement(this.client(), rules, cwd, options)
   }
 
   readonly list = (): CommandHandle[] =>
@@ -214,7 +215,7 @@ export class Runtime implements api.Runtime, Launcher {
 /** Every vm context in the thread uses one client, and so one nursery. */
 function openDefaultClient(maxSpillBytes: number): EngineClient {
   const client = sharedByThisBuild('default client', () => EngineClient.local(maxSpillBytes))
-  client.parseJson = JSON.parse
+  client.realm = REALM
   return client
 }
 

@@ -1,6 +1,7 @@
 // Checks for values from callers. Each takes the field's name, for the error, and returns the value.
 
 import { constants } from 'node:os'
+import { fileURLToPath } from 'node:url'
 import { inspect, types } from 'node:util'
 
 export type Check<T> = (value: unknown, name: string) => T
@@ -21,7 +22,14 @@ export function wrongType(value: unknown, name: string, expected: string): TypeE
 
 function kindOf(value: unknown): string {
   if (isPromise(value)) return 'a Promise (is an `await` missing?)'
-  return value === null ? 'null' : Array.isArray(value) ? 'an array' : typeof value
+  if (value === null || Array.isArray(value)) return value ? 'an array' : 'null'
+  return (typeof value === 'object' && classOf(value)) || typeof value
+}
+
+/** The name of an object's built-in class, such as `RegExp`, if it has one. */
+function classOf(value: object): string | undefined {
+  const tag = Object.prototype.toString.call(value)
+  return tag === '[object Object]' || tag === '[object Module]' ? undefined : tag.slice(8, -1)
 }
 
 /** By shape, as `await` judges it. */
@@ -40,8 +48,14 @@ export function optional<T>(check: Check<T>, value: unknown, name: string): T | 
 }
 
 export function record(value: unknown, name: string): Record<string, unknown> {
-  // A Promise, a Map or a Set has no keys, and would pass for an empty object.
-  if (typeof value !== 'object' || value === null || Symbol.iterator in value || isPromise(value))
+  // A Promise, a Map, a Date or an Error has no keys, and would pass for an empty object.
+  if (
+    typeof value !== 'object' ||
+    value === null ||
+    classOf(value) ||
+    Symbol.iterator in value ||
+    isPromise(value)
+  )
     throw wrongType(value, name, 'a plain object')
   return value as Record<string, unknown>
 }
@@ -69,6 +83,13 @@ export function text(value: unknown, name: string): string {
 export function word(value: unknown, name: string): string {
   if (text(value, name) === '') throw invalid(`${name} must not be empty`)
   return value as string
+}
+
+/** A path, or a `file:` URL. */
+export function path(value: unknown, name: string): string {
+  if (!(value instanceof URL)) return word(value, name)
+  if (value.protocol !== 'file:') throw invalid(`${name} must be a file: URL, not ${value.protocol}`)
+  return word(fileURLToPath(value), name)
 }
 
 export function texts(value: unknown, name: string): string[] {

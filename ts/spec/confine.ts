@@ -123,10 +123,9 @@ function paths(value: unknown, name: string): string[] {
 function checkNetwork(value: unknown, name: string): 'allow' | 'deny' | PrivateNetwork {
   if (typeof value !== 'object' || value === null) return access(value, name)
   const given = check.fields(value, name, ['hostPorts', 'domains'])
-  const domains = check.optional(check.texts, given.domains, `${name}.domains`)
   return {
     hostPorts: check.optional(ports, given.hostPorts, `${name}.hostPorts`) ?? [],
-    domains: domains?.map((text, index) => domain(text, `${name}.domains[${index}]`)),
+    domains: check.optional(checkDomains, given.domains, `${name}.domains`),
   }
 }
 
@@ -135,6 +134,10 @@ function ports(value: unknown, name: string): number[] {
   const distinct = new Set(Array.from(value, (port, index) => portNumber(port, `${name}[${index}]`)))
   if (distinct.size > MAX_HOST_PORTS) throw check.invalid(`${name} may hold at most ${MAX_HOST_PORTS} ports`)
   return [...distinct]
+}
+
+export function checkDomains(value: unknown, name: string): Domain[] {
+  return check.texts(value, name).map((text, index) => domain(text, `${name}[${index}]`))
 }
 
 function domain(text: string, name: string): Domain {

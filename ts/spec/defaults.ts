@@ -2,57 +2,55 @@
 
 import type { CommandDefaults } from '../../index.js'
 import * as check from './check.ts'
-import { checkCommand, COMMAND_KEYS, STARTER } from './command.ts'
-import { isConfinement, rulesOf } from './confine.ts'
+import { STARTER } from './command.ts'
+import { isConfinement } from './confine.ts'
+import { checkOptions, DEFAULT_KEYS, MERGED_KEYS } from './options.ts'
 
-export const DEFAULT_KEYS = COMMAND_KEYS.filter(
-  (key) => key !== 'argv' && key !== 'argv0' && key !== 'signal',
-)
+type Fields = Record<string, unknown>
 
-/** The objects that restrict a command. One in a spec takes the place of the default, and is not merged with it. */
-const RESTRICTIONS = ['confine', 'treeLimits', 'limits'] as const
-
-const warnedAbout = new WeakSet<CommandDefaults>()
+/** The lists of `confine` to which a spec adds, in place of replacing them. */
+const JOINED = ['hide', 'readOnly', 'except']
 
 /** Checks them now, so that a mistake is reported where it was made. Returns a copy. */
 export function checkDefaults(value: unknown, name: string): CommandDefaults {
   const { cwd, env, ...rest } = check.fields(value, name, DEFAULT_KEYS)
-  checkCommand({ ...rest, cwd, env, argv: ['any'] })
+  checkOptions({ ...rest, cwd, env })
   // A shared confinement is known by its identity, so it cannot be copied.
   const { confine, ...data } = rest
   const copy = isConfinement(confine) ? { ...structuredClone(data), confine } : structuredClone(rest)
   return { ...copy, cwd, env: { ...(env as object) } } as CommandDefaults
 }
 
-/** A field of the spec wins, unless it is `undefined`. The two `env` objects are merged. */
+/** A field of the spec wins, unless it is `undefined`. Objects such as `env` and `limits` are merged. */
 export function withDefaults<Spec extends CommandDefaults>(
   spec: Spec,
   defaults: CommandDefaults | undefined,
 ): Spec {
   if (defaults === undefined) return spec
   const given = Object.entries(check.record(spec, 'spec')).filter(([, value]) => value !== undefined)
-  if (!warnedAbout.has(defaults)) warnOfLostKeys(spec, defaults)
-  const env = { ...defaults.env, ...check.optional(check.record, spec.env, 'env') }
-  return {
-    ...defaults,
-    ...Object.fromEntries(given),
-    env,
-    [STARTER]: Reflect.get(spec, STARTER),
-  } as unknown as Spec
+  const merged: Fields = { ...defaults, ...Object.fromEntries(given), [STARTER]: Reflect.get(spec, STARTER) }
+  for (const key of MERGED_KEYS) {
+    const [own, usual] = [(spec as Fields)[key], (defaults as Fields)[key]]
+    if (own !== undefined) merged[key] = usual === undefined ? own : merge(key, usual, own)
+  }
+  return merged as Spec
 }
 
-/** Warns, once for each set of defaults, if a spec drops a restriction without naming it. */
-function warnOfLostKeys(spec: CommandDefaults, defaults: CommandDefaults): void {
-  const lost = RESTRICTIONS.flatMap((field) => {
-    if (spec[field] === undefined || defaults[field] === undefined) return []
-    const replacement = rulesOf(check.record(spec[field], field))
-    const set = Object.entries(rulesOf(defaults[field])).filter(([, value]) => value !== undefined)
-    return set.filter(([key]) => !(key in replacement)).map(([key]) => `${field}.${key}`)
-  })
-  if (lost.length === 0) return
-  warnedAbout.add(defaults)
-  process.emitWarning(
-    `a command runs without the runtime's default ${lost.join(' and ')}, because an object in its spec replaces the default whole. Repeat the key to keep it, or set it to undefined to drop it on purpose.`,
-    { type: 'SpawnkeepWarning', code: 'SPAWNKEEP_DEFAULT_REPLACED' },
-  )
+/** Each key of `own` wins. One that is `undefined` drops the default's on purpose. */
+function merge(name: string, usual: unknown, own: unknown): unknown {
+  // A shared confinement was merged with the default when it was made.
+  if (isConfinement(own)) return own
+  const [first, second] = [usual as Fields, check.record(own, name)]
+  if (isConfinement(usual)) {
+    if (Object.keys(second).length === 0) return usual
+    throw check.invalid(
+      `${name}: rules cannot be added to the default, which is a shared confinement that has been built already`,
+    )
+  }
+  const merged = { ...first, ...second }
+  for (const key of name === 'confine' ? JOINED : []) {
+    const lists = [first[key], second[key]]
+    if (lists.every(Array.isArray)) merged[key] = [...new Set(lists.flat())]
+  }
+  return merged
 }

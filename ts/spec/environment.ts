@@ -15,18 +15,23 @@ const MINIMAL = [
   'USERDOMAIN USERNAME USERPROFILE WINDIR',
 ].flatMap((names) => names.split(' '))
 
-const inheritance = check.oneOf('scrubbed', 'all', 'none', 'minimal')
+export const inheritance = check.oneOf('scrubbed', 'all', 'none', 'minimal')
 
-export function checkEnvironment(
-  given: Partial<Record<'env' | 'inheritEnv' | 'dropEnv' | 'keepEnv', unknown>>,
-): Environment {
-  const base = check.optional(inheritance, given.inheritEnv, 'inheritEnv') ?? 'scrubbed'
-  const keep = check.optional(check.texts, given.keepEnv, 'keepEnv') ?? []
+/** The options after their checks. */
+export interface EnvironmentOptions {
+  env?: string[]
+  inheritEnv?: ReturnType<typeof inheritance>
+  dropEnv?: string[]
+  keepEnv?: string[]
+}
+
+export function toEnvironment(options: EnvironmentOptions): Environment {
+  const { inheritEnv: base = 'scrubbed', keepEnv: keep = [] } = options
   const env: Environment = {
     inherit: base !== 'none' || keep.length > 0,
     scrub: base === 'scrubbed',
-    drop: check.optional(check.texts, given.dropEnv, 'dropEnv') ?? [],
-    overrides: check.optional(overrides, given.env, 'env') ?? [],
+    drop: options.dropEnv ?? [],
+    overrides: options.env ?? [],
   }
   if (base === 'minimal') keep.push(...MINIMAL)
   return keep.length === 0 ? env : { ...env, keep, keepOnly: base === 'minimal' || base === 'none' }

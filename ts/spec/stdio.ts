@@ -4,7 +4,8 @@ import { normalize } from 'node:path'
 import type { CollectEntry } from '../native/events.ts'
 import type { Spill, Stdio } from '../protocol/wire.ts'
 import * as check from './check.ts'
-import { checkCommand, COMMAND_KEYS, path, type CheckedSpec } from './command.ts'
+import { checkCommand, type CheckedSpec } from './command.ts'
+import { COMMAND_KEYS } from './options.ts'
 
 /** The most that one stream keeps in memory. V8 makes no string much longer. */
 const MAX_KEPT_BYTES = 500 << 20
@@ -121,7 +122,7 @@ function output(fd: 1 | 2, value: unknown, name: string): Stdio {
   const { file, append } = check.fields(value, name, ['file', 'append'])
   return {
     type: 'file',
-    path: path(file, `${name}.file`),
+    path: check.path(file, `${name}.file`),
     append: check.optional(check.flag, append, `${name}.append`) ?? false,
   }
 }

@@ -15,6 +15,7 @@ const ENDINGS: Record<Exclude<EndedBy, 'exit'>, string> = {
   memory: 'passed its memory limit',
   cpu: 'passed its CPU limit',
   processes: 'passed its limit on processes',
+  lost: 'lost its keeper, its confinement or its link',
 }
 
 export function describeCommand(argv: readonly string[]): string {

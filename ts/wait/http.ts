@@ -1,7 +1,6 @@
 // Asks a tree's own ports whether they answer HTTP.
 
 import type { Command } from '../command/command.ts'
-import { specOf } from '../forward/opening.ts'
 import * as check from '../spec/check.ts'
 import { deferred } from '../support/async.ts'
 import type { Wait } from './wait.ts'
@@ -93,7 +92,7 @@ async function statusOf(
     },
     abandon: () => status.resolve(undefined),
   })
-  client.start(id, { ...specOf({ tree, port }), stdio: [{ type: 'duplex' }], window: MAX_HEAD_BYTES }, '')
+  client.start(id, { connect: { tree, port, window: MAX_HEAD_BYTES } })
   // Development servers refuse a `Host` that they do not know.
   client.native.write(
     id,

@@ -95,8 +95,8 @@ def attempt(work):
   except PermissionError: return 'refused'
   except OSError: return 'ok'
 print(attempt(lambda: create_connection(('127.0.0.1', ${tcp.address().port}))),
-*(attempt(lambda: socket(family, kind)) for family in (AF_INET, AF_INET6) for kind in (SOCK_STREAM, SOCK_DGRAM)),
-socket(AF_UNIX).connect('${path}'), if_nameindex()[0][1])`
+  *(attempt(lambda: socket(family, kind)) for family in (AF_INET, AF_INET6) for kind in (SOCK_STREAM, SOCK_DGRAM)),
+  socket(AF_UNIX).connect('${path}'), if_nameindex()[0][1])`
   const under = async (network) =>
     (await place.runtime.run({ argv: ['/usr/bin/python3', '-c', script], confine: { network } })).stdout
   expect(await under('deny')).toBe(`${'refused '.repeat(5)}None lo\n`)

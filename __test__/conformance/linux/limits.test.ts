@@ -47,8 +47,8 @@ test('a server whose first thread has exited still shows its port', async () => 
   const argv = python(`import socket
 server = socket.create_server(('127.0.0.1', 0))
 def serve():
-while open('/proc/self/stat').read().split(') ')[1][0] != 'Z': time.sleep(.005)
-print(server.getsockname()[1], flush=True); time.sleep(20); os._exit(0)
+  while open('/proc/self/stat').read().split(') ')[1][0] != 'Z': time.sleep(.005)
+  print(server.getsockname()[1], flush=True); time.sleep(20); os._exit(0)
 threading.Thread(target=serve).start()
 ctypes.CDLL(None).pthread_exit(0)`)
   const handle = place.runtime.spawn({ argv, stdio: { stdout: { maxBytes: 99 } } })
@@ -60,10 +60,10 @@ ctypes.CDLL(None).pthread_exit(0)`)
 test('a page that several members share counts once, also while they come and go', async () => {
   const { endedBy, exitCode, treeUsage } = await underMemoryLimit(`held = b'x' * (100 << 20)
 for round in range(8):
-for child in range(4):
-  if os.fork() == 0: time.sleep(.03 * child); os._exit(0)
-for child in range(4): os.wait()
-for child in range(20): os.waitpid(os.posix_spawn('/bin/true', ['true'], {}), 0)`)
+  for child in range(4):
+    if os.fork() == 0: time.sleep(.03 * child); os._exit(0)
+  for child in range(4): os.wait()
+  for child in range(20): os.waitpid(os.posix_spawn('/bin/true', ['true'], {}), 0)`)
   expect([endedBy, exitCode]).toEqual(['exit', 0])
   expect(treeUsage.peakMemoryBytes / MIB).toSatisfy((mib) => mib > 100 && mib < 150)
 })
@@ -93,9 +93,9 @@ test.for([
 ])('time counts for children that a member %s', async ([, before, after]) => {
   const script = `${BURN}${before}
 for round in range(25):
-child = os.fork()
-if child == 0: burn(.25); os._exit(0)
-${after}`
+  child = os.fork()
+  if child == 0: burn(.25); os._exit(0)
+  ${after}`
   expect((await run(python(script), { cpuMs: 700 })).endedBy).toBe('cpu')
 })
 

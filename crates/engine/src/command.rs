@@ -6,12 +6,12 @@
 //! The task never waits for one thing alone. So a stalled start, disk, renderer or process table
 //! cannot keep it from acting on a timeout or a request.
 
+mod fate;
 mod input;
 mod output;
 mod questions;
 mod reports;
 mod requests;
-mod route;
 mod timers;
 
 use std::future::poll_fn;
@@ -22,19 +22,22 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::stream::FuturesOrdered;
 use futures::{FutureExt, StreamExt};
-use spawnkeep_platform::{Launch, Launched, Platform, Report, Tree};
-use spawnkeep_protocol::engine::{Answer, Event, Process, Request};
+use spawnkeep_platform::{Launch, LaunchError, Launched, Platform, Tree};
+use spawnkeep_protocol::engine::{Answer, Event, Request};
+use spawnkeep_protocol::tree::{Cause, Process, TreeEvent};
 use spawnkeep_protocol::{Failure, Id, Leftovers, Spec, Stdio};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::Instant;
 
+use self::fate::Fate;
 use self::input::Input;
 use self::output::{AfterDrain, Output};
-pub use self::route::{KILL_LIMIT, Route};
 use self::timers::{Alarm, Timers};
 use crate::SharedSink;
 use crate::collector::Shared;
-use crate::forward::{LookupQueue, Lookups};
+use crate::lookups::{LookupQueue, Lookups};
 use crate::renderer::Renderer;
+use crate::route::Route;
 use crate::spill::{Spill, Store};
 
 /// How far the command has come towards `Done`.
@@ -52,21 +55,11 @@ enum Stage {
     Settled,
 }
 
-/// What is to become of the tree.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Intent {
-    Keep,
-    Terminate,
-    /// It was to be terminated, but KILL has failed.
-    GivenUp,
-}
-
 /// The result of something that the command asked of its tree.
 enum Reply {
     Answer(Answer),
     Leftovers(Vec<Process>),
     Survivors(Vec<Process>),
-    Released,
 }
 
 /// Why the task has woken.
@@ -87,8 +80,10 @@ pub struct Command {
     lookups: LookupQueue,
     /// Held for as long as any member may be alive.
     tree: Option<Box<dyn Tree>>,
+    /// Why the tree was let go without its proof, if it was.
+    unproven: Option<Failure>,
     stage: Stage,
-    intent: Intent,
+    fate: Fate,
     /// Set once the host has begun to exit. It then reads nothing, and waits only for the tree.
     host_is_exiting: bool,
     leftovers: Leftovers,
@@ -107,25 +102,25 @@ pub struct Command {
 }
 
 impl Command {
-    /// Begins the launch, without waiting for its outcome. The command does nothing until it is run.
+    /// Begins the launch, without waiting for its outcome. The command does nothing until it is run. Its
+    /// time limits run from `asked_at`.
     pub fn launch(
         id: Id,
         spec: Spec,
+        asked_at: Instant,
         collectors: &[Option<Shared>],
         platform: &dyn Platform,
         store: &Arc<Store>,
         sink: &SharedSink,
-    ) -> Result<(Route, Self), Failure> {
+    ) -> Result<(Route, Self), LaunchError> {
         spec.program.check_size()?;
         let mut renderers = Renderer::for_spec(&spec, collectors)?;
         let dropped = spec.list_dropped_env.then(|| Event::DroppedEnv { names: spec.program.env.dropped() });
-        let timers = Timers::new(&spec);
+        let timers = Timers::new(&spec, asked_at);
         let grace_at_exit = (!spec.carries_link).then(|| Duration::from_millis(spec.program.grace_ms.into()));
-        let Spec { name, attach, program, stdio, terminal, share_group, .. } = spec;
-        let Launched { tree, inputs, outputs, files } = match attach {
-            Some(address) => spawnkeep_platform::named::attach(&address)?,
-            None => platform.launch(Launch { id, name, program, stdio: &stdio, terminal, share_group })?,
-        };
+        let Spec { name, program, stdio, terminal, share_group, .. } = spec;
+        let Launched { tree, inputs, outputs, files } =
+            platform.launch(Launch { id, name, program, stdio: &stdio, terminal, share_group })?;
 
         let spill_guard = tree.spill_guard();
         let outputs = outputs.into_iter().map(|(fd, reader)| {
@@ -145,18 +140,8 @@ impl Command {
             output
         });
         let files = files.into_iter().map(|(fd, file)| Event::WritesToFile { fd, file });
-        let (task, requests) = unbounded_channel();
-        let (lookups, lookup_queue) = Lookups::new();
-        let route = Route { control: tree.control(), task, grace_at_exit, lookups };
+        let (route, command) = Self::follow(id, tree, sink);
         let command = Self {
-            id,
-            sink: sink.clone(),
-            requests,
-            lookups: lookup_queue,
-            tree: Some(tree),
-            stage: Stage::Starting,
-            intent: Intent::Keep,
-            host_is_exiting: false,
             leftovers: spec.leftovers,
             timeouts_spare_leftovers: spec.timeouts_spare_leftovers,
             root_only_fd: spec.root_only_fd,
@@ -164,12 +149,41 @@ impl Command {
             has_terminal: terminal.is_some(),
             inputs: inputs.into_iter().map(|(fd, writer)| Input::new(fd, writer)).collect(),
             outputs: outputs.collect(),
-            replies: FuturesOrdered::new(),
-            answers: FuturesOrdered::new(),
             timers,
             events: dropped.into_iter().chain(files).collect(),
+            ..command
         };
-        Ok((route, command))
+        Ok((Route { grace_at_exit, ..route }, command))
+    }
+
+    /// A command that only passes on a tree's events, and has neither streams nor time limits.
+    pub fn follow(id: Id, tree: Box<dyn Tree>, sink: &SharedSink) -> (Route, Self) {
+        let (task, requests) = unbounded_channel();
+        let (lookups, lookup_queue) = Lookups::new();
+        let route = Route { control: Some(tree.control()), task, grace_at_exit: None, lookups };
+        let command = Self {
+            id,
+            sink: sink.clone(),
+            requests,
+            lookups: lookup_queue,
+            tree: Some(tree),
+            unproven: None,
+            stage: Stage::Starting,
+            fate: Fate::default(),
+            host_is_exiting: false,
+            leftovers: Leftovers::Keep,
+            timeouts_spare_leftovers: false,
+            root_only_fd: None,
+            list_leftovers: false,
+            has_terminal: false,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            replies: FuturesOrdered::new(),
+            answers: FuturesOrdered::new(),
+            timers: Timers::new(&Spec::default(), Instant::now()),
+            events: Vec::new(),
+        };
+        (route, command)
     }
 
     /// Runs until the command closes, and returns its last events. If the engine closes first, it
@@ -186,7 +200,7 @@ impl Command {
                 Wake::Reports | Wake::Io(0) => {}
                 Wake::Io(_) => self.timers.note_activity(),
             }
-            if self.host_is_exiting && (self.tree.is_none() || self.intent == Intent::GivenUp) {
+            if self.host_is_exiting && (self.tree.is_none() || self.fate.has_given_up()) {
                 return Vec::new();
             }
             self.advance();
@@ -218,7 +232,7 @@ impl Command {
             return Poll::Ready(Wake::Reply(Reply::Answer(answer)));
         }
         // A slow disk holds a running command back. It does not get to hold up the command's end.
-        let is_ending = self.is_terminating() || !matches!(self.stage, Stage::Starting | Stage::Running);
+        let is_ending = self.fate.is_ending() || !matches!(self.stage, Stage::Starting | Stage::Running);
         let disk_deadline = self.outputs.iter().filter(|_| is_ending).filter_map(Output::disk_deadline).min();
         if let Poll::Ready(alarm) = self.timers.poll(cx, disk_deadline) {
             return Poll::Ready(Wake::Alarm(alarm));
@@ -253,12 +267,8 @@ impl Command {
         self.outputs.iter_mut().filter_map(|output| output.renderer.as_deref_mut())
     }
 
-    fn is_terminating(&self) -> bool {
-        matches!(self.intent, Intent::Terminate | Intent::GivenUp)
-    }
-
     /// Takes reports for as long as `next` gives them, and says whether there were any.
-    fn take_reports(&mut self, mut next: impl FnMut(&mut (dyn Tree + 'static)) -> Option<Report>) -> bool {
+    fn take_reports(&mut self, mut next: impl FnMut(&mut (dyn Tree + 'static)) -> Option<TreeEvent>) -> bool {
         let mut took_any = false;
         while let Some(report) = self.tree.as_deref_mut().and_then(&mut next) {
             self.take_report(report);
@@ -276,10 +286,8 @@ impl Command {
             Alarm::Silence | Alarm::Idle if self.is_active() => self.timers.note_activity(),
             Alarm::Drain | Alarm::Silence => self.end_drain(),
             Alarm::Idle if self.timers.excuse_late_idle_alarm() => {}
-            Alarm::Idle | Alarm::Timeout => {
-                self.events.push(if alarm == Alarm::Idle { Event::WentIdle } else { Event::TimedOut });
-                self.terminate();
-            }
+            Alarm::Idle => self.terminate(Cause::Idle),
+            Alarm::Timeout => self.terminate(Cause::Timeout),
         }
     }
 
@@ -298,7 +306,9 @@ impl Command {
         if self.stage == Stage::Draining && self.outputs.iter().all(Output::has_ended) {
             self.end_drain();
         }
+        // By the time of `Done`, the host knows what becomes of the tree.
         if let Stage::Flushing(leftovers) = &mut self.stage
+            && (self.tree.is_none() || !self.fate.is_undecided())
             && !self.outputs.iter().any(Output::is_draining)
         {
             self.events.push(Event::Done { leftovers: std::mem::take(leftovers) });
@@ -327,19 +337,19 @@ impl Command {
         for output in &mut self.outputs {
             output.drain(AfterDrain::Continue, &mut self.events);
         }
-        match (self.leftovers, self.tree.as_ref().filter(|_| !self.is_terminating())) {
+        match (self.leftovers, self.tree.as_ref().filter(|_| !self.fate.is_ending())) {
             (Leftovers::Terminate, Some(_)) => {
                 self.note_outputs_cut();
-                self.terminate();
+                self.terminate(Cause::Leftovers);
             }
             (Leftovers::Release, Some(tree)) => {
                 tree.control().set_released(true);
-                self.release();
+                self.fate.note_told_to_release();
             }
             _ => {}
         }
         // A terminal's stream ends with its root, as a window would close.
-        if self.has_terminal && !self.is_terminating() {
+        if self.has_terminal && !self.fate.is_ending() {
             let piped = self.outputs.iter_mut().filter(|output| !output.is_collected());
             piped.for_each(|output| output.discard(&mut self.events));
         }
@@ -355,10 +365,9 @@ impl Command {
     fn take_reply(&mut self, reply: Reply) {
         match reply {
             Reply::Answer(answer) => self.events.push(Event::Answer { answer }),
-            Reply::Released => self.events.push(Event::Released),
             Reply::Leftovers(leftovers) if self.stage == Stage::Listing => self.handle_leftovers(leftovers),
             Reply::Survivors(processes) if self.tree.is_some() => {
-                self.events.push(Event::Survivors { processes })
+                self.events.push(TreeEvent::Survivors { processes }.into())
             }
             // The tree was lost, or went after all, while it was being listed.
             Reply::Leftovers(_) | Reply::Survivors(_) => {}
@@ -376,7 +385,7 @@ impl Command {
         if !self.outputs.iter().all(Output::has_ended) {
             return false;
         }
-        let hurry = self.is_terminating();
+        let hurry = self.fate.is_ending();
         self.renderers().for_each(|renderer| renderer.close(hurry));
         let is_rendered = self.renderers().all(|renderer| renderer.is_idle());
         let closing =

@@ -1,5 +1,7 @@
 //! The engine itself, which starts commands, and routes requests to them.
 
+mod contended;
+
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
@@ -7,14 +9,20 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use spawnkeep_platform::{Platform, named, os_failure};
-use spawnkeep_protocol::engine::{Answer, Event, Query, Request};
+use spawnkeep_platform::{LaunchError, Platform, os_failure};
+use spawnkeep_protocol::engine::{Answer, Event, Query, Request, Start};
+use spawnkeep_protocol::tree::TreeEvent;
 use spawnkeep_protocol::{ErrorCode, Failure, Id, Spec};
 use tokio::runtime::Handle;
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::time::Instant;
 
+use self::contended::Contended;
 use crate::collector::{self, Shared};
-use crate::command::{Command, Route};
-use crate::forward::Forwards;
+use crate::command::Command;
+use crate::forward::{self, Forwards};
+use crate::lookups::Lookups;
+use crate::route::Route;
 use crate::spill::Store;
 use crate::{Runner, SharedSink};
 
@@ -31,11 +39,28 @@ pub struct Config {
 /// Runs commands on one platform.
 pub struct Engine {
     runtime: Handle,
+    commands: Arc<Commands>,
+    forwards: Forwards,
+}
+
+/// What the engine shares with its tasks.
+struct Commands {
     platform: Arc<dyn Platform>,
     store: Arc<Store>,
     sink: SharedSink,
-    routes: Arc<Mutex<HashMap<Id, Route>>>,
-    forwards: Forwards,
+    routes: Mutex<HashMap<Id, Route>>,
+}
+
+impl Commands {
+    fn launch(
+        &self,
+        id: Id,
+        spec: Spec,
+        asked_at: Instant,
+        collectors: &[Option<Shared>],
+    ) -> Result<(Route, Command), LaunchError> {
+        Command::launch(id, spec, asked_at, collectors, &*self.platform, &self.store, &self.sink)
+    }
 }
 
 impl Engine {
@@ -43,27 +68,54 @@ impl Engine {
     pub fn new(config: Config, runtime: Handle, sink: SharedSink) -> Self {
         let platform = config.platform.clone();
         let forwards = Forwards::new(platform.clone(), sink.clone());
+        let store = Store::new(config, sink.clone());
         Self {
             runtime,
-            platform,
-            store: Store::new(config, sink.clone()),
-            sink,
-            routes: Arc::default(),
+            commands: Arc::new(Commands { platform, store, sink, routes: Mutex::default() }),
             forwards,
         }
     }
 
+    fn start_command(&self, id: Id, spec: Spec) -> Vec<Option<Shared>> {
+        let (collectors, asked_at) = (collector::for_spec(&spec), Instant::now());
+        let spare = spec.name.is_some().then(|| spec.clone());
+        match (self.commands.launch(id, spec, asked_at, &collectors), spare) {
+            (Ok((route, command)), _) => self.spawn(id, route, command.run()),
+            (Err(LaunchError::Failed(failure)), _) => {
+                collector::end_all(&collectors);
+                self.commands.sink.emit(id, Event::failed(failure));
+            }
+            (Err(LaunchError::Contended), spare) => {
+                let mut waiting = Contended {
+                    id,
+                    spec: spare.unwrap_or_default(),
+                    asked_at,
+                    collectors: collectors.clone(),
+                };
+                waiting.anchor_paths();
+                let (task, requests) = unbounded_channel();
+                self.spawn(id, Route::without_tree(task), waiting.run(self.commands.clone(), requests));
+            }
+        }
+        collectors
+    }
+
+    fn open_forward(&self, id: Id, tree: Id, port: u16) -> (Route, forward::Task) {
+        let lookups = self.commands.routes.lock().get(&tree).map(|route| route.lookups.clone());
+        self.forwards.open(id, tree, lookups.unwrap_or_else(Lookups::none), port)
+    }
+
     /// Runs the task behind `id`, and routes requests to it until it returns its last events.
     fn spawn(&self, id: Id, route: Route, task: impl Future<Output = Vec<Event>> + Send + 'static) {
-        self.routes.lock().insert(id, route);
-        let (routes, sink) = (self.routes.clone(), self.sink.clone());
+        self.commands.routes.lock().insert(id, route);
+        let commands = self.commands.clone();
         tokio::spawn(async move {
             let last = AssertUnwindSafe(task).catch_unwind().await.unwrap_or_else(|_| {
                 let failure = Failure::new(ErrorCode::KeeperLost, "spawnkeep's engine failed; this is a bug");
-                vec![Event::Lost { failure }, Event::Closed]
+                vec![TreeEvent::Unproven { failure }.into(), Event::Closed]
             });
-            routes.lock().remove(&id);
-            sink.emit(id, last);
+            commands.routes.lock().remove(&id);
+            commands.sink.emit(id, last);
         });
     }
 
@@ -71,14 +123,14 @@ impl Engine {
     /// the proofs, for at most each tree's grace and [`KILL_LIMIT`](crate::KILL_LIMIT).
     pub fn end_trees(&self) -> impl Future<Output = ()> + Send + use<> {
         futures::future::join_all(
-            self.routes.lock().values().filter_map(Route::end_for_exit).collect::<Vec<_>>(),
+            self.commands.routes.lock().values().filter_map(Route::end_for_exit).collect::<Vec<_>>(),
         )
         .map(drop)
     }
 
     /// Removes the spill directory. The future waits a bounded time for that.
     pub fn remove_spills(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.store.close()
+        self.commands.store.close()
     }
 
     /// Lets go of everything: the trees that are not released are terminated, and the spill
@@ -86,41 +138,47 @@ impl Engine {
     /// for the files and the platform's helpers to go, but not for any tree.
     pub fn close(&self) -> impl Future<Output = ()> + Send + use<> {
         let _context = self.runtime.enter();
-        self.routes.lock().clear();
-        tokio::spawn(futures::future::join(self.store.close(), self.platform.close())).map(drop)
+        self.commands.routes.lock().clear();
+        tokio::spawn(futures::future::join(self.commands.store.close(), self.commands.platform.close()))
+            .map(drop)
     }
 }
 
 impl Runner for Engine {
-    fn start(&self, id: Id, spec: Spec) -> Vec<Option<Shared>> {
+    fn start(&self, id: Id, start: Start) -> Vec<Option<Shared>> {
         let _context = self.runtime.enter();
-        let collectors = collector::for_spec(&spec);
-        if let Some(forward) = spec.forward {
-            let tree = self.routes.lock().get(&forward.tree).map(|route| route.lookups.clone());
-            let (route, task) = self.forwards.open(id, forward, spec.window, tree);
-            self.spawn(id, route, task);
-            return collectors;
-        }
-        match Command::launch(id, spec, &collectors, &*self.platform, &self.store, &self.sink) {
-            Ok((route, command)) => self.spawn(id, route, command.run()),
-            Err(failure) => {
-                collector::end_all(&collectors);
-                self.sink.emit(id, vec![Event::Failed { failure }, Event::Closed]);
+        let Commands { platform, sink, .. } = &*self.commands;
+        match start {
+            Start::Command(spec) => return self.start_command(id, *spec),
+            Start::Attach(address) => {
+                match platform.attach(&address).map(|tree| Command::follow(id, tree, sink)) {
+                    Ok((route, command)) => self.spawn(id, route, command.run()),
+                    Err(failure) => sink.emit(id, Event::failed(failure)),
+                }
+            }
+            Start::Connect { tree, port, window } => {
+                let (route, task) = self.open_forward(id, tree, port);
+                self.spawn(id, route, forward::carry(task, window));
+            }
+            Start::Listen { tree, port, local_port } => {
+                let (route, task) = self.open_forward(id, tree, port);
+                self.spawn(id, route, forward::listen(task, local_port));
             }
         }
-        collectors
+        Vec::new()
     }
 
     fn request(&self, id: Id, request: Request) {
         let _context = self.runtime.enter();
-        if let Some(route) = self.routes.lock().get(&id) {
+        if let Some(route) = self.commands.routes.lock().get(&id) {
             route.send(request);
         }
     }
 
     fn query(&self, id: Id, query: Query) {
-        let (platform, store, sink) = (self.platform.clone(), self.store.clone(), self.sink.clone());
+        let commands = self.commands.clone();
         self.runtime.spawn(async move {
+            let Commands { platform, store, sink, .. } = &*commands;
             let answer = match query {
                 Query::Capabilities => platform.confine_support().await.and_then(|confine| {
                     let capabilities = platform.capabilities()?;
@@ -132,6 +190,9 @@ impl Runner for Engine {
                 }),
                 Query::ShareConfinement { key, confine, occupant } => {
                     platform.share_confinement(key, *confine, occupant).await.map(|()| Answer::Nothing)
+                }
+                Query::SetDomains { key, domains } => {
+                    platform.set_domains(&key, domains).await.map(|()| Answer::Nothing)
                 }
                 Query::CloseConfinement { key } => {
                     Ok(platform.close_confinement(&key).map(|()| Answer::Nothing).await)
@@ -145,12 +206,10 @@ impl Runner for Engine {
                         Err(Failure::system("EIO", format!("cannot read '{}': {error}", file.path)))
                     }
                 },
-                Query::NamedTrees { name } => match name {
-                    Some(name) => named::find(name).await.map(Vec::from_iter),
-                    None => named::list().await,
+                Query::NamedTrees { name } => {
+                    platform.named_trees(name).await.map(|trees| Answer::NamedTrees { trees })
                 }
-                .map(|trees| Answer::NamedTrees { trees }),
-                Query::PrivateDirectory => match store.private_directory().await {
+                Query::PrivateDirectory => match store.clone().private_directory().await {
                     Ok(path) => Ok(Answer::Resolved { path: path.to_string_lossy().into_owned() }),
                     Err(error) => Err(os_failure(error, "cannot make a private directory")),
                 },

@@ -13,7 +13,9 @@ pub mod collector;
 mod command;
 mod engine;
 mod forward;
+mod lookups;
 mod renderer;
+mod route;
 mod spill;
 #[cfg(test)]
 mod tests;
@@ -21,11 +23,11 @@ mod tests;
 use std::sync::Arc;
 
 pub use backlog::Backlog;
-pub use command::KILL_LIMIT;
 pub use engine::{Config, Engine};
+pub use route::KILL_LIMIT;
 use spawnkeep_platform::Parcel;
-use spawnkeep_protocol::engine::{Event, Query, Request};
-use spawnkeep_protocol::{Id, Spec};
+use spawnkeep_protocol::Id;
+use spawnkeep_protocol::engine::{Event, Query, Request, Start};
 
 use crate::collector::Shared;
 
@@ -51,8 +53,8 @@ pub trait ParcelSink: Sink {
 
 /// Somewhere that commands run. No method waits for a process, and failures come as events.
 pub trait Runner {
-    /// Starts a command, and returns the collector behind each of its descriptors.
-    fn start(&self, id: Id, spec: Spec) -> Vec<Option<Shared>>;
+    /// Starts something under `id`, and returns the collector behind each of a command's descriptors.
+    fn start(&self, id: Id, start: Start) -> Vec<Option<Shared>>;
 
     /// Asks something of a command.
     fn request(&self, id: Id, request: Request);

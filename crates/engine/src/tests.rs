@@ -2,22 +2,22 @@
 
 mod exit;
 mod failures;
+mod fates;
 mod orders;
 mod stalls;
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use spawnkeep_platform::Report;
 use spawnkeep_platform::fake::{FakePlatform, FakeTree, Order};
-use spawnkeep_protocol::engine::{Answer, Cause, Exit, Process, Question};
-use spawnkeep_protocol::{Collect, ErrorCode, Failure, Leftovers, Spill, Stdio};
+use spawnkeep_protocol::engine::{Answer, Question};
+use spawnkeep_protocol::tree::{Cause, Exit, Process, TreeEvent};
+use spawnkeep_protocol::{Collect, ErrorCode, Failure, Leftovers, Spec, Spill, Stdio};
 use tokio::time::Instant;
 
 use super::*;
 
-const STARTED: Report = Report::Started { pid: 7 };
-const TERMINATED: [Order; 1] = [Order::Terminate(Cause::Request)];
+const STARTED: TreeEvent = TreeEvent::Started { pid: 7 };
 
 #[derive(Default)]
 struct Recorder(Mutex<Vec<Event>>);
@@ -42,7 +42,7 @@ impl Bench {
         let (platform, recorder) = (Arc::new(FakePlatform::default()), Arc::new(Recorder::default()));
         let config = Config { platform: platform.clone(), temp_dir: "tmp".into(), max_spill_bytes: 1 << 30 };
         let engine = Engine::new(config, tokio::runtime::Handle::current(), recorder.clone());
-        let collectors = engine.start(0, spec);
+        let collectors = engine.start(0, spec.into());
         Self { engine, tree: platform.tree(0).unwrap(), platform, collectors, recorder }
     }
 
@@ -57,13 +57,21 @@ impl Bench {
         self.after(ms).await.iter().map(kind).collect::<Vec<_>>().join(" ")
     }
 
+    /// Lets `ms` pass, and gives the causes of all the orders to terminate that the tree has had.
+    async fn terminations_after(&self, ms: u64) -> Vec<Cause> {
+        tokio::time::sleep(Duration::from_millis(ms)).await;
+        let cause = |order| if let Order::Terminate(cause) = order { Some(cause) } else { None };
+        self.tree.orders().into_iter().filter_map(cause).collect()
+    }
+
     fn collector(&self) -> parking_lot::MutexGuard<'_, collector::Collector> {
         self.collectors.iter().flatten().next().unwrap().lock()
     }
 }
 
 fn kind(event: &Event) -> String {
-    format!("{event:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+    let text = if let Event::Tree(event) = event { format!("{event:?}") } else { format!("{event:?}") };
+    text.chars().take_while(char::is_ascii_alphabetic).collect()
 }
 
 /// A command whose descriptor 1 is `output`.
@@ -77,10 +85,10 @@ fn spilling() -> Stdio {
     Stdio::Collect(Collect { max_bytes: 4, head_bytes: 4, tee: false, spill: Some(spill) })
 }
 
-fn exited(exit_code: u32) -> Report {
+fn exited(exit_code: u32) -> TreeEvent {
     let exit =
         Exit { exit_code: Some(exit_code), signal: None, user_ms: 0.0, system_ms: 0.0, max_rss_bytes: 0.0 };
-    Report::Exited { exit, at: Instant::now() }
+    TreeEvent::Exited { exit }
 }
 
 fn lost() -> Failure {

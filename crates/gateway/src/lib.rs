@@ -9,6 +9,7 @@
 mod addresses;
 mod policy;
 mod proxy;
+mod room;
 #[cfg(test)]
 mod tests;
 
@@ -17,21 +18,26 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use spawnkeep_protocol::PrivateNetwork;
+use spawnkeep_protocol::keeper::Inbox;
 use spawnkeep_protocol::warden::Upstream;
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
-use tokio::sync::Semaphore;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 use self::policy::Policy;
 use self::proxy::Proxy;
+pub use self::room::DRAIN_LIMIT;
+use self::room::{Departure, Room};
 
-/// The most connections that the proxy serves at once, and likewise all the host's ports together.
-/// Further ones wait in the kernel's queue.
+/// The most connections that the proxy serves at once. The host's ports together have as many.
 const MAX_CONNECTIONS: usize = 512;
 
 /// The most names that are looked up at once.
 const MAX_LOOKUPS: usize = 16;
 
-/// Serves `listeners` until `lifeline` closes, and tells `engine` what the proxy refuses.
+/// Serves `listeners`, and tells `engine` what the proxy refuses. `lifeline` brings new lists of domains.
+/// When that closes, it finishes passing on what the clients had sent, for at most [`DRAIN_LIMIT`].
 pub fn run(
     network: PrivateNetwork,
     upstream: &Upstream,
@@ -50,46 +56,45 @@ pub fn run(
         let policy =
             Policy::new(network.domains.unwrap_or_default(), upstream, addresses::resolve, addresses::own);
         let proxy = Arc::new(Proxy::new(policy, UnixStream::from_std(engine)?));
-        let [proxy_room, port_room] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let [proxy_room, port_room] = [(); 2].map(|()| Room::new(MAX_CONNECTIONS));
+        let (close, closing) = watch::channel(false);
+        let mut servers = JoinSet::new();
         for listener in listeners {
             listener.set_nonblocking(true)?;
             let (port, listener) = (listener.local_addr()?.port(), TcpListener::from_std(listener)?);
+            let (proxy, closing) = (proxy.clone(), Departure(closing.clone()));
             if Some(port) == proxy_port {
-                let proxy = proxy.clone();
-                tokio::spawn(serve(listener, proxy_room.clone(), move |client| proxy.clone().serve(client)));
+                let serve_one = move |client, departure| proxy.clone().serve(client, departure);
+                servers.spawn(proxy_room.clone().serve(listener, closing, serve_one));
             } else {
-                tokio::spawn(serve(listener, port_room.clone(), move |client| relay_to_host(client, port)));
+                let serve_one = move |client, departure| relay_to_host(client, port, departure);
+                servers.spawn(port_room.clone().serve(listener, closing, serve_one));
             }
         }
-        UnixStream::from_std(lifeline)?.readable().await
+        let (mut lifeline, mut inbox, mut buffer) =
+            (UnixStream::from_std(lifeline)?, Inbox::default(), [0; 4096]);
+        while let count @ 1.. = lifeline.read(&mut buffer).await.unwrap_or(0) {
+            inbox.push(&buffer[..count]);
+            while let Some(domains) = inbox.pop()? {
+                proxy.set_domains(domains).await;
+            }
+        }
+        close.send_replace(true);
+        let _ = tokio::time::timeout(DRAIN_LIMIT, servers.join_all()).await;
+        Ok(())
     });
     runtime.shutdown_background();
     result
 }
 
-async fn serve<Served>(listener: TcpListener, room: Arc<Semaphore>, serve_one: impl Fn(TcpStream) -> Served)
-where
-    Served: Future<Output = ()> + Send + 'static,
-{
-    loop {
-        let client = spawnkeep_relay::accept(&listener).await;
-        let place = room.clone().acquire_owned().await;
-        let served = serve_one(client);
-        tokio::spawn(async move {
-            served.await;
-            drop(place);
-        });
-    }
-}
-
-async fn relay_to_host(client: TcpStream, port: u16) {
+async fn relay_to_host(client: TcpStream, port: u16, departure: Departure) {
     let mut addresses = loopback(port);
     // The client's own version of IP is tried first, since another server may have the other.
     if client.local_addr().is_ok_and(|address| address.is_ipv6()) {
         addresses.reverse();
     }
     match TcpStream::connect(&addresses[..]).await {
-        Ok(server) => spawnkeep_relay::join(client, server).await,
+        Ok(server) => spawnkeep_relay::join_for_client(client, server, departure.happened()).await,
         Err(_) => spawnkeep_relay::reset(client),
     }
 }

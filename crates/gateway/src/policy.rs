@@ -7,6 +7,7 @@ use hyper::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use spawnkeep_protocol::Domain;
 use spawnkeep_protocol::warden::Upstream;
+use tokio::sync::watch;
 
 use crate::addresses::is_public;
 
@@ -49,7 +50,7 @@ pub enum Route {
 }
 
 pub struct Policy {
-    domains: Vec<Domain>,
+    pub domains: watch::Sender<Vec<Domain>>,
     upstream: Matcher,
     resolve: fn(&str) -> io::Result<Vec<IpAddr>>,
     own_addresses: fn() -> io::Result<Vec<IpAddr>>,
@@ -66,7 +67,7 @@ impl Policy {
         let Upstream { http_proxy, https_proxy, all_proxy, no_proxy } = upstream.clone();
         let upstream =
             Matcher::builder().http(http_proxy).https(https_proxy).all(all_proxy).no(no_proxy).build();
-        Self { domains, upstream, resolve, own_addresses }
+        Self { domains: watch::Sender::new(domains), upstream, resolve, own_addresses }
     }
 
     /// An error means that the target is allowed, but cannot be found.
@@ -85,10 +86,7 @@ impl Policy {
             (Err(error), None) => return Err(error),
         };
         let is_allowed = |address: &IpAddr| {
-            (is_public(*address) && !own.contains(address))
-                || self.lists(&address.to_string(), target.port)
-                || (crate::loopback(0).iter().any(|local| local.ip() == *address)
-                    && self.lists("localhost", target.port))
+            (is_public(*address) && !own.contains(address)) || self.names(*address, target.port)
         };
         let (allowed, barred): (Vec<_>, Vec<_>) =
             found.iter().map(IpAddr::to_canonical).partition(is_allowed);
@@ -102,6 +100,21 @@ impl Policy {
                 "it leads to a private or local address that confine.network.domains does not name",
             ),
         })
+    }
+
+    /// Whether the list, as it is now, allows a connection that was made for `target`, perhaps to `address`.
+    pub fn still_allows(&self, target: &Target, address: Option<IpAddr>) -> bool {
+        let is_allowed = |address| {
+            self.names(address, target.port)
+                || (is_public(address) && (self.own_addresses)().is_ok_and(|own| !own.contains(&address)))
+        };
+        self.lists(&target.host, target.port) && address.is_none_or(is_allowed)
+    }
+
+    /// Whether the list has this very address.
+    fn names(&self, address: IpAddr, port: u16) -> bool {
+        let is_localhost = crate::loopback(0).iter().any(|local| local.ip() == address);
+        self.lists(&address.to_string(), port) || (is_localhost && self.lists("localhost", port))
     }
 
     /// The host's addresses, and the machine's own.
@@ -118,12 +131,12 @@ impl Policy {
     fn lists(&self, host: &str, port: u16) -> bool {
         let address = |text: &str| text.parse::<IpAddr>().ok().map(|address| address.to_canonical());
         let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-        self.domains.iter().filter(|domain| domain.port.is_none_or(|listed| listed == port)).any(|domain| {
-            match (address(host), domain.host.strip_prefix('*')) {
+        self.domains.borrow().iter().filter(|domain| domain.port.is_none_or(|listed| listed == port)).any(
+            |domain| match (address(host), domain.host.strip_prefix('*')) {
                 (Some(asked), _) => address(&domain.host) == Some(asked),
                 (None, Some(suffix)) => is_name && host.len() > suffix.len() && host.ends_with(suffix),
                 (None, None) => domain.host == host,
-            }
-        })
+            },
+        )
     }
 }

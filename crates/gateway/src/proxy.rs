@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,16 +13,17 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use spawnkeep_protocol::RefusedConnection;
 use spawnkeep_protocol::keeper::encode;
 use spawnkeep_protocol::warden::Report;
+use spawnkeep_protocol::{Domain, RefusedConnection};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, UnixStream};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::policy::{Policy, Route, Target};
+use crate::room::{Departure, copy_of};
 
 /// The most that is buffered for one side of a connection, which also limits the size of a request's head.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
@@ -55,6 +56,9 @@ type Tunnel = (OnUpgrade, Raw);
 /// A connection that no longer speaks HTTP, with the bytes that were read from it too early.
 type Raw = (TcpStream, Bytes);
 
+/// What a client has last asked for, and the address that this has led to, unless it is another proxy's.
+type Destination = watch::Sender<Option<(Target, Option<IpAddr>)>>;
+
 pub struct Proxy {
     policy: Policy,
     engine: Mutex<UnixStream>,
@@ -65,13 +69,40 @@ impl Proxy {
         Self { policy, engine: Mutex::new(engine) }
     }
 
-    /// Serves one client to its end, including that of its tunnel.
-    pub async fn serve(self: Arc<Self>, client: TcpStream) {
+    /// From the moment that the engine is told, no connection that the list forbids carries another byte.
+    pub async fn set_domains(&self, domains: Vec<Domain>) {
+        self.policy.domains.send_replace(domains);
+        self.report(&Report::DomainsSet).await;
+    }
+
+    /// Serves one client to its end, or resets it once a new list forbids its destination.
+    pub async fn serve(self: Arc<Self>, client: TcpStream, departure: Departure) {
+        let (copy, destination) = (copy_of(&client), Destination::default());
+        let mut domains = self.policy.domains.subscribe();
+        let is_forbidden = || {
+            destination
+                .borrow()
+                .as_ref()
+                .is_some_and(|(target, address)| !self.policy.still_allows(target, *address))
+        };
+        tokio::select! {
+            biased;
+            () = async { while domains.changed().await.is_ok() && !is_forbidden() {} } => {
+                if let Ok(client) = copy {
+                    spawnkeep_relay::reset(client);
+                }
+            }
+            () = self.converse(client, &destination, departure) => {}
+        }
+    }
+
+    /// Answers the client's requests, and then runs its tunnel if it has asked for one.
+    async fn converse(&self, client: TcpStream, destination: &Destination, departure: Departure) {
         let _ = client.set_nodelay(true);
         let (tunnels, mut tunnel) = mpsc::channel(1);
         let service = hyper::service::service_fn(|request| {
-            let (proxy, tunnels) = (self.clone(), tunnels.clone());
-            async move { Ok::<_, Infallible>(proxy.answer(request, tunnels).await) }
+            let tunnels = tunnels.clone();
+            async move { Ok::<_, Infallible>(self.answer(request, tunnels, destination).await) }
         });
         let _ = hyper::server::conn::http1::Builder::new()
             .timer(TokioTimer::new())
@@ -83,11 +114,16 @@ impl Proxy {
             .with_upgrades()
             .await;
         if let Ok((client, server)) = tunnel.try_recv() {
-            let _ = run_tunnel(client, server).await;
+            let _ = run_tunnel(client, server, departure).await;
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>, tunnels: mpsc::Sender<Tunnel>) -> Reply {
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        tunnels: mpsc::Sender<Tunnel>,
+        destination: &Destination,
+    ) -> Reply {
         let is_tunnel = request.method() == Method::CONNECT;
         let default_port = match request.uri().scheme_str() {
             Some("http") => Some(80),
@@ -100,14 +136,28 @@ impl Proxy {
                 "this is a proxy; send it CONNECT, or a whole http:// URL",
             );
         };
+        destination.send_replace(Some((target.clone(), None)));
+        let domains = self.policy.domains.subscribe();
         let reply = async {
             let (server, upstream) = match self.policy.route(&target, is_tunnel).await? {
-                Route::Refused(why) => return Ok(self.refuse(&target, why).await),
+                Route::Refused(why) => {
+                    destination.send_replace(None);
+                    return Ok(self.refuse(&target, why).await);
+                }
                 // Passing this on as it is would send it unencrypted.
                 _ if !is_tunnel && default_port != Some(80) => {
                     return Ok(explain(StatusCode::BAD_REQUEST, "use CONNECT for anything but http://"));
                 }
-                Route::Direct(addresses) => (dial(addresses).await?, None),
+                Route::Direct(addresses) => {
+                    let server = dial(addresses).await?;
+                    let address = Some(server.peer_addr()?.ip());
+                    // The list may have changed while it was dialling.
+                    if domains.has_changed().unwrap_or(true) && !self.policy.still_allows(&target, address) {
+                        return Ok(self.refuse(&target, "it is no longer in confine.network.domains").await);
+                    }
+                    destination.send_replace(Some((target.clone(), address)));
+                    (server, None)
+                }
                 Route::Upstream(upstream) => (dial_upstream(&upstream).await?, Some(upstream)),
             };
             if !is_tunnel {
@@ -127,14 +177,16 @@ impl Proxy {
 
     /// The engine is told first, so that it knows by the time that the command has acted on the reply.
     async fn refuse(&self, target: &Target, why: &str) -> Reply {
-        let mut report = Vec::new();
-        encode(
-            &Report::Refused(RefusedConnection { host: target.host.clone(), port: target.port }),
-            &mut report,
-        );
-        // A released tree outlives its engine.
-        let _ = self.engine.lock().await.write_all(&report).await;
+        self.report(&Report::Refused(RefusedConnection { host: target.host.clone(), port: target.port }))
+            .await;
         explain(StatusCode::FORBIDDEN, &format!("{} is refused: {why}", target.authority()))
+    }
+
+    async fn report(&self, report: &Report) {
+        let mut bytes = Vec::new();
+        encode(report, &mut bytes);
+        // A released tree outlives its engine.
+        let _ = self.engine.lock().await.write_all(&bytes).await;
     }
 }
 
@@ -223,10 +275,14 @@ async fn take_over(upgrade: OnUpgrade) -> io::Result<Raw> {
     Ok((parts.io.into_inner(), parts.read_buf))
 }
 
-async fn run_tunnel(client: OnUpgrade, (mut server, from_server): Raw) -> io::Result<()> {
+async fn run_tunnel(
+    client: OnUpgrade,
+    (mut server, from_server): Raw,
+    departure: Departure,
+) -> io::Result<()> {
     let (mut client, from_client) = take_over(client).await?;
     tokio::try_join!(server.write_all(&from_client), client.write_all(&from_server))?;
-    spawnkeep_relay::join(client, server).await;
+    spawnkeep_relay::join_for_client(client, server, departure.happened()).await;
     Ok(())
 }
 

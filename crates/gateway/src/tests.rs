@@ -10,11 +10,12 @@ use spawnkeep_protocol::Domain;
 use spawnkeep_protocol::warden::Upstream;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
-use tokio::sync::Semaphore;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::policy::{Policy, Route, Target};
 use crate::proxy::Proxy;
+use crate::room::{Departure, Room};
 
 /// These two are set aside for documentation, and count as public.
 const PUBLIC: &str = "203.0.113.1";
@@ -153,7 +154,8 @@ async fn ask(policy: Policy, request: &str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
     let proxy = Arc::new(Proxy::new(policy, UnixStream::pair().unwrap().0));
-    tokio::spawn(proxy.serve(listener.accept().await.unwrap().0));
+    let (_stays, departure) = watch::channel(false);
+    tokio::spawn(proxy.serve(listener.accept().await.unwrap().0, Departure(departure)));
     let _ = client.write_all(request.as_bytes()).await;
     let _ = client.shutdown().await;
     let mut reply = Vec::new();
@@ -218,7 +220,8 @@ async fn a_connection_beyond_the_limit_waits_for_another_to_end() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (address, served) = (listener.local_addr().unwrap(), Arc::new(AtomicUsize::new(0)));
     // Each client is told how many were being served with it.
-    tokio::spawn(crate::serve(listener, Arc::new(Semaphore::new(2)), move |mut client| {
+    let (_open, closing) = watch::channel(false);
+    tokio::spawn(Room::new(2).serve(listener, Departure(closing), move |mut client, _| {
         let served = served.clone();
         async move {
             client.write_u8(served.fetch_add(1, Ordering::Relaxed) as u8).await.unwrap();
@@ -232,5 +235,8 @@ async fn a_connection_beyond_the_limit_waits_for_another_to_end() {
     }
     for mut client in clients {
         assert!(client.read_u8().await.unwrap() < 2);
+        // It ends its connection with a byte, since a client that closes gives up its place even sooner.
+        client.write_u8(0).await.unwrap();
+        client.read_u8().await.unwrap_err();
     }
 }

@@ -18,6 +18,7 @@ use std::time::Instant;
 
 use nix::sys::signal::Signal;
 use spawnkeep_protocol::keeper::{Action, Launch, Order, Placement, Report};
+use spawnkeep_protocol::tree::TreeEvent;
 use spawnkeep_protocol::{Failure, Id};
 use spawnkeep_sys::Pid;
 use spawnkeep_sys::process::{self, SingleThread};
@@ -65,8 +66,12 @@ impl Keeper {
     pub fn serve(mut self) -> io::Result<()> {
         while self.control.open || self.tree.is_some() {
             let tree = self.tree.as_ref().map(|(_, tree)| tree);
-            let mut sources =
-                vec![self.control.source(), Some(self.signals.as_fd()), tree.and_then(Tree::source)];
+            let mut sources = vec![
+                self.control.source(),
+                Some(self.signals.as_fd()),
+                tree.and_then(Tree::source),
+                tree.and_then(Tree::door),
+            ];
             // Once the engine has gone, nothing else empties the outputs.
             sources.extend(tree.filter(|_| !self.control.open).into_iter().flat_map(Tree::outputs).map(Some));
             let outputs_end = sources.len();
@@ -82,7 +87,10 @@ impl Keeper {
                 for signal in received {
                     tree.note_signal_to_keeper(signal);
                 }
-                tree.discard(&ready[3..outputs_end]);
+                if ready[3] {
+                    tree.warden_has_gone(&mut self.reports);
+                }
+                tree.discard(&ready[4..outputs_end]);
             }
             if ready[0] {
                 self.take_orders()?;
@@ -130,7 +138,7 @@ impl Keeper {
             match (action, &mut self.tree) {
                 (Action::Launch(order), None) => match self.launch(*order) {
                     Ok(tree) => self.tree = Some((id, tree)),
-                    Err(failure) => self.reports.push(Report::Failed(failure)),
+                    Err(failure) => self.reports.push(Report::Tree(TreeEvent::Failed { failure })),
                 },
                 (Action::Launch(_), Some(_)) => return Err(io::Error::other("a launch for a busy keeper")),
                 (action, Some((held, tree))) if *held == id => tree.obey(action, &mut self.reports),

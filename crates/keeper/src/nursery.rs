@@ -12,6 +12,8 @@ use std::os::unix::process::ExitStatusExt;
 use nix::sys::signal::Signal;
 use nix::unistd::{self, AccessFlags};
 use spawnkeep_protocol::keeper::{Isolation, NurseryOrder, Report, VERSION};
+use spawnkeep_protocol::tree::TreeEvent;
+use spawnkeep_protocol::{ErrorCode, Failure};
 use spawnkeep_sys::process::{self, Reaped, SingleThread};
 use spawnkeep_sys::signal::SignalEvents;
 use spawnkeep_sys::{Pid, confine, fd, os_failure, signal, table};
@@ -140,7 +142,8 @@ impl Nursery {
             }
             Err(_) if role == Role::Warden => {}
             Err(errno) => {
-                report(&socket.into(), &[Report::Failed(os_failure(errno, "cannot fork a keeper"))])
+                let failure = os_failure(errno, "cannot fork a keeper");
+                report(&socket.into(), &[Report::Tree(TreeEvent::Failed { failure })])
             }
         }
         None
@@ -158,7 +161,8 @@ impl Nursery {
             {
                 // If the orphans have gone elsewhere, closing the socket tells the engine so.
                 if self.adopts_orphans {
-                    report(&socket, &[Report::Lost]);
+                    let failure = Failure::new(ErrorCode::KeeperLost, "the command's keeper was killed");
+                    report(&socket, &[Report::Tree(TreeEvent::Lost { failure })]);
                     self.awaiting_proof.push(socket);
                     self.killing = Some(Killing::new(process::monotonic_time()));
                 }
@@ -177,7 +181,9 @@ impl Nursery {
         }
         if orphans.as_ref().is_ok_and(Vec::is_empty) {
             self.killing = None;
-            self.awaiting_proof.drain(..).for_each(|socket| report(&socket, &[Report::Gone(None)]));
+            self.awaiting_proof
+                .drain(..)
+                .for_each(|socket| report(&socket, &[Report::Tree(TreeEvent::GONE)]));
             return;
         }
         // A list that cannot be read proves nothing. The rounds go on, until they are given up.

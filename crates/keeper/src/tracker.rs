@@ -81,13 +81,13 @@ pub enum Tier {
 }
 
 impl Tier {
-    /// The best tier that works here, unless `SPAWNKEEP_CONTAINMENT` names another.
-    pub fn probe() -> Result<Self, Failure> {
+    /// The best tier that works here, unless another is `asked` for in `SPAWNKEEP_CONTAINMENT`.
+    pub fn probe(asked: Option<String>) -> Result<Self, Failure> {
         let unsupported =
             |why: &str| Failure::new(ErrorCode::Unsupported, format!("cannot keep processes: {why}"));
         table::check().map_err(unsupported)?;
         let best = if process::may_become_subreaper() { Self::Subreaper } else { Self::Table };
-        let asked = std::env::var("SPAWNKEEP_CONTAINMENT").unwrap_or_default();
+        let asked = asked.unwrap_or_default();
         let found = [best, Self::Table].into_iter().find(|tier| asked.is_empty() || asked == tier.name());
         found.ok_or_else(|| unsupported(&format!("SPAWNKEEP_CONTAINMENT={asked} is not available here")))
     }

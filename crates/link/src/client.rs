@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use spawnkeep_engine::collector::{self, Shared};
 use spawnkeep_engine::{KILL_LIMIT, Runner, Sink};
 use spawnkeep_platform::{Chunk, Duplex, ReadLimits};
-use spawnkeep_protocol::engine::{Event, Query, Request};
+use spawnkeep_protocol::engine::{Event, Query, Request, Start};
 use spawnkeep_protocol::link::Up;
-use spawnkeep_protocol::{Failure, Id, Spec};
+use spawnkeep_protocol::{Failure, Id};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, interval_at, sleep_until, timeout};
@@ -187,17 +187,16 @@ impl Client {
 }
 
 impl Runner for Client {
-    fn start(&self, id: Id, spec: Spec) -> Vec<Option<Shared>> {
-        let collectors = collector::for_spec(&spec);
-        self.change(|state| match spec.program.check_size() {
-            Ok(()) => state.open(
-                id,
-                Ledger::for_command(&spec, &collectors),
-                Up::Start { id, spec: Box::new(spec) },
-            ),
+    fn start(&self, id: Id, start: Start) -> Vec<Option<Shared>> {
+        let (collectors, size) = match &start {
+            Start::Command(spec) => (collector::for_spec(spec), spec.program.check_size()),
+            Start::Attach(_) | Start::Connect { .. } | Start::Listen { .. } => (Vec::new(), Ok(())),
+        };
+        self.change(|state| match size {
+            Ok(()) => state.open(id, Ledger::for_start(&start, &collectors), Up::Start { id, start }),
             Err(failure) => {
                 collector::end_all(&collectors);
-                state.sink.emit(id, vec![Event::Failed { failure }, Event::Closed]);
+                state.sink.emit(id, Event::failed(failure));
             }
         });
         collectors

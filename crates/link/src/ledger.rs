@@ -5,7 +5,8 @@ use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use spawnkeep_engine::collector::Shared;
-use spawnkeep_protocol::engine::{Answer, EXIT_CREDIT, Event, Process, Question, Request, ScreenRow};
+use spawnkeep_protocol::engine::{Answer, EXIT_CREDIT, Event, Question, Request, ScreenRow, Start};
+use spawnkeep_protocol::tree::{Cause, Process, TreeEvent};
 use spawnkeep_protocol::{Spec, Stdio};
 
 /// The largest offset that JavaScript counts exactly.
@@ -18,10 +19,12 @@ type Verdict<T = ()> = Result<T, &'static str>;
 
 #[derive(Default)]
 pub struct Ledger {
-    /// A command's grace. A query has none.
+    /// A command's grace. Nothing else has one.
     pub grace: Option<Duration>,
     streams: Vec<Stream>,
     seen: Vec<Discriminant<Event>>,
+    seen_of_tree: Vec<Discriminant<TreeEvent>>,
+    causes: Vec<Cause>,
     files: u64,
     writes: u64,
     answers: u64,
@@ -49,7 +52,31 @@ struct Stream {
 }
 
 impl Ledger {
-    pub fn for_command(spec: &Spec, collectors: &[Option<Shared>]) -> Self {
+    pub fn for_start(start: &Start, collectors: &[Option<Shared>]) -> Self {
+        match start {
+            Start::Command(spec) => Self::for_command(spec, collectors),
+            Start::Attach(_) => Self::for_tree(),
+            Start::Connect { window, .. } => {
+                let stream = Stream {
+                    open: true,
+                    is_cut: false,
+                    credit: (*window).into(),
+                    offset: 0,
+                    collector: None,
+                };
+                Self { streams: vec![stream], ..Self::default() }
+            }
+            Start::Listen { .. } => Self::for_query(),
+        }
+    }
+
+    fn for_tree() -> Self {
+        // A termination that the far side begins can escalate and leave survivors, and a lost keeper is
+        // told of twice.
+        Self { terminations: 4, owes_proof: true, ..Self::default() }
+    }
+
+    fn for_command(spec: &Spec, collectors: &[Option<Shared>]) -> Self {
         let stream = |(stdio, collector): (&Stdio, &Option<Shared>)| Stream {
             open: matches!(stdio, Stdio::Output | Stdio::Collect(_) | Stdio::Duplex),
             is_cut: false,
@@ -69,11 +96,7 @@ impl Ledger {
             screens: spec.screen.into(),
             // The far side releases by itself for `leftovers: 'release'`.
             releases: 1,
-            // A termination that the far side begins can escalate and leave survivors, and a lost
-            // keeper is told of twice.
-            terminations: 4,
-            owes_proof: true,
-            ..Self::default()
+            ..Self::for_tree()
         }
     }
 
@@ -102,8 +125,6 @@ impl Ledger {
     }
 
     pub fn admit(&mut self, event: &Event) -> Verdict {
-        self.owes_proof &=
-            !matches!(event, Event::Gone | Event::Failed { .. } | Event::Cancelled | Event::Lost { .. });
         match event {
             Event::Output { fd, offset, bytes } => {
                 let stream = self.stream(*fd)?;
@@ -120,9 +141,7 @@ impl Ledger {
             }
             Event::Grew { .. } => Err("an event that only the host makes"),
             Event::Written { .. } => spend(&mut self.writes),
-            Event::Released => spend(&mut self.releases),
-            Event::Escalated | Event::Lost { .. } => spend(&mut self.terminations),
-            Event::Survivors { processes } => check_ids(processes).and(spend(&mut self.terminations)),
+            Event::Tree(event) => self.admit_of_tree(event),
             Event::Answer { answer } => {
                 match answer {
                     Answer::Processes { processes } => check_ids(processes)?,
@@ -133,23 +152,8 @@ impl Ledger {
                 }
                 spend(&mut self.answers)
             }
-            Event::Started { pid } => {
-                ensure(self.owes_proof, "a pid after the end of the command")?;
-                check_id(*pid).and(self.once(event))
-            }
-            Event::Done { leftovers } => check_ids(leftovers).and(self.once(event)),
-            Event::Exited { .. } | Event::Gone => {
-                self.streams.iter_mut().for_each(|stream| stream.credit += EXIT_CREDIT);
-                self.once(event)
-            }
-            Event::Failed { .. } | Event::Cancelled => ensure(
-                !self.seen.contains(&discriminant(&Event::Started { pid: 0 })),
-                "a failed start after a pid",
-            )
-            .and(self.once(event)),
-            Event::TimedOut | Event::WentIdle | Event::DroppedEnv { .. } => self.once(event),
-            Event::OverLimit { .. } | Event::Used { .. } | Event::Refused { .. } => self.once(event),
-            Event::Appeared { .. } => self.once(event),
+            Event::Done { leftovers } => check_ids(leftovers).and(once(&mut self.seen, discriminant(event))),
+            Event::DroppedEnv { .. } => once(&mut self.seen, discriminant(event)),
             Event::ScreenRows { rows } => {
                 self.screen_bytes += rows.iter().map(ScreenRow::weight).sum::<usize>();
                 let is_due = self.screens > 0 && !rows.is_empty() && self.screen_bytes <= MAX_SCREEN_BYTES;
@@ -164,6 +168,36 @@ impl Ledger {
             Event::Transcribed { .. } => spend(&mut self.flushes),
             Event::Closed => ensure(!self.owes_proof, "the end of a command without its proof"),
         }
+    }
+
+    fn admit_of_tree(&mut self, event: &TreeEvent) -> Verdict {
+        let has_pid = self.seen_of_tree.contains(&discriminant(&TreeEvent::Started { pid: 0 }));
+        match event {
+            TreeEvent::Released => return spend(&mut self.releases),
+            TreeEvent::Terminating { cause } => return once(&mut self.causes, *cause),
+            TreeEvent::Escalated => return spend(&mut self.terminations),
+            TreeEvent::Survivors { processes } => {
+                return check_ids(processes).and(spend(&mut self.terminations));
+            }
+            TreeEvent::Lost { .. } | TreeEvent::Unproven { .. } => {
+                self.owes_proof = false;
+                return spend(&mut self.terminations);
+            }
+            TreeEvent::LeftRunning => return Err("an event that only an exiting host gets"),
+            TreeEvent::Started { pid } => {
+                ensure(self.owes_proof, "a pid after the end of the command")?;
+                check_id(*pid)?;
+            }
+            TreeEvent::Exited { .. } | TreeEvent::Gone { .. } => {
+                self.owes_proof &= !matches!(event, TreeEvent::Gone { .. });
+                self.streams.iter_mut().for_each(|stream| stream.credit += EXIT_CREDIT);
+            }
+            TreeEvent::Failed { .. } | TreeEvent::Cancelled => {
+                self.owes_proof = false;
+                ensure(!has_pid, "a failed start after a pid")?;
+            }
+        }
+        once(&mut self.seen_of_tree, discriminant(event))
     }
 
     /// Adds a piece to the host's copy of a collector, and returns that.
@@ -183,18 +217,14 @@ impl Ledger {
     fn stream(&mut self, fd: u8) -> Verdict<&mut Stream> {
         self.streams.get_mut(usize::from(fd)).filter(|stream| stream.open).ok_or("a stream that is not open")
     }
-
-    fn once(&mut self, event: &Event) -> Verdict {
-        let fresh = !self.seen.contains(&discriminant(event));
-        self.seen.push(discriminant(event));
-        ensure(fresh, "the same event twice")
-    }
 }
 
 impl Stream {
     fn end(&mut self) {
         self.open = false;
-        self.collector.iter().for_each(|collector| collector.lock().end());
+        if let Some(collector) = &self.collector {
+            collector.lock().end();
+        }
     }
 }
 
@@ -206,6 +236,10 @@ impl Drop for Stream {
 
 fn ensure(condition: bool, offence: &'static str) -> Verdict {
     if condition { Ok(()) } else { Err(offence) }
+}
+
+fn once<T: PartialEq>(seen: &mut Vec<T>, kind: T) -> Verdict {
+    ensure(!seen.contains(&kind), "the same event twice").map(|()| seen.push(kind))
 }
 
 fn spend(allowance: &mut u64) -> Verdict {

@@ -8,10 +8,11 @@ use std::task::Poll;
 use std::time::Duration;
 
 use spawnkeep_engine::{Config, Engine, Runner, Sink};
-use spawnkeep_platform::{Chunk, Duplex, Executable, Platform, ReadLimits};
-use spawnkeep_protocol::engine::{Answer, Event, Request};
+use spawnkeep_platform::{Chunk, Duplex, Executable, Platform, ReadLimits, Variables};
+use spawnkeep_protocol::engine::{Answer, Event, Request, Start};
 use spawnkeep_protocol::frame::{COMPLETION, Decoder};
 use spawnkeep_protocol::link::{Down, MAX_UP_BYTES, Packet, Up, greeting};
+use spawnkeep_protocol::tree::TreeEvent;
 use spawnkeep_protocol::{Id, Spec, Stdio};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, interval_at, sleep_until, timeout};
@@ -29,7 +30,8 @@ const MAX_EARLY: usize = 1 << 16;
 pub fn serve(nonce: &str, lease: Duration) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
-        let platform = spawnkeep_platform::open(Executable::Current).map_err(io::Error::other)?;
+        let platform =
+            spawnkeep_platform::open(Executable::Current, Variables::default()).map_err(io::Error::other)?;
         serve_on(platform, spawnkeep_platform::standard_streams().map_err(io::Error::other)?, nonce, lease)
             .await
     });
@@ -87,7 +89,7 @@ struct Server {
     expected: u64,
     early: BTreeMap<u64, Up>,
     syncs: HashMap<Id, Vec<CollectorSync>>,
-    withheld_credits: HashMap<(Id, u8), WithheldCredit>,
+    withheld_credits: BTreeMap<(Id, u8), WithheldCredit>,
     closing: bool,
 }
 
@@ -102,7 +104,7 @@ impl Server {
             expected: 0,
             early: BTreeMap::new(),
             syncs: HashMap::new(),
-            withheld_credits: HashMap::new(),
+            withheld_credits: BTreeMap::new(),
             closing: false,
         }
     }
@@ -119,7 +121,7 @@ impl Server {
         let mut beat = interval_at(heard_at + heartbeat(lease), heartbeat(lease));
         while !self.closing {
             self.advance_outbox();
-            let relay_at = self.update_relays();
+            let sync_at = self.update_syncs();
             self.advance_outbox();
             let read = tokio::select! {
                 biased;
@@ -141,7 +143,7 @@ impl Server {
                     count.map_err(io::Error::other)?;
                     None
                 }
-                () = sleep_until(relay_at.unwrap_or(heard_at)), if relay_at.is_some() => None,
+                () = sleep_until(sync_at.unwrap_or(heard_at)), if sync_at.is_some() => None,
             };
             match read.transpose().map_err(io::Error::other)? {
                 Some(Chunk::End) => return Ok(false),
@@ -189,12 +191,20 @@ impl Server {
             (_, None) | (Up::Hello { .. }, _) => {
                 return Err(io::Error::other("Hello must come first, and once"));
             }
-            (Up::Start { id, mut spec }, Some(engine)) => {
+            (Up::Start { id, start: Start::Connect { tree, port, window } }, Some(engine)) => {
+                let withheld = window.saturating_sub(READ_AHEAD);
+                self.withheld_credits.insert((id, 0), WithheldCredit::new(withheld));
+                engine.start(id, Start::Connect { tree, port, window: window - withheld });
+            }
+            (Up::Start { id, start: start @ (Start::Attach(_) | Start::Listen { .. }) }, Some(engine)) => {
+                engine.start(id, start);
+            }
+            (Up::Start { id, start: Start::Command(mut spec) }, Some(engine)) => {
                 let withheld = spec.window.saturating_sub(READ_AHEAD);
                 spec.window -= withheld;
                 let stdio = spec.stdio.clone();
                 let sizes: Vec<_> = spec.collected().map(Option::<&_>::cloned).collect();
-                let streams = (0..=u8::MAX).zip(sizes).zip(engine.start(id, localise(*spec)?));
+                let streams = (0..=u8::MAX).zip(sizes).zip(engine.start(id, localise(*spec)?.into()));
                 let syncs = streams.filter_map(|((fd, sizes), collector)| {
                     Some(CollectorSync::new(id, fd, collector?, &sizes?))
                 });
@@ -234,7 +244,7 @@ impl Server {
                 Event::Grew { fd } => {
                     return syncs.iter_mut().for_each(|sync| sync.stale |= sync.fd == *fd);
                 }
-                Event::Started { .. } | Event::Written { .. } => {}
+                Event::Tree(TreeEvent::Started { .. }) | Event::Written { .. } => {}
                 Event::Screen { .. } | Event::ScreenRows { .. } | Event::ScreenChanged => {}
                 Event::Answer { answer } if *answer != Answer::Flushed => {}
                 Event::Output { fd, .. } => {
@@ -246,9 +256,11 @@ impl Server {
                 // The host may read its collectors at any other event, and must find them current.
                 _ => syncs.iter_mut().for_each(|sync| sync.update(&mut self.outbox.scheduler)),
             }
-            if *event == Event::Closed {
-                self.syncs.remove(id);
-                self.withheld_credits.retain(|(command, _), _| command != id);
+        }
+        if let Down::Event { id, event: Event::Closed } = message {
+            self.syncs.remove(&id);
+            while let Some((&key, _)) = self.withheld_credits.range((id, 0)..=(id, u8::MAX)).next() {
+                self.withheld_credits.remove(&key);
             }
         }
         // This news overtakes the updates that wait, so they must not name the file again.
@@ -272,7 +284,7 @@ impl Server {
     }
 
     /// Sends the updates that are due, and says when the next one is.
-    fn update_relays(&mut self) -> Option<Instant> {
+    fn update_syncs(&mut self) -> Option<Instant> {
         let now = Instant::now();
         let next = self.syncs.values_mut().flatten().filter_map(|sync| {
             if sync.due(&mut self.outbox.scheduler)? <= now {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use spawnkeep_engine::{Runner, Sink};
-use spawnkeep_platform::Report;
 use spawnkeep_platform::fake::{FakePipe, FakePlatform, Order};
-use spawnkeep_protocol::engine::{Answer, Cause, EXIT_CREDIT, Event, Exit, Question, Request};
+use spawnkeep_protocol::engine::{Answer, EXIT_CREDIT, Event, Question, Request};
 use spawnkeep_protocol::link::{Down, Packet, greeting};
+use spawnkeep_protocol::tree::{Cause, Exit, TreeEvent};
 use spawnkeep_protocol::{Collect, Failure, Id, Spec, Spill, Stdio};
 use tokio::runtime::Handle;
 use tokio::time::sleep;
@@ -83,22 +83,22 @@ impl Bench {
 }
 
 fn terminate() -> Request {
-    Request::Terminate { signal: "SIGTERM".into(), cause: Cause::Request }
+    Request::Terminate { signal: "SIGTERM".into(), cause: Cause::Terminate }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_command_that_is_ended_while_the_link_connects_never_runs() {
     let bench = Bench::new();
-    bench.client.start(0, Spec::default());
-    bench.client.start(1, Spec { timeout_ms: Some(200), ..Spec::default() });
-    bench.client.start(2, Spec { idle_timeout_ms: Some(300), ..Spec::default() });
-    bench.client.start(3, Spec::default());
+    bench.client.start(0, Spec::default().into());
+    bench.client.start(1, Spec { timeout_ms: Some(200), ..Spec::default() }.into());
+    bench.client.start(2, Spec { idle_timeout_ms: Some(300), ..Spec::default() }.into());
+    bench.client.start(3, Spec::default().into());
     bench.client.request(0, terminate());
-    assert_eq!(bench.events(), [Event::Cancelled, Event::Closed]);
+    assert_eq!(bench.events(), Event::cancelled(Cause::Terminate));
     sleep(Duration::from_millis(201)).await;
-    assert_eq!(bench.events(), [Event::TimedOut, Event::Cancelled, Event::Closed]);
+    assert_eq!(bench.events(), Event::cancelled(Cause::Timeout));
     sleep(Duration::from_millis(100)).await;
-    assert_eq!(bench.events(), [Event::WentIdle, Event::Cancelled, Event::Closed]);
+    assert_eq!(bench.events(), Event::cancelled(Cause::Idle));
     bench.carry(10).await;
     assert_eq!([0, 1, 2, 3].map(|id| bench.far.tree(id).is_some()), [false, false, false, true]);
 }
@@ -106,12 +106,12 @@ async fn a_command_that_is_ended_while_the_link_connects_never_runs() {
 #[tokio::test(start_paused = true)]
 async fn the_time_spent_connecting_counts_towards_a_timeout() {
     let bench = Bench::new();
-    bench.client.start(0, Spec { timeout_ms: Some(500), ..Spec::default() });
+    bench.client.start(0, Spec { timeout_ms: Some(500), ..Spec::default() }.into());
     sleep(Duration::from_millis(400)).await;
     bench.carry(90).await;
     assert_eq!(bench.far.tree(0).unwrap().orders(), []);
     bench.carry(20).await;
-    assert_eq!(bench.far.tree(0).unwrap().orders(), [Order::Terminate(Cause::Request)]);
+    assert_eq!(bench.far.tree(0).unwrap().orders(), [Order::Terminate(Cause::Timeout)]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -124,10 +124,10 @@ async fn closing_does_not_wait_for_a_link_that_is_connecting() {
 #[tokio::test(start_paused = true)]
 async fn a_stalled_link_ends_on_both_sides_with_no_proof() {
     let bench = Bench::new();
-    bench.client.start(0, Spec::default());
+    bench.client.start(0, Spec::default().into());
     bench.carry(10).await;
     let tree = bench.far.tree(0).unwrap();
-    tree.report(Report::Started { pid: 7 });
+    tree.report(TreeEvent::Started { pid: 7 });
     bench.carry(3 * LEASE.as_millis() as u64).await;
     assert_eq!(
         (bench.reason(), tree.is_dropped()),
@@ -136,7 +136,7 @@ async fn a_stalled_link_ends_on_both_sides_with_no_proof() {
     );
     sleep(LEASE + Duration::from_millis(10)).await;
     assert!(bench.reason().contains("silent") && tree.is_dropped());
-    assert_eq!(bench.events(), [Event::Started { pid: 7 }]);
+    assert_eq!(bench.events(), [Event::Tree(TreeEvent::Started { pid: 7 })]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -163,10 +163,10 @@ async fn a_far_spill_is_whole_although_its_start_was_relayed_long_before() {
     let bench = Bench::new();
     let spill = Some(Spill { after_bytes: 8, max_bytes: 99, ..Spill::default() });
     let stdio = vec![Stdio::Collect(Collect { head_bytes: 6, max_bytes: 2, tee: false, spill })];
-    let collector = bench.client.start(0, Spec { stdio, ..Spec::default() }).remove(0).unwrap();
+    let collector = bench.client.start(0, Spec { stdio, ..Spec::default() }.into()).remove(0).unwrap();
     bench.carry(10).await;
     let tree = bench.far.tree(0).unwrap();
-    tree.report(Report::Started { pid: 7 });
+    tree.report(TreeEvent::Started { pid: 7 });
     for piece in ["0123", "4567", "89ab"] {
         tree.pipe(0).write(piece.as_bytes());
         bench.carry(10).await;
@@ -178,21 +178,21 @@ async fn a_far_spill_is_whole_although_its_start_was_relayed_long_before() {
 
 #[tokio::test(start_paused = true)]
 async fn the_ledger_ends_a_link_at_the_first_event_that_the_far_side_may_not_send() {
-    let started = || Event::Started { pid: 7 };
+    let started = || Event::Tree(TreeEvent::Started { pid: 7 });
     let output = |offset, length| Event::Output { fd: 1, offset, bytes: vec![0; length] };
     let answer = || Event::Answer { answer: Answer::Nothing };
-    let failed = || Event::Failed { failure: Failure::system("ENOENT", "") };
+    let failed = || Event::Tree(TreeEvent::Failed { failure: Failure::system("ENOENT", "") });
     let cases = [
         (vec![started(), started()], "same event twice"),
-        (vec![Event::Started { pid: 1 }], "pid of 1 or less"),
+        (vec![Event::Tree(TreeEvent::Started { pid: 1 })], "pid of 1 or less"),
         (vec![started(), failed()], "failed start after a pid"),
-        (vec![started(), Event::Cancelled], "failed start after a pid"),
-        (vec![Event::Cancelled, started()], "pid after the end"),
-        (vec![started(), Event::Exited { exit: EXIT }, Event::Closed], "without its proof"),
+        (vec![started(), Event::Tree(TreeEvent::Cancelled)], "failed start after a pid"),
+        (vec![Event::Tree(TreeEvent::Cancelled), started()], "pid after the end"),
+        (vec![started(), Event::Tree(TreeEvent::Exited { exit: EXIT }), Event::Closed], "without its proof"),
         (vec![output(0, 10), output(10, 5), output(15, 1)], "beyond its credit"),
         (
             vec![
-                Event::Exited { exit: EXIT },
+                Event::Tree(TreeEvent::Exited { exit: EXIT }),
                 output(0, EXIT_CREDIT as usize + 15),
                 output(EXIT_CREDIT + 15, 1),
             ],
@@ -200,15 +200,17 @@ async fn the_ledger_ends_a_link_at_the_first_event_that_the_far_side_may_not_sen
         ),
         (vec![output(0, 1), output(2, 1)], "out of place"),
         (vec![Event::OutputEnded { fd: 1, failure: None }, output(0, 1)], "not open"),
+        (vec![Event::Tree(TreeEvent::Terminating { cause: Cause::Cpu }); 2], "same event twice"),
         (vec![answer(), answer()], "not asked for"),
         (vec![Event::Written { fd: 0, failure: None }], "not asked for"),
-        (vec![Event::Gone, Event::Closed, Event::Escalated], "unknown id"),
+        (vec![Event::Tree(TreeEvent::GONE), Event::Closed, Event::Tree(TreeEvent::Escalated)], "unknown id"),
     ];
     for (mut events, offence) in cases {
         let bench = Bench::new();
-        bench
-            .client
-            .start(0, Spec { stdio: vec![Stdio::Input, Stdio::Output], window: 10, ..Spec::default() });
+        bench.client.start(
+            0,
+            Spec { stdio: vec![Stdio::Input, Stdio::Output], window: 10, ..Spec::default() }.into(),
+        );
         bench.client.request(0, Request::Credit { fd: 1, bytes: 5 });
         bench.client.request(0, Request::Ask { question: Question::Processes });
         let mut bytes = format!("{}\n", greeting("n")).into_bytes();

@@ -12,12 +12,13 @@ mod background;
 mod disk;
 #[cfg(any(test, feature = "fake"))]
 pub mod fake;
-pub mod named;
+mod named;
 mod output_file;
 #[cfg(any(unix, test))]
 mod pool;
 mod stream;
 mod tree;
+mod variables;
 #[cfg(all(test, not(windows)))]
 #[allow(dead_code, reason = "here, only the tests of these rules use them")]
 #[path = "windows/syntax/mod.rs"]
@@ -43,9 +44,13 @@ pub use native::{
 #[cfg(windows)]
 pub use native::{finish_releases, overlapped_pair, run_helper};
 use spawnkeep_protocol::engine::{Capabilities, OutputFile};
-use spawnkeep_protocol::{Confine, ConfineSupport, ErrorCode, Failure, Id, Occupant, Program, Size, Stdio};
+use spawnkeep_protocol::named::{NamedTree, TreeAddress};
+use spawnkeep_protocol::{
+    Confine, ConfineSupport, Domain, ErrorCode, Failure, Id, Occupant, Program, Size, Stdio,
+};
 pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
-pub use tree::{Control, Foreground, Listener, Report, Tree};
+pub use tree::{Control, Foreground, Listener, Tree};
+pub use variables::Variables;
 
 /// This operating system, as Node's `process.platform` names it.
 pub const NAME: &str = if cfg!(windows) {
@@ -63,7 +68,14 @@ pub type Later<T> = BoxFuture<'static, Result<T, Failure>>;
 pub trait Platform: Send + Sync + 'static {
     /// Begins to start a command, and returns without waiting for its process. The outcome is the
     /// tree's first report. An error here means that nothing was started.
-    fn launch(&self, launch: Launch<'_>) -> Result<Launched, Failure>;
+    fn launch(&self, launch: Launch<'_>) -> Result<Launched, LaunchError>;
+
+    /// Follows a named tree, which does not end with this process.
+    fn attach(&self, address: &TreeAddress) -> Result<Box<dyn Tree>, Failure>;
+
+    /// The tree of this name or, without one, all that have a name, oldest first. Those that have ended
+    /// within a day count too.
+    fn named_trees(&self, name: Option<String>) -> Later<Vec<NamedTree>>;
 
     /// What this machine can promise about its trees.
     fn capabilities(&self) -> Result<Capabilities, Failure>;
@@ -79,9 +91,20 @@ pub trait Platform: Send + Sync + 'static {
         ready(Err(Failure::new(ErrorCode::Unsupported, "confine: only Linux can confine a command"))).boxed()
     }
 
+    /// Replaces the list of that confinement's proxy, and closes the connections that it no longer allows.
+    fn set_domains(&self, _key: &str, _domains: Vec<Domain>) -> Later<()> {
+        ready(Err(Failure::new(ErrorCode::Unsupported, "confine: only Linux can confine a command"))).boxed()
+    }
+
     /// Forgets that confinement. The future waits a bounded time for its helper processes to exit.
     fn close_confinement(&self, _key: &str) -> BoxFuture<'static, ()> {
         ready(()).boxed()
+    }
+
+    /// Whether a listener that a tree has listed is still there. It costs less than a new list, and may
+    /// be false when it cannot tell.
+    fn still_listens(&self, _listener: Listener) -> Later<bool> {
+        ready(Ok(false)).boxed()
     }
 
     /// Up to `count` unconnected sockets in the network of a listener that is isolated.
@@ -118,6 +141,21 @@ pub struct Launch<'a> {
     pub terminal: Option<Size>,
     /// Keeps the command on the host's terminal, so that Ctrl-C reaches it.
     pub share_group: bool,
+}
+
+/// Why nothing was started.
+#[derive(Debug)]
+pub enum LaunchError {
+    /// For good.
+    Failed(Failure),
+    /// Another process is claiming the same name, and may yet fail. The launch can be tried again.
+    Contended,
+}
+
+impl From<Failure> for LaunchError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
 }
 
 /// A command that is on its way. The streams can be used before it has started.

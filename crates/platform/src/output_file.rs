@@ -40,12 +40,12 @@ pub(crate) fn read(described: &OutputFile, offset: u64) -> io::Result<(Vec<u8>, 
 }
 
 #[cfg(unix)]
-fn identity(file: &File) -> io::Result<String> {
+pub(crate) fn identity(file: &File) -> io::Result<String> {
     use std::os::unix::fs::MetadataExt;
     file.metadata().map(|metadata| format!("{}:{}", metadata.dev(), metadata.ino()))
 }
 
 #[cfg(windows)]
-fn identity(file: &File) -> io::Result<String> {
+pub(crate) fn identity(file: &File) -> io::Result<String> {
     spawnkeep_sys::windows::file_id(file).map(|[volume, high, low]| format!("{volume}:{high}:{low}"))
 }

@@ -1,8 +1,7 @@
 //! The conversation between the host and an engine, here or on the far side.
 //!
-//! A command's events begin with `Started`, `Failed` or `Cancelled`, and end with `Closed`. `Lost`,
-//! `TimedOut`, `WentIdle`, `DroppedEnv` and `WritesToFile` may come even before those. Requests for a
-//! command that has closed are ignored.
+//! A command's events are those of its tree, and those of its streams. The last is `Closed`. Requests for
+//! a command that has closed are ignored.
 
 #![allow(missing_docs, reason = "each variant's comment covers its fields")]
 
@@ -10,30 +9,52 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
+use crate::named::{NamedTree, TreeAddress};
+pub use crate::output_file::OutputFile;
+use crate::tree::{Cause, Process, TreeEvent};
 use crate::{
-    Confine, ConfineSupport, Failure, Occupant, RefusedConnection, SignalName, Size, TreeLimit, TreeUsage,
+    Confine, ConfineSupport, Domain, Failure, Id, Occupant, RefusedConnection, SignalName, Size, Spec,
+    TreeUsage,
 };
 
 /// Extra credit that every output gets at `Exited` and again at `Gone`. It is more than a pipe
 /// holds, so a stalled reader cannot hide the end of the output.
 pub const EXIT_CREDIT: u64 = (1 << 20) + 1;
 
+/// What the host starts under an id. Whichever it is, it then gets requests and gives events.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Start {
+    /// A new tree.
+    Command(Box<Spec>),
+    /// Follows a named tree, which does not end with this host.
+    Attach(TreeAddress),
+    /// One connection to a port of the command `tree`. It is read and written as descriptor 0, whose
+    /// first credit is `window`.
+    Connect { tree: Id, port: u16, window: u32 },
+    /// Listens on a port of the engine's loopback, or on any for 0, and relays to a port of the command
+    /// `tree`. Answered by `Listening`.
+    Listen { tree: Id, port: u16, local_port: u16 },
+}
+
+impl From<Spec> for Start {
+    fn from(spec: Spec) -> Self {
+        Self::Command(Box::new(spec))
+    }
+}
+
 /// What the host asks of a running command.
 #[derive(Debug, Clone, BorshSerialize, BorshDeserialize, Deserialize, TS)]
 #[serde(tag = "type", deny_unknown_fields, rename_all = "camelCase")]
 pub enum Request {
     /// Sends `signal` to the tree, waits out the grace, then kills what is left.
-    Terminate {
-        signal: SignalName,
-        #[serde(default)]
-        #[ts(as = "Option<_>", optional)]
-        cause: Cause,
-    },
+    Terminate { signal: SignalName, cause: Cause },
     /// Signals the root, or the whole tree.
     Signal { signal: SignalName, tree: bool },
     /// Lets the tree outlive the host, or takes that back. Nothing else changes.
     SetReleased { released: bool },
-    /// Releases the tree for good, ends the timeouts and stops collecting. Answered by `Released`.
+    /// Releases the tree for good, ends the timeouts and stops collecting. The tree confirms
+    /// that with `Released`, unless it is being terminated.
     Release,
     /// Writes to an input. Answered by `Written`.
     #[serde(skip)]
@@ -52,19 +73,6 @@ pub enum Request {
     },
     /// Asks a question. Each gets one `Answer`, in order.
     Ask { question: Question },
-}
-
-/// Why a tree is being terminated.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, Deserialize, TS)]
-#[serde(rename_all = "camelCase")]
-pub enum Cause {
-    /// The caller asked for it, or set a limit that has been passed.
-    #[default]
-    Request,
-    /// The root was told to stop and has exited, and the rest of its tree is to follow it.
-    Cleanup,
-    /// The host is exiting normally.
-    HostExit,
 }
 
 /// A request that has an answer.
@@ -113,6 +121,8 @@ pub enum Query {
     PrivateDirectory,
     /// Builds a confinement for the commands that name `key`.
     ShareConfinement { key: String, confine: Box<Confine>, occupant: Occupant },
+    /// Replaces what that confinement's proxy lets through.
+    SetDomains { key: String, domains: Vec<Domain> },
     /// Forgets that confinement. It ends with its last tree.
     CloseConfinement { key: String },
     /// Finds the tree of this name or, without one, lists all that have a name.
@@ -151,7 +161,7 @@ pub enum Answer {
     },
     Flushed,
     NamedTrees {
-        trees: Vec<crate::named::NamedTree>,
+        trees: Vec<NamedTree>,
     },
     FileBytes {
         #[serde(serialize_with = "as_base64")]
@@ -177,10 +187,6 @@ pub enum Answer {
 #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize, TS)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Event {
-    /// The root is running its program.
-    Started { pid: i32 },
-    /// The launch failed, and nothing is running.
-    Failed { failure: Failure },
     /// Bytes of an output, at this offset in its stream.
     #[serde(skip)]
     Output { fd: u8, offset: u64, bytes: Vec<u8> },
@@ -190,30 +196,12 @@ pub enum Event {
     OutputEnded { fd: u8, failure: Option<Failure> },
     /// The oldest unanswered `Write` has gone through, or has failed.
     Written { fd: u8, failure: Option<Failure> },
-    /// `timeout_ms` has started the termination.
-    TimedOut,
-    /// The grace has run out, and KILL has been sent.
-    Escalated,
-    /// The root has exited.
-    Exited { exit: Exit },
     /// The root has exited, and its output has ended or had its time.
     Done { leftovers: Vec<Process> },
-    /// The tree will outlive the host.
-    Released,
-    /// These outlasted KILL. The termination has stopped, and may be requested again.
-    Survivors { processes: Vec<Process> },
-    /// The keeper or the link is lost. The proof may still follow.
-    Lost { failure: Failure },
-    /// The proof.
-    Gone,
     /// The reply to the oldest unanswered question.
     Answer { answer: Answer },
     /// The last event.
     Closed,
-    /// The command was terminated before it had a process. It has not run, and never will.
-    Cancelled,
-    /// `idle_timeout_ms` has started the termination.
-    WentIdle,
     /// A transcript has been flushed, on request or because its output has ended.
     Transcribed { stream: u8, progress: Transcribed },
     /// The emulated screen, on request or as the command leaves it.
@@ -226,28 +214,29 @@ pub enum Event {
     DroppedEnv { names: Vec<String> },
     /// This output goes to a file that can be read back. It comes before `Started`.
     WritesToFile { fd: u8, file: OutputFile },
-    /// The tree has passed one of its limits, and is being killed.
-    OverLimit { limit: TreeLimit },
-    /// What the tree has used in all. It comes just before `Gone`, unless the keeper was lost.
-    Used { usage: TreeUsage },
-    /// All that its proxy has turned down, if there is any. It comes just before `Gone`.
-    Refused { connections: Vec<RefusedConnection> },
     /// A collected output is still held by some process, and will not be read to its own end.
     OutputCut { fd: u8 },
-    /// All the protected paths that came to exist while the tree lived, if any did. It comes just before `Gone`.
-    Appeared { paths: Vec<String> },
+    /// Something has happened to its tree.
+    #[serde(untagged)]
+    Tree(TreeEvent),
 }
 
-/// A regular file that one of a command's outputs goes to.
-#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, Deserialize, TS)]
-#[serde(deny_unknown_fields)]
-pub struct OutputFile {
-    /// It is absolute.
-    pub path: String,
-    /// Tells this file from another that takes its place.
-    pub identity: String,
-    /// The offset at which the command began to write.
-    pub start: u64,
+impl From<TreeEvent> for Event {
+    fn from(event: TreeEvent) -> Self {
+        Self::Tree(event)
+    }
+}
+
+impl Event {
+    /// The last events of a start that has come to nothing.
+    pub fn failed(failure: Failure) -> Vec<Self> {
+        vec![TreeEvent::Failed { failure }.into(), Self::Closed]
+    }
+
+    /// The events of a command that is called off while it waits for its launch.
+    pub fn cancelled(cause: Cause) -> Vec<Self> {
+        vec![TreeEvent::Terminating { cause }.into(), TreeEvent::Cancelled.into(), Self::Closed]
+    }
 }
 
 fn as_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
@@ -261,8 +250,8 @@ pub struct Transcribed {
     /// How many bytes of the output it covers.
     pub source_bytes: u64,
     pub lines: u64,
-    /// How many characters have been clipped from long lines.
-    pub clipped_chars: u64,
+    /// How many characters have been clipped from long lines, and how many lines were cleared away.
+    pub left_out: u64,
     /// How many bytes have been left out as binary data.
     pub binary_bytes: u64,
     /// How many bytes there was no time to render.
@@ -313,26 +302,6 @@ pub struct Port {
     pub pid: i32,
     /// Whether it is in another network than the engine.
     pub isolated: bool,
-}
-
-/// How the root ended, and what it and the children that it waited for used.
-#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize, TS)]
-#[serde(rename_all = "camelCase")]
-pub struct Exit {
-    pub exit_code: Option<u32>,
-    #[ts(type = "NodeJS.Signals | null")]
-    pub signal: Option<SignalName>,
-    pub user_ms: f64,
-    pub system_ms: f64,
-    pub max_rss_bytes: f64,
-}
-
-/// A living member of a tree.
-#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
-pub struct Process {
-    pub pid: i32,
-    pub ppid: i32,
-    pub argv: Vec<String>,
 }
 
 /// What a machine can promise about the trees that run on it.

@@ -7,11 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::Deserialize;
 use ts_rs::TS;
 
-/// A name that holds one of these, in any case, is taken for a credential.
-const SENSITIVE: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
-
-/// Words that hold one of the above by accident.
-const INNOCENT: [&str; 5] = ["KEYBOARD", "KEYMAP", "KEYRING", "KEYTIMEOUT", "TOKENIZER"];
+use crate::scrub::is_credential;
 
 /// An environment in layers: the filtered base, then the platform's own entries, then the overrides.
 #[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
@@ -22,7 +18,7 @@ pub struct Environment {
     pub base: Vec<u8>,
     /// Whether the command is to have a base at all.
     pub inherit: bool,
-    /// Drops credential-like names from the base.
+    /// Drops credentials from the base.
     #[ts(as = "Option<_>", optional)]
     pub scrub: bool,
     /// Drops names that match these patterns from the base. `*` is any text; case is ignored.
@@ -66,9 +62,9 @@ impl Environment {
         let mut decided = BTreeSet::new();
         let upper = self.overrides.iter().rev().chain(own).map(String::as_bytes);
         let upper: Vec<&[u8]> = upper.filter(|entry| decided.insert(case.fold(Self::name(entry)))).collect();
-        let base = self.base.split(|&byte| byte == 0).filter(|entry| {
+        let base = self.entries().filter(|entry| {
             let name = Self::name(entry);
-            !decided.contains(&case.fold(name)) && !self.drops(name)
+            !decided.contains(&case.fold(name)) && !self.drops(entry)
         });
         let mut entries = Vec::with_capacity(self.base.len());
         for entry in base.chain(upper.into_iter().rev()).filter(|entry| entry.contains(&b'=')) {
@@ -88,40 +84,32 @@ impl Environment {
     pub fn dropped(&self) -> Vec<String> {
         let is_overridden =
             |name: &[u8]| self.overrides.iter().any(|entry| Self::name(entry.as_bytes()) == name);
-        let names = self.base.split(|&byte| byte == 0).map(Self::name);
-        let dropped = names.filter(|name| !name.is_empty() && self.drops(name) && !is_overridden(name));
+        let names = self.entries().filter(|entry| self.drops(entry)).map(Self::name);
+        let dropped = names.filter(|name| !name.is_empty() && !is_overridden(name));
         dropped.map(|name| String::from_utf8_lossy(name).into_owned()).collect()
     }
 
-    fn drops(&self, name: &[u8]) -> bool {
-        if !self.scrub && !self.keep_only && self.drop.is_empty() {
-            return false;
-        }
-        let mut name = String::from_utf8_lossy(name);
-        if name.bytes().any(|byte| byte.is_ascii_lowercase()) {
-            name.to_mut().make_ascii_uppercase();
-        }
-        let is_in = |patterns: &[String]| {
-            patterns.iter().any(|pattern| matches(&pattern.to_ascii_uppercase(), &name))
-        };
-        is_in(&self.drop) || ((self.keep_only || (self.scrub && is_credential(&name))) && !is_in(&self.keep))
+    fn entries(&self) -> impl Iterator<Item = &[u8]> {
+        self.base.split(|&byte| byte == 0)
     }
-}
 
-fn is_credential(name: &str) -> bool {
-    let sensitive = |text: &str| {
-        // Every name of every launch comes here, so the first letter is compared before the rest.
-        let starts_one = |rest: &[u8]| {
-            SENSITIVE.map(str::as_bytes).iter().any(|word| word[0] == rest[0] && rest.starts_with(word))
+    fn drops(&self, entry: &[u8]) -> bool {
+        let (name, rest) = entry.split_at(Self::name(entry).len());
+        let name = String::from_utf8_lossy(name);
+        let is_in = |patterns: &[String]| {
+            patterns.iter().any(|pattern| matches(&pattern.to_ascii_uppercase(), &name.to_ascii_uppercase()))
         };
-        (0..text.len()).any(|start| starts_one(&text.as_bytes()[start..]))
-    };
-    // Git fails outright if GIT_CONFIG_COUNT promises a key that is missing.
-    let is_git_key =
-        || name.strip_prefix("GIT_CONFIG_KEY_").is_some_and(|index| index.parse::<u32>().is_ok());
-    sensitive(name)
-        && !is_git_key()
-        && sensitive(&INNOCENT.iter().fold(name.to_owned(), |rest, word| rest.replace(word, "_")))
+        // Git fails outright if this promises a setting that has been dropped.
+        let counts_a_dropped_setting = || {
+            let is_setting = |entry: &&[u8]| {
+                entry.starts_with(b"GIT_CONFIG_KEY_") || entry.starts_with(b"GIT_CONFIG_VALUE_")
+            };
+            name == "GIT_CONFIG_COUNT" && self.entries().filter(is_setting).any(|entry| self.drops(entry))
+        };
+        let is_scrubbed =
+            || is_credential(&name, rest.get(1..).unwrap_or_default()) || counts_a_dropped_setting();
+        is_in(&self.drop) || ((self.keep_only || (self.scrub && is_scrubbed())) && !is_in(&self.keep))
+    }
 }
 
 /// Whether `text` is `pattern`, with any text in place of each `*`.
@@ -139,15 +127,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn credentials_are_told_from_their_lookalikes() {
-        for name in
-            ["OPENAI_API_KEY", "APIKEY", "PGPASSWORD", "GH_TOKEN", "KEYRING_PASSWORD", "GIT_CONFIG_KEY_X"]
-        {
-            assert!(is_credential(name), "{name}");
-        }
-        for name in ["PATH", "PWD", "GIT_CONFIG_KEY_12", "TOKENIZERS_PARALLELISM", "PYTHON_KEYRING_BACKEND"] {
-            assert!(!is_credential(name), "{name}");
-        }
+    fn git_is_not_promised_a_setting_that_held_a_password() {
+        let base =
+            b"GIT_CONFIG_COUNT=1\0GIT_CONFIG_KEY_0=http.proxy\0GIT_CONFIG_VALUE_0=http://u:p@h\0".into();
+        let layers = Environment { base, scrub: true, ..Environment::default() };
+        assert_eq!(layers.dropped(), ["GIT_CONFIG_COUNT", "GIT_CONFIG_VALUE_0"]);
     }
 
     #[test]

@@ -9,11 +9,11 @@ use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::engine::{Cause, Exit};
-use crate::{Failure, Id, Program, TreeLimit, TreeUsage};
+use crate::tree::{Cause, TreeEvent};
+use crate::{Failure, Id, Program, TreeUsage};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.
-pub const VERSION: &str = "5";
+pub const VERSION: &str = "6";
 
 /// The most descriptors that one message carries; Linux allows 253.
 pub const MAX_DESCRIPTORS: usize = 250;
@@ -136,32 +136,19 @@ pub enum Slot {
 pub enum Report {
     /// The keeper's first report. Until it has sent this, it has launched nothing.
     Ready,
-    /// The root is running its program, or has been killed on the way to it. A process that has this
-    /// pid and began after `born_by` is a stranger.
-    Started { pid: i32, born_by: u64 },
-    /// Nothing was started.
-    Failed(Failure),
+    /// Something has happened to the tree.
+    Tree(TreeEvent),
+    /// Comes just before `Started`. A process that has the root's pid and began after this is a stranger.
+    BornBy(u64),
+    /// Comes just before `Exited`, with the monotonic clock in microseconds. The engine may hear of the
+    /// exit much later, if its process is stopped.
+    ExitedAt(u64),
     /// The keeper has left the host's session, and must get no other command.
     Retiring,
-    /// The grace has run out.
-    Escalated,
-    /// The root has exited, at this reading of the monotonic clock. The engine may hear of it much
-    /// later, if its process is stopped.
-    Exited { exit: Exit, at_micros: u64 },
     /// The answer to `List`: the living members, parents first.
     Members(Result<Vec<Member>, Failure>),
-    /// KILL has not ended the tree.
-    Survivors,
-    /// The keeper has died, and the nursery is killing its tree.
-    Lost,
     /// The answer to `Measure`.
     Usage(TreeUsage),
-    /// The tree has passed one of its limits, and is being killed.
-    OverLimit(TreeLimit),
-    /// The proof, with what the tree has used. The nursery does not know that.
-    Gone(Option<TreeUsage>),
-    /// The host is exiting, and all that is left of the tree has been released and will run on.
-    LeftRunning,
 }
 
 /// From the witness to a keeper: the last time that a signal was sent to the host's process group.
@@ -230,9 +217,15 @@ mod tests {
 
     #[test]
     fn messages_survive_any_split() {
-        let reports = [Report::Ready, Report::Failed(Failure::system("EIO", "why")), Report::Gone(None)];
+        let reports = [
+            Report::Ready,
+            Report::Members(Err(Failure::system("EIO", "why"))),
+            Report::Tree(TreeEvent::GONE),
+        ];
         let mut bytes = Vec::new();
-        reports.iter().for_each(|report| encode(report, &mut bytes));
+        for report in &reports {
+            encode(report, &mut bytes);
+        }
         for size in 1..=bytes.len() {
             let mut inbox = Inbox::default();
             let mut seen = Vec::new();

@@ -6,6 +6,8 @@
 //! - [`keeper`]: an engine gives orders to keepers and their nursery, on Unix sockets.
 //! - [`warden`]: an engine has a confinement built, and commands are admitted to it.
 //! - [`link`]: the first of these, carried to another machine, as numbered packets in base64 [`frame`]s.
+//!
+//! All but the warden's carry the events of a [`tree`].
 
 mod confine;
 pub mod engine;
@@ -16,7 +18,10 @@ pub mod keeper;
 mod limits;
 pub mod link;
 pub mod named;
+mod output_file;
+mod scrub;
 mod spec;
+pub mod tree;
 #[cfg(test)]
 mod typescript;
 pub mod warden;
@@ -26,8 +31,8 @@ pub use confine::{
 };
 pub use environment::{Environment, NameCase};
 pub use failure::{ErrorCode, Failure};
-pub use limits::{SAMPLE_INTERVAL, Sample, TreeLimit, TreeLimits, TreeUsage};
-pub use spec::{Collect, Forward, Leftovers, Limits, Program, Size, Spec, Spill, Stdio, Transcript};
+pub use limits::{SAMPLE_INTERVAL, Sample, TreeLimits, TreeUsage};
+pub use spec::{Collect, Leftovers, Limits, Program, Size, Spec, Spill, Stdio, Transcript};
 
 /// Names a command or a query within its engine. The host chooses it.
 pub type Id = u32;

@@ -6,6 +6,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
+use crate::tree::Cause;
+
 /// The shortest and the longest time between two samples of a tree that has limits.
 pub const SAMPLE_INTERVAL: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(100));
 
@@ -32,16 +34,6 @@ pub struct TreeLimits {
     pub processes: Option<u64>,
 }
 
-/// One of the [`TreeLimits`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, TS)]
-#[serde(rename_all = "camelCase")]
-#[allow(missing_docs, reason = "each is named after its field")]
-pub enum TreeLimit {
-    Memory,
-    Cpu,
-    Processes,
-}
-
 /// What a tree is using at one moment, in the terms of [`TreeLimits`].
 #[derive(Debug, Clone, Copy, Default)]
 #[allow(missing_docs, reason = "each is named after its limit")]
@@ -58,11 +50,11 @@ impl TreeLimits {
     }
 
     /// The limit that `sample` is over, if any.
-    pub fn passed_by(&self, sample: Sample) -> Option<TreeLimit> {
+    pub fn passed_by(&self, sample: Sample) -> Option<Cause> {
         let limits = [
-            (TreeLimit::Processes, self.processes, sample.processes),
-            (TreeLimit::Memory, self.memory_bytes, sample.memory_bytes),
-            (TreeLimit::Cpu, self.cpu_ms, sample.cpu_ms),
+            (Cause::Processes, self.processes, sample.processes),
+            (Cause::Memory, self.memory_bytes, sample.memory_bytes),
+            (Cause::Cpu, self.cpu_ms, sample.cpu_ms),
         ];
         limits
             .into_iter()
@@ -108,8 +100,8 @@ mod tests {
     fn a_limit_may_be_reached_but_not_passed() {
         let at = Sample { memory_bytes: 1 << 30, cpu_ms: 1000, processes: u64::MAX };
         assert_eq!(LIMITS.passed_by(at), None);
-        assert_eq!(LIMITS.passed_by(Sample { cpu_ms: 1001, ..at }), Some(TreeLimit::Cpu));
-        assert_eq!(LIMITS.passed_by(Sample { memory_bytes: u64::MAX, ..at }), Some(TreeLimit::Memory));
+        assert_eq!(LIMITS.passed_by(Sample { cpu_ms: 1001, ..at }), Some(Cause::Cpu));
+        assert_eq!(LIMITS.passed_by(Sample { memory_bytes: u64::MAX, ..at }), Some(Cause::Memory));
     }
 
     #[test]

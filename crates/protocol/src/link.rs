@@ -8,8 +8,8 @@ use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::engine::{Event, Query, Request};
-use crate::{Id, Program, Spec, frame};
+use crate::engine::{Event, Query, Request, Start};
+use crate::{Id, Program, frame};
 
 /// Changes with the handshake or the framing. The messages need no version, since the far side's
 /// executable is named by its hash, and so is always the host's own build.
@@ -53,8 +53,8 @@ impl<T: BorshDeserialize> Packet<T> {
 pub enum Up {
     /// The first message.
     Hello { max_spill_bytes: u64, resumable: bool },
-    /// Starts a command.
-    Start { id: Id, spec: Box<Spec> },
+    /// Starts a command, or something else that has an id.
+    Start { id: Id, start: Start },
     /// Asks something of a command.
     Request { id: Id, request: Request },
     /// Asks something about the machine.

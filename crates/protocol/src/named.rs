@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use crate::engine::OutputFile;
+use crate::output_file::OutputFile;
 
 /// A tree that is alive, or has ended within a day.
 #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize, TS)]
@@ -24,7 +24,7 @@ pub struct NamedTree {
     pub alive: bool,
     /// The file that stdout goes to. A listing leaves it out.
     pub stdout: Option<OutputFile>,
-    /// Likewise for stderr, unless that shares stdout's file.
+    /// The file that stderr goes to, unless it shares stdout's.
     pub stderr: Option<OutputFile>,
 }
 

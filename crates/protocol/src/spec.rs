@@ -3,10 +3,13 @@
 //! Every type here refuses a field that it does not know, so that a limit which only TypeScript has
 //! heard of fails the start instead of being dropped.
 
+use std::time::Duration;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 use serde::Deserialize;
 use ts_rs::TS;
 
+use crate::tree::Cause;
 use crate::{Confine, Environment, Failure, TreeLimits};
 
 /// A command, with everything that the engine does around it.
@@ -18,8 +21,6 @@ pub struct Spec {
     pub program: Program,
     /// The name by which other processes can find the tree.
     pub name: Option<String>,
-    /// Follows this tree, and starts nothing.
-    pub attach: Option<crate::named::TreeAddress>,
     /// One entry for each of the command's descriptors, from 0 up.
     pub stdio: Vec<Stdio>,
     /// Puts a terminal of this size behind descriptors 0 to 2, in place of pipes.
@@ -64,11 +65,17 @@ pub struct Spec {
     /// Whether to report the names that were dropped from the environment.
     #[ts(as = "Option<_>", optional)]
     pub list_dropped_env: bool,
-    /// Starts no program, and forwards to a port of another command's tree instead.
-    pub forward: Option<Forward>,
 }
 
 impl Spec {
+    /// The time limit that a command which cannot start passes first, and the cause that names it.
+    pub fn first_time_limit(&self) -> Option<(Duration, Cause)> {
+        let limits = [(self.timeout_ms, Cause::Timeout), (self.idle_timeout_ms, Cause::Idle)];
+        let set =
+            limits.into_iter().filter_map(|(ms, cause)| Some((Duration::from_millis(ms?.into()), cause)));
+        set.min_by_key(|&(limit, _)| limit)
+    }
+
     /// How each of the command's streams is collected, if it is. The descriptors come first, and the
     /// transcripts are numbered after them.
     pub fn collected(&self) -> impl Iterator<Item = Option<&Collect>> {
@@ -91,20 +98,6 @@ pub struct Transcript {
     pub max_line_chars: Option<u32>,
     /// How much of the text to keep.
     pub keep: Collect,
-}
-
-/// A way to a port of a tree.
-#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize, Deserialize, TS)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[ts(optional_fields)]
-pub struct Forward {
-    /// The id of the tree's command.
-    pub tree: crate::Id,
-    /// The port on which the tree listens.
-    pub port: u16,
-    /// The engine listens on this port of its loopback, or on any for 0. Without it, the forward is a
-    /// single connection, which is read and written as descriptor 0.
-    pub local_port: Option<u16>,
 }
 
 /// A process to launch.

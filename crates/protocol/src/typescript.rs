@@ -5,14 +5,14 @@ use std::{env, fs};
 use ts_rs::{Config, TS};
 
 use crate::engine::{
-    Answer, Capabilities, Cause, Containment, Event, Exit, OutputFile, Port, Process, Query, Question,
-    Request, Screen, ScreenRow, Transcribed,
+    Answer, Capabilities, Containment, Event, OutputFile, Port, Query, Question, Request, Screen, ScreenRow,
+    Start, Transcribed,
 };
 use crate::named::{NamedTree, TreeAddress};
+use crate::tree::{Cause, Exit, Process, TreeEvent};
 use crate::{
-    Collect, Confine, ConfineSupport, Domain, Environment, ErrorCode, Failure, Forward, Leftovers, Limits,
-    Occupant, PrivateNetwork, Program, RefusedConnection, Size, Spec, Spill, Stdio, Transcript, TreeLimit,
-    TreeLimits, TreeUsage,
+    Collect, Confine, ConfineSupport, Domain, Environment, ErrorCode, Failure, Leftovers, Limits, Occupant,
+    PrivateNetwork, Program, RefusedConnection, Size, Spec, Spill, Stdio, Transcript, TreeLimits, TreeUsage,
 };
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -30,12 +30,12 @@ fn generate() -> String {
     }
     let specs =
         declare!(Spec, Program, Environment, Limits, Stdio, Collect, Spill, Transcript, Size, Leftovers);
-    let limits = declare!(TreeLimits, TreeLimit, TreeUsage);
-    let confine =
-        declare!(Confine, Occupant, PrivateNetwork, Domain, ConfineSupport, RefusedConnection, Forward);
-    let requests = declare!(NamedTree, TreeAddress, Request, Cause, Question, Query);
+    let limits = declare!(TreeLimits, TreeUsage);
+    let confine = declare!(Confine, Occupant, PrivateNetwork, Domain, ConfineSupport, RefusedConnection);
+    let requests = declare!(Start, NamedTree, TreeAddress, Request, Cause, Question, Query);
     let replies = declare!(
         Event,
+        TreeEvent,
         Answer,
         Exit,
         Process,

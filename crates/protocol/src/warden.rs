@@ -4,7 +4,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Confine, Failure, Id, Occupant, RefusedConnection};
+use crate::{Confine, Domain, Failure, Id, Occupant, RefusedConnection};
 
 /// From an engine to a warden. After EOF the warden stays until every door has closed.
 #[derive(Debug, BorshSerialize, BorshDeserialize)]
@@ -32,6 +32,8 @@ pub enum Order {
         /// Whether its folder holds only the spill files of this confinement.
         has_own_folder: bool,
     },
+    /// Replaces the proxy's list. The gateway answers with `DomainsSet`.
+    SetDomains(Vec<Domain>),
 }
 
 /// The confinement that a warden is to make.
@@ -68,6 +70,8 @@ pub enum Report {
     Appeared(Id, String),
     /// The end of the answer to the oldest `ListAppeared`.
     Listed,
+    /// The answer to `SetDomains`.
+    DomainsSet,
 }
 
 /// From a warden to a command that has not yet reached its program. The descriptors of the

@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 
 /// The most that is read at once, which is also the most that one direction holds.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -38,13 +39,40 @@ pub fn reset(stream: TcpStream) {
 }
 
 /// Relays until both directions have ended. Dropping the future resets both connections.
-pub async fn join(one: TcpStream, other: TcpStream) {
-    join_until(one, other, std::future::pending()).await;
+///
+/// Once `client_has_gone` resolves, it only finishes passing on what the client has sent, and does not wait
+/// for the server to close.
+pub async fn join_for_client(
+    client: TcpStream,
+    server: TcpStream,
+    client_has_gone: impl Future<Output = ()>,
+) {
+    let (mut client, mut server) = (Relayed::new(client), Relayed::new(server));
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let is_uploaded = Notify::new();
+    let up = async { copy(from_client, to_server).await.map(|()| is_uploaded.notify_one()) };
+    // Until then the server's bytes are read, or closing its socket would discard what is still unsent.
+    let down = async {
+        tokio::select! {
+            result = copy(from_server, to_client) => result.map(|()| true),
+            _ = async { tokio::join!(is_uploaded.notified(), client_has_gone) } => Ok(false),
+        }
+    };
+    if let Ok(((), is_whole)) = tokio::try_join!(up, down) {
+        server.finish();
+        if is_whole {
+            client.finish();
+        }
+    }
 }
 
-/// Like [`join`], but once `server_has_gone` resolves it only finishes passing on what the server
+/// Like [`join_for_client`], but once `server_has_gone` resolves it only finishes passing on what the server
 /// has sent, and does not wait for the client to close.
-pub async fn join_until(client: TcpStream, server: TcpStream, server_has_gone: impl Future<Output = ()>) {
+pub async fn join_for_server(
+    client: TcpStream,
+    server: TcpStream,
+    server_has_gone: impl Future<Output = ()>,
+) {
     let (mut client, mut server) = (Relayed::new(client), Relayed::new(server));
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     let up = async {

@@ -5,36 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::messages::{Member, Signal, TERM, Time};
-
-/// One request to stop.
-#[derive(Debug, Clone, Copy)]
-pub struct StopRequest {
-    /// TERM, or another signal with which programs are asked to stop.
-    pub signal: Signal,
-    /// Who got it.
-    pub reach: Reach,
-    /// When it was sent.
-    pub at: Time,
-    /// The same moment, in the unit of the process table.
-    pub table_time: u64,
-}
-
-/// Who a request reached, and how that is known.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
-    /// The keeper sent it to this process.
-    Process(i32),
-    /// The keeper sent it to this group, or the witness saw it sent there.
-    Group(i32),
-    /// The keeper sent it to every member. Or the keeper was sent it too, from outside the tree, which
-    /// is what a tool does that walks the process table.
-    Tree,
-    /// The keeper was sent it by a process that can no longer be found, and may have been a member.
-    Unknown,
-    /// The root died of it. Unless another request explains that, its sender may have signalled others.
-    KilledRoot,
-}
+use crate::messages::{Member, Reach, StopRequest, TERM, Time};
 
 /// What a termination should do about one member.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +15,8 @@ pub enum Verdict {
     /// It may be stopping because of a request at this time. That may also have meant something
     /// else to it, or missed it, so it still gets a TERM if it stays.
     AskLater(Time),
+    /// It has most likely had a TERM at this time. In case it has not, it gets one late in the grace.
+    AskLast(Time),
     /// It has had its TERM.
     Leave,
 }
@@ -70,7 +43,7 @@ impl EarlierRequests {
                 let is_in_reach = match request.reach {
                     Reach::Process(pid) => pid == member.pid(),
                     Reach::Group(group) => group == member.group(),
-                    Reach::Tree | Reach::Unknown => true,
+                    Reach::Tree | Reach::Keeper | Reach::Unknown => true,
                     Reach::KilledRoot => !is_explained,
                 };
                 is_in_reach && member.born() <= request.table_time && !member.ignores(request.signal)
@@ -90,6 +63,7 @@ impl StopRequest {
     fn verdict(&self) -> Verdict {
         match self.reach {
             Reach::Process(_) | Reach::Group(_) | Reach::Tree if self.signal == TERM => Verdict::Leave,
+            Reach::Keeper if self.signal == TERM => Verdict::AskLast(self.at),
             _ => Verdict::AskLater(self.at),
         }
     }
@@ -97,8 +71,9 @@ impl StopRequest {
 
 #[cfg(test)]
 mod tests {
-    use super::Verdict::{Ask, AskLater, Leave};
+    use super::Verdict::{Ask, AskLast, AskLater, Leave};
     use super::*;
+    use crate::Signal;
     use crate::tests::world::{INT, Process};
 
     const AT: Time = Time::from_secs(100);
@@ -128,6 +103,7 @@ mod tests {
         let later = AskLater(AT);
         assert_eq!(verdicts(&[(INT, Reach::Tree)], AT), [later, later, Ask, later]);
         assert_eq!(verdicts(&[(TERM, Reach::KilledRoot)], AT), [later; 4]);
+        assert_eq!(verdicts(&[(TERM, Reach::Keeper)], AT), [AskLast(AT); 4]);
         let to_root = (TERM, Reach::Process(10));
         assert_eq!(verdicts(&[(TERM, Reach::KilledRoot), to_root], AT), [Leave, Ask, Ask, Leave]);
         assert_eq!(verdicts(&[(TERM, Reach::Unknown), to_root], AT), [Leave, later, later, Leave]);

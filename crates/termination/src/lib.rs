@@ -16,7 +16,6 @@ mod messages;
 #[cfg(test)]
 mod tests;
 
-pub use earlier::{Reach, StopRequest};
 pub use killing::{GIVE_UP_AFTER, Killing};
 pub use machine::{Settings, Termination};
-pub use messages::{Input, KILL, Member, News, Output, Signal, TERM, Time};
+pub use messages::{Input, KILL, Member, Output, Reach, Signal, StopRequest, TERM, Time};

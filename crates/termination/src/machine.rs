@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use spawnkeep_protocol::engine::Cause;
+use spawnkeep_protocol::tree::{Cause, TreeEvent};
 
 use crate::earlier::EarlierRequests;
 use crate::grace::Grace;
 use crate::killing::Killing;
-use crate::messages::{Input, KILL, Member, News, Output, Signal, TERM, Time};
+use crate::messages::{Input, KILL, Member, Output, Signal, TERM, Time};
 
 /// A tool that signals a tree one process at a time may reach the host or the root well before it
 /// reaches the keeper. So a termination that follows from their death waits this long, to learn of it.
@@ -26,12 +26,11 @@ pub struct Settings {
     pub honours_inner_releases: bool,
 }
 
-/// In these, there is no cause if the host has died.
 #[derive(Debug)]
 enum Phase<M> {
     Running,
-    Lingering { until: Time, cause: Option<Cause> },
-    Listing { signal: Signal, cause: Option<Cause> },
+    Lingering { until: Time, cause: Cause },
+    Listing { signal: Signal, cause: Cause },
     Grace(Grace<M>),
     Killing(Killing),
     GivenUp,
@@ -44,6 +43,8 @@ pub struct Termination<M> {
     settings: Settings,
     phase: Phase<M>,
     is_released: bool,
+    /// Those of the termination under way, which have been reported.
+    causes: Vec<Cause>,
     /// Whether the termination under way leaves released trees alone.
     except_released: bool,
     earlier: EarlierRequests,
@@ -59,6 +60,7 @@ impl<M: Member> Termination<M> {
             settings,
             phase: Phase::Running,
             is_released: false,
+            causes: Vec::new(),
             except_released: false,
             earlier: EarlierRequests::default(),
             started_at: now,
@@ -95,18 +97,24 @@ impl<M: Member> Termination<M> {
             (_, Phase::Over) => {}
             (Input::Tick, _) => self.tick(),
             (Input::Terminate { cause: Cause::HostExit, .. }, _) if self.is_released => {
-                self.report(News::LeftRunning);
+                self.report(TreeEvent::LeftRunning);
             }
-            (Input::Terminate { cause: Cause::Cleanup, .. }, _) => self.linger(Some(Cause::Cleanup)),
-            (Input::Terminate { signal, cause }, _) => self.terminate(signal, Some(cause)),
-            (Input::HostGone, _) if self.is_released => {}
-            (Input::HostGone, _) => self.linger(None),
-            (Input::Release(released), Phase::Running) => self.set_released(released),
-            // The tree would go on using what it may not, so it gets no grace.
-            (Input::LimitPassed(limit), _) => {
-                self.except_released = false;
-                self.begin_killing();
-                self.report(News::OverLimit(limit));
+            (Input::Terminate { cause: Cause::HostGone, .. }, _) if self.is_released => {}
+            (Input::Terminate { signal, cause }, _) => {
+                if !self.causes.contains(&cause) {
+                    self.causes.push(cause);
+                    self.report(TreeEvent::Terminating { cause });
+                }
+                match cause {
+                    Cause::Cleanup | Cause::HostGone => self.linger(cause),
+                    _ => self.terminate(signal, cause),
+                }
+            }
+            (Input::Release(released), Phase::Running) => {
+                self.set_released(released);
+                if released {
+                    self.report(TreeEvent::Released);
+                }
             }
             (Input::StartFailed, Phase::Killing(_) | Phase::GivenUp) => {}
             (Input::StartFailed, _) => self.begin_killing(),
@@ -116,7 +124,7 @@ impl<M: Member> Termination<M> {
                 self.outputs.retain(|output| matches!(output, Output::Report(_) | Output::Released(_)));
                 self.set_released(false);
                 self.phase = Phase::Over;
-                self.report(News::Gone);
+                self.report(TreeEvent::GONE);
             }
             (Input::Listed { members, released }, &mut Phase::Listing { signal, cause }) => {
                 self.begin_grace((signal, cause), members, released);
@@ -126,14 +134,15 @@ impl<M: Member> Termination<M> {
             (Input::Killed { accepted }, Phase::Killing(killing)) => {
                 if killing.note_round(now, accepted).is_break() {
                     self.phase = Phase::GivenUp;
-                    self.report(News::Survivors);
+                    self.report(TreeEvent::SURVIVORS);
                 }
             }
             (Input::OnlyReleasedLeft, _) if self.except_released => {
                 self.outputs.retain(|output| matches!(output, Output::Released(_)));
                 (self.phase, self.except_released) = (Phase::Running, false);
+                self.causes.clear();
                 self.set_released(true);
-                self.report(News::LeftRunning);
+                self.report(TreeEvent::LeftRunning);
             }
             // These come too late to change anything.
             (Input::Release(_) | Input::Signalled(_) | Input::OnlyReleasedLeft, _) => {}
@@ -151,7 +160,7 @@ impl<M: Member> Termination<M> {
             Phase::Grace(grace) => {
                 self.outputs.extend(grace.take_due(now).map(Output::AskLate));
                 if grace.ends_at <= now {
-                    self.report(News::Escalated);
+                    self.report(TreeEvent::Escalated);
                     self.begin_killing();
                 }
             }
@@ -166,24 +175,24 @@ impl<M: Member> Termination<M> {
         }
     }
 
-    fn linger(&mut self, cause: Option<Cause>) {
+    fn linger(&mut self, cause: Cause) {
         if let Phase::Running = self.phase {
             self.set_released(false);
             self.phase = Phase::Lingering { until: self.now + LINGER.min(self.settings.grace), cause };
         }
     }
 
-    fn terminate(&mut self, signal: Signal, cause: Option<Cause>) {
+    fn terminate(&mut self, signal: Signal, cause: Cause) {
         match &mut self.phase {
-            Phase::Killing(_) | Phase::Over => {}
             _ if signal == KILL => {
                 self.except_released = false;
                 self.begin_killing();
             }
+            Phase::Killing(_) | Phase::Over => {}
             Phase::Grace(grace) => grace.hurry(self.now, cause),
             Phase::Listing { .. } => {}
             phase @ (Phase::Running | Phase::Lingering { .. } | Phase::GivenUp) => {
-                let is_plain_exit = matches!((&phase, cause), (Phase::Running, Some(Cause::HostExit)));
+                let is_plain_exit = matches!((&phase, cause), (Phase::Running, Cause::HostExit));
                 *phase = Phase::Listing { signal, cause };
                 self.except_released = is_plain_exit && self.settings.honours_inner_releases;
                 self.set_released(false);
@@ -193,7 +202,7 @@ impl<M: Member> Termination<M> {
     }
 
     /// The members are listed only once, because a process born during the grace is part of the cleanup.
-    fn begin_grace(&mut self, order: (Signal, Option<Cause>), members: Vec<M>, released: Vec<M>) {
+    fn begin_grace(&mut self, order: (Signal, Cause), members: Vec<M>, released: Vec<M>) {
         let verdicts = self.earlier.judge(&members, self.now.saturating_sub(self.settings.grace));
         self.except_released &= !released.is_empty();
         let judged = members.into_iter().zip(verdicts);
@@ -220,7 +229,7 @@ impl<M: Member> Termination<M> {
         }
     }
 
-    fn report(&mut self, news: News) {
-        self.outputs.push_back(Output::Report(news));
+    fn report(&mut self, event: TreeEvent) {
+        self.outputs.push_back(Output::Report(event));
     }
 }

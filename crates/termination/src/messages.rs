@@ -1,9 +1,6 @@
 //! What goes into the machine, and what comes out.
 
-use spawnkeep_protocol::TreeLimit;
-use spawnkeep_protocol::engine::Cause;
-
-use crate::earlier::StopRequest;
+use spawnkeep_protocol::tree::{Cause, TreeEvent};
 
 /// A reading of a monotonic clock of the keeper's choice.
 pub type Time = std::time::Duration;
@@ -31,18 +28,45 @@ pub trait Member: Clone {
     fn ignores(&self, signal: Signal) -> bool;
 }
 
+/// One request to stop.
+#[derive(Debug, Clone, Copy)]
+pub struct StopRequest {
+    /// TERM, or another signal with which programs are asked to stop.
+    pub signal: Signal,
+    /// Who got it.
+    pub reach: Reach,
+    /// When it was sent.
+    pub at: Time,
+    /// The same moment, in the unit of the process table.
+    pub table_time: u64,
+}
+
+/// Who a request reached, and how that is known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// The keeper sent it to this process.
+    Process(i32),
+    /// The keeper sent it to this group, or the witness saw it sent there.
+    Group(i32),
+    /// The keeper sent it to every member.
+    Tree,
+    /// The keeper was sent it from outside the tree. A tool that walks the process table does that, and
+    /// signals the members too, but the keeper may also have been the only one.
+    Keeper,
+    /// The keeper was sent it by a process that can no longer be found, and may have been a member.
+    Unknown,
+    /// The root died of it. Unless another request explains that, its sender may have signalled others.
+    KilledRoot,
+}
+
 /// Something that has happened.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Input<M> {
-    /// The host wants the tree ended, beginning with `signal`.
+    /// The tree is to be ended, beginning with `signal`.
     Terminate { signal: Signal, cause: Cause },
     /// The host says whether the tree is to outlive it. That cannot take a termination back.
     Release(bool),
-    /// The host has gone without a word.
-    HostGone,
-    /// The tree has used more than it may.
-    LimitPassed(TreeLimit),
     /// The root never reached its program, so there is nobody to ask.
     StartFailed,
     /// Some members have been asked to stop, and not by this machine.
@@ -65,7 +89,7 @@ pub enum Input<M> {
 ///
 /// A member can be a spawnkeep host itself. With `except_released`, the trees that it has released are
 /// to be left alone.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 #[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Output<M> {
     /// List the living members.
@@ -82,20 +106,5 @@ pub enum Output<M> {
     /// [`Termination::is_released`](crate::Termination::is_released) has changed to this.
     Released(bool),
     /// Tell the host.
-    Report(News),
-}
-
-/// What the host is told.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum News {
-    /// The grace has run out.
-    Escalated,
-    /// The tree is being killed for passing this limit.
-    OverLimit(TreeLimit),
-    /// Killing has been given up. Another termination tries again.
-    Survivors,
-    /// The host is exiting, and what is left of the tree is released and runs on.
-    LeftRunning,
-    /// The proof, which is the last output.
-    Gone,
+    Report(TreeEvent),
 }

@@ -44,7 +44,9 @@ enum Renderer {
 #[derive(Default)]
 struct Rendered {
     text: String,
-    clipped_chars: u64,
+    left_out: u64,
+    /// How many lines have been cleared away unseen since the last marker.
+    cleared_lines: usize,
 }
 
 impl Plain {
@@ -84,9 +86,9 @@ impl Plain {
         std::mem::take(&mut self.rendered().text)
     }
 
-    /// How many characters have been clipped from the lines that were rendered since the last call.
-    pub fn take_clipped_chars(&mut self) -> u64 {
-        std::mem::take(&mut self.rendered().clipped_chars)
+    /// How many characters have been clipped, and how many lines cleared away, since the last call.
+    pub fn take_left_out(&mut self) -> u64 {
+        std::mem::take(&mut self.rendered().left_out)
     }
 
     fn rendered(&mut self) -> &mut Rendered {
@@ -98,11 +100,22 @@ impl Plain {
 }
 
 impl Rendered {
+    /// Says, on a line of its own, that lines of earlier frames are left out here, if any are.
+    fn mark_cleared_lines(&mut self) {
+        let count = std::mem::take(&mut self.cleared_lines);
+        if count > 0 {
+            let start = if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
+            let lines = if count == 1 { "line" } else { "lines" };
+            let _ = writeln!(self.text, "{start}[... {count} cleared {lines} omitted ...]");
+            self.left_out += count as u64;
+        }
+    }
+
     /// Says that this many characters of the line are left out here.
     fn note_clipped(&mut self, count: usize) {
         if count > 0 {
             let _ = write!(self.text, "[... {count} characters omitted ...]");
-            self.clipped_chars += count as u64;
+            self.left_out += count as u64;
         }
     }
 }

@@ -44,7 +44,7 @@ use self::network::{Forked, Gateway};
 use self::visits::Visits;
 
 /// Serves the engine on `socket` until it has gone, and so has every tree that was admitted. An error
-/// ends the warden, and the engine then kills those trees.
+/// ends the warden, and each keeper then kills its tree.
 pub fn run(process: SingleThread, socket: OwnedFd) -> io::Result<()> {
     process::set_name(c"spawnkeep-ward");
     let mut control = Control::new(socket);
@@ -71,25 +71,33 @@ pub fn run(process: SingleThread, socket: OwnedFd) -> io::Result<()> {
     let mut enclosure = Enclosure::new(process, &plan, gateway.as_ref());
     std::env::set_current_dir("/")?;
     send(&control.socket, &Report::Opened(enclosure.as_ref().map(drop).map_err(Failure::clone)), &[]);
-    serve(control, &mut enclosure)
+    serve(control, &mut enclosure, gateway.as_ref())
 }
 
-fn serve(mut control: Control, enclosure: &mut Result<Enclosure, Failure>) -> io::Result<()> {
+fn serve(
+    mut control: Control,
+    enclosure: &mut Result<Enclosure, Failure>,
+    gateway: Option<&Gateway>,
+) -> io::Result<()> {
     let mut visits = Visits::default();
     loop {
         while let Some(order) = control.inbox.pop()? {
-            obey(order, &mut control, enclosure, &mut visits)?;
+            obey(order, &mut control, enclosure, &mut visits, gateway)?;
         }
         if !control.open && visits.doors().next().is_none() {
             return Ok(());
         }
         let finder = enclosure.as_ref().ok().and_then(Enclosure::finder);
         let deadline = finder.and_then(|finder| finder.deadline());
-        let mut sources = vec![control.source(), finder.and_then(|finder| finder.source())];
+        let mut sources =
+            vec![control.source(), finder.and_then(|finder| finder.source()), gateway.map(Gateway::source)];
         sources.extend(visits.doors().map(Some));
         let ready = wait(&sources, deadline);
+        if ready[2] {
+            return Err(io::Error::other("the gateway has died"));
+        }
         // Nothing is written to a door, so one that is readable has closed.
-        visits.close_doors(&ready[2..]);
+        visits.close_doors(&ready[3..]);
         if ready[1] || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             catch_up(enclosure, &mut visits)?;
         }
@@ -104,6 +112,7 @@ fn obey(
     control: &mut Control,
     enclosure: &mut Result<Enclosure, Failure>,
     visits: &mut Visits,
+    gateway: Option<&Gateway>,
 ) -> io::Result<()> {
     match order {
         Order::Open(_) => {}
@@ -129,6 +138,7 @@ fn obey(
             }
             send(&control.socket, &Report::Listed, &[]);
         }
+        Order::SetDomains(domains) => gateway.ok_or(Errno::EINVAL)?.set_domains(&domains)?,
         Order::Forget(tree) => visits.forget(tree),
         Order::RemoveFolder => _ = enclosure.as_mut().map(Enclosure::remove_folder),
         Order::ShowSpill { file, has_own_folder } => {

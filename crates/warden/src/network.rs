@@ -1,20 +1,26 @@
 //! The warden's gateway: a child that stays in the machine's network, and serves sockets that listen
 //! in the private one.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, TcpListener};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
+use nix::sys::signal::Signal;
+use spawnkeep_protocol::keeper::encode;
 use spawnkeep_protocol::warden::Plan;
-use spawnkeep_protocol::{Confine, Failure, PrivateNetwork};
+use spawnkeep_protocol::{Confine, Domain, Failure, PrivateNetwork};
 use spawnkeep_sys::process::{self, SingleThread};
-use spawnkeep_sys::{Pid, os_failure, socket};
+use spawnkeep_sys::{Pid, os_failure, signal, socket};
 
-/// Dropping it ends the process.
+/// How long a new list of domains may wait for room on the lifeline.
+const WRITE_LIMIT: Duration = Duration::from_secs(1);
+
+/// Dropping it ends the process, once that has passed on what its clients had sent.
 pub struct Gateway {
     pid: Pid,
-    /// It carries the listeners, and its EOF tells the gateway to exit.
+    /// It carries the listeners and then lists of domains. Its EOF tells the gateway to exit.
     lifeline: UnixStream,
 }
 
@@ -51,13 +57,36 @@ impl Gateway {
         let sent = socket::send(&self.lifeline, &[0], &listeners);
         sent.map(drop).map_err(|error| os_failure(error, "confine.network: cannot start the gateway"))
     }
+
+    /// Becomes readable when the gateway has died.
+    pub fn source(&self) -> BorrowedFd<'_> {
+        self.lifeline.as_fd()
+    }
+
+    /// The gateway answers the engine itself.
+    pub fn set_domains(&self, domains: &Vec<Domain>) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        encode(domains, &mut bytes);
+        self.signal(Signal::SIGCONT);
+        self.lifeline.set_write_timeout(Some(WRITE_LIMIT))?;
+        (&self.lifeline).write_all(&bytes)
+    }
+
+    /// A command may have stopped it. It is an unreaped child, so the id is still its own.
+    fn signal(&self, signal: Signal) {
+        let _ = signal::to_child(self.pid, signal);
+    }
 }
 
 impl Drop for Gateway {
     fn drop(&mut self) {
-        let _ = self.lifeline.shutdown(Shutdown::Both);
-        // A command may have stopped it. It is an unreaped child, so the id is still its own.
-        let _ = spawnkeep_sys::signal::to_child(self.pid, nix::sys::signal::Signal::SIGKILL);
+        let _ = self.lifeline.shutdown(Shutdown::Write);
+        self.signal(Signal::SIGCONT);
+        // Its exit closes the lifeline.
+        if self.lifeline.set_read_timeout(Some(spawnkeep_gateway::DRAIN_LIMIT)).is_ok() {
+            let _ = self.lifeline.read(&mut [0]);
+        }
+        self.signal(Signal::SIGKILL);
         let _ = nix::sys::wait::waitpid(self.pid, None);
     }
 }

@@ -147,9 +147,11 @@ class E2bConnection extends Connection {
           ...this.#user,
           signal: this.ending,
         })
-        .catch((error: unknown) => {
-          this.#requests.lastError = error
-        })
+        .then(
+          // The next start has a whole lease to answer in.
+          () => this.client.native.feed(''),
+          (error: unknown) => void (this.#requests.lastError = error),
+        )
     }
   }
 

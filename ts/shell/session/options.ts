@@ -3,7 +3,7 @@
 import type { ShellCallOptions } from '../../../index.js'
 import { codedError } from '../../protocol/errors.ts'
 import * as check from '../../spec/check.ts'
-import { COMMAND_KEYS } from '../../spec/command.ts'
+import { COMMAND_KEYS } from '../../spec/options.ts'
 import { ENDING_KEYS } from '../../spec/stdio.ts'
 
 const MAX_SCRIPT_BYTES = 8 << 20

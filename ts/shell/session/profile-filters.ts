@@ -1,7 +1,7 @@
 // What a session does not take over from the user's start-up files.
 
 import { addon } from '../../native/load.ts'
-import { checkEnvironment } from '../../spec/environment.ts'
+import { toEnvironment } from '../../spec/environment.ts'
 import type { Setup } from './call.ts'
 import { toText, without, type State } from './state.ts'
 
@@ -19,10 +19,10 @@ const FOR_A_KEYBOARD = [
 /** Drops the variables that the session's scrub and `dropEnv` would keep a command from inheriting. */
 export function scrubbed({ defaults, dialect }: Setup, state: State): State {
   // `inheritEnv` chooses among the host's variables. Of the profile's, only `'all'` changes anything.
-  const { dropEnv, keepEnv, inheritEnv } = defaults
-  const filters = checkEnvironment({
-    dropEnv,
-    keepEnv,
+  const { dropEnv = [], keepEnv = [], inheritEnv } = defaults
+  const filters = toEnvironment({
+    dropEnv: [...dropEnv],
+    keepEnv: [...keepEnv],
     inheritEnv: inheritEnv === 'all' ? 'all' : 'scrubbed',
   })
   const entries = [...state.variables].map(([name, declaration]) =>

@@ -23,7 +23,8 @@ impl Command {
         match (question, self.tree.as_deref_mut()) {
             (Question::Screen, _) => self.after_rendering(|| Task::ReportScreen, Answer::Nothing),
             (Question::Flush, _) => self.after_rendering(|| Task::Flush, Answer::Flushed),
-            (_, None) => now(Answer::Nothing),
+            // Without the proof, an empty list would be a guess.
+            (_, None) => ready(self.unproven.clone().map_or(Ok(Answer::Nothing), Err)).boxed(),
             (Question::Processes, Some(tree)) => {
                 tree.members().map_ok(|processes| Answer::Processes { processes }).boxed()
             }
@@ -79,7 +80,7 @@ fn ports(mut listeners: Vec<Listener>) -> Answer {
     listeners.sort_by_key(|Listener { address, isolated, .. }| (address.port(), address.ip(), *isolated));
     listeners.dedup_by_key(|listener| (listener.address, listener.isolated));
     listeners.truncate(MAX_PORTS);
-    let ports = listeners.into_iter().map(|Listener { pid, address, isolated }| Port {
+    let ports = listeners.into_iter().map(|Listener { pid, address, isolated, .. }| Port {
         port: address.port(),
         address: address.ip().to_string(),
         pid,

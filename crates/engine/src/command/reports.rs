@@ -1,33 +1,39 @@
 //! What a command makes of its tree's reports.
 
 use futures::FutureExt;
-use spawnkeep_platform::Report;
+use spawnkeep_protocol::Leftovers;
 use spawnkeep_protocol::engine::{EXIT_CREDIT, Event};
+use spawnkeep_protocol::tree::{Cause, TreeEvent};
 
-use super::{AfterDrain, Command, Intent, Reply, Stage};
+use super::{AfterDrain, Command, Reply, Stage};
 
 impl Command {
-    pub(super) fn take_report(&mut self, report: Report) {
-        match report {
-            Report::Started { pid } => {
+    pub(super) fn take_report(&mut self, event: TreeEvent) {
+        match event {
+            TreeEvent::Started { .. } => {
                 self.stage = Stage::Running;
-                self.events.push(Event::Started { pid });
+                self.events.push(event.into());
             }
-            Report::Failed(failure) => {
-                self.settle(Event::Failed { failure });
+            TreeEvent::Failed { .. } | TreeEvent::Cancelled => {
+                self.settle(event.into());
                 self.tree = None;
             }
-            Report::Cancelled => {
-                self.settle(Event::Cancelled);
-                self.tree = None;
+            TreeEvent::Unproven { ref failure } => {
+                (self.tree, self.unproven) = (None, Some(failure.clone()));
+                self.settle(event.into());
             }
-            Report::Escalated => self.events.push(Event::Escalated),
-            Report::OverLimit(limit) => {
-                self.intent = Intent::Terminate;
+            TreeEvent::Lost { .. } => self.settle(event.into()),
+            TreeEvent::Released => self.take_release(),
+            TreeEvent::Terminating { cause } => {
+                if cause == Cause::Cleanup && !self.fate.has_begun_to_end() {
+                    self.note_outputs_cut();
+                }
+                self.fate.note_terminating();
                 self.timers.cancel_timeouts();
-                self.events.push(Event::OverLimit { limit });
+                self.events.push(event.into());
             }
-            Report::Exited { exit, at } => {
+            TreeEvent::Escalated => self.events.push(event.into()),
+            TreeEvent::Exited { .. } => {
                 self.stage = Stage::Draining;
                 if self.has_terminal {
                     self.inputs.iter_mut().for_each(|input| input.break_off(&mut self.events));
@@ -35,36 +41,43 @@ impl Command {
                 for output in self.outputs.iter_mut().filter(|output| Some(output.fd) == self.root_only_fd) {
                     output.drain(AfterDrain::Discard, &mut self.events);
                 }
-                self.timers.start_drain(at);
-                self.announce(Event::Exited { exit });
+                if let Some(tree) = &self.tree {
+                    self.timers.start_drain(tree.exited_at());
+                }
+                self.announce(event.into());
             }
-            Report::LeftRunning => self.tree = None,
-            Report::Survivors => {
-                self.intent = Intent::GivenUp;
-                let listing = self.tree.as_mut().map(|tree| tree.members());
-                self.replies.extend(
-                    listing.map(|list| list.map(|list| Reply::Survivors(list.unwrap_or_default())).boxed()),
-                );
+            TreeEvent::Survivors { .. } => {
+                self.fate.note_survivors();
+                if let Some(tree) = &mut self.tree {
+                    self.replies.push_back(
+                        tree.members().map(|list| Reply::Survivors(list.unwrap_or_default())).boxed(),
+                    );
+                }
             }
-            Report::Lost(failure) => self.settle(Event::Lost { failure }),
-            Report::Unproven(failure) => {
-                self.settle(Event::Lost { failure });
-                self.tree = None;
-            }
-            Report::Gone => {
+            TreeEvent::LeftRunning => self.tree = None,
+            TreeEvent::Gone { .. } => {
                 self.timers.cancel_timeouts();
-                let refused = self.tree.as_ref().map(|tree| tree.refused_connections());
-                self.events.extend(
-                    refused.filter(|list| !list.is_empty()).map(|connections| Event::Refused { connections }),
-                );
-                let appeared =
-                    self.tree.as_ref().map(|tree| tree.appeared()).filter(|paths| !paths.is_empty());
-                self.events.extend(appeared.map(|paths| Event::Appeared { paths }));
-                let usage = self.tree.take().and_then(|tree| tree.final_usage());
-                self.events.extend(usage.map(|usage| Event::Used { usage }));
-                self.announce(Event::Gone);
+                self.tree = None;
+                self.announce(event.into());
             }
         }
+    }
+
+    fn take_release(&mut self) {
+        // The request that this answers was sent to the task first, but may have come since it last looked.
+        while let Ok(request) = self.requests.try_recv() {
+            self.obey(request);
+        }
+        if !self.fate.note_released() {
+            return;
+        }
+        self.leftovers = Leftovers::Release;
+        // What only the root writes to is for the host itself, and ends with the root in any case.
+        let outputs = self.outputs.iter_mut().filter(|output| Some(output.fd) != self.root_only_fd);
+        for output in outputs.filter(|output| output.is_collected()) {
+            output.drain(AfterDrain::Discard, &mut self.events);
+        }
+        self.events.push(TreeEvent::Released.into());
     }
 
     /// Tells of an exit or the proof, and passes on all that was written before it.

@@ -2,25 +2,26 @@
 
 use futures::{FutureExt, TryFutureExt};
 use spawnkeep_protocol::Leftovers;
-use spawnkeep_protocol::engine::{Answer, Cause, Event, Request};
+use spawnkeep_protocol::engine::{Answer, Request};
+use spawnkeep_protocol::tree::Cause;
 
-use super::{AfterDrain, Command, Input, Intent, Reply};
+use super::{AfterDrain, Command, Input};
 
 impl Command {
     pub(super) fn obey(&mut self, request: Request) {
         let events = &mut self.events;
         match request {
             Request::Terminate { cause: Cause::HostExit, .. } => self.end_for_exit(),
-            // The route has already given these three to the tree.
+            // The route has already given these to the tree.
             Request::Signal { .. } | Request::SetReleased { .. } => {}
-            Request::Terminate { cause, .. } => {
-                if cause == Cause::Cleanup && !self.is_terminating() {
-                    self.note_outputs_cut();
-                }
-                self.intent = Intent::Terminate;
+            Request::Terminate { .. } => {
+                self.fate.note_told_to_end();
                 self.timers.cancel_timeouts();
             }
-            Request::Release => self.release(),
+            Request::Release => {
+                self.fate.note_told_to_release();
+                self.timers.cancel_timeouts();
+            }
             Request::Write { fd, bytes } => {
                 if let Some(input) = self.inputs.iter_mut().find(|input| input.fd == fd) {
                     input.write(bytes, events);
@@ -49,7 +50,9 @@ impl Command {
                         output.discard(events);
                     } else {
                         output.close(None, events);
-                        self.tree.iter_mut().for_each(|tree| tree.close_output(fd));
+                        if let Some(tree) = &mut self.tree {
+                            tree.close_output(fd);
+                        }
                     }
                 }
             }
@@ -61,10 +64,12 @@ impl Command {
         }
     }
 
-    pub(super) fn terminate(&mut self) {
-        self.intent = Intent::Terminate;
+    pub(super) fn terminate(&mut self, cause: Cause) {
+        self.fate.note_told_to_end();
         self.timers.cancel_timeouts();
-        self.tree.iter().for_each(|tree| tree.control().terminate("SIGTERM", Cause::Request));
+        if let Some(tree) = &self.tree {
+            tree.control().terminate("SIGTERM", cause);
+        }
     }
 
     fn end_for_exit(&mut self) {
@@ -75,23 +80,8 @@ impl Command {
         self.inputs.clear();
         // A released tree is asked too, and answers that it is left running. By then it bears the mark
         // that an outer keeper looks for.
-        if let (Intent::Keep | Intent::Terminate, Some(tree)) = (self.intent, &self.tree) {
-            tree.control().terminate("SIGTERM", Cause::HostExit);
-            self.intent = Intent::Terminate;
-        }
-    }
-
-    pub(super) fn release(&mut self) {
-        self.leftovers = Leftovers::Release;
-        self.timers.cancel_timeouts();
-        // What only the root writes to is for the host itself, and ends with the root in any case.
-        let outputs = self.outputs.iter_mut().filter(|output| Some(output.fd) != self.root_only_fd);
-        for output in outputs.filter(|output| output.is_collected()) {
-            output.drain(AfterDrain::Discard, &mut self.events);
-        }
-        match self.tree.as_mut().and_then(|tree| tree.pending_release()) {
-            Some(pending) => self.replies.push_back(pending.map(|_| Reply::Released).boxed()),
-            None => self.events.push(Event::Released),
+        if !self.fate.has_given_up() {
+            self.terminate(Cause::HostExit);
         }
     }
 }

@@ -39,9 +39,9 @@ pub struct Timers {
 }
 
 impl Timers {
-    pub fn new(spec: &Spec) -> Self {
+    /// Its time limits run from `now`.
+    pub fn new(spec: &Spec, now: Instant) -> Self {
         let duration = |ms: u32| Duration::from_millis(ms.into());
-        let now = Instant::now();
         Self {
             timeout: spec.timeout_ms.map(|ms| now + duration(ms)),
             idle: spec.idle_timeout_ms.map(duration),

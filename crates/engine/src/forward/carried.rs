@@ -41,7 +41,7 @@ pub async fn carry(Task { id, sink, mut requests, dialer, port }: Task, window: 
     };
     let mut connection = None;
     let relay = async {
-        let server = connection.insert(Relayed::new(dialer.connect(port).await?));
+        let server = connection.insert(Relayed::new(dialer.connect(port, None).await?));
         let (from_server, to_server) = server.split();
         let up = async {
             tokio::select! {
@@ -60,7 +60,7 @@ pub async fn carry(Task { id, sink, mut requests, dialer, port }: Task, window: 
     if let (Ok(true), Some(server)) = (&outcome, connection) {
         server.finish();
     }
-    vec![outcome.map_or_else(|failure| Event::Failed { failure }, |_| Event::Gone), Event::Closed]
+    outcome.map_or_else(Event::failed, |_| vec![Event::Closed])
 }
 
 /// A failure only ends this direction. The other still passes on what the server sent first.

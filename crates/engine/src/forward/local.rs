@@ -20,7 +20,7 @@ pub async fn listen(Task { id, sink, mut requests, dialer, port }: Task, local_p
         Ok(bound) => bound,
         Err(error) => {
             let failure = os_failure(error, format_args!("forward: cannot listen on port {local_port}"));
-            return vec![Event::Failed { failure }, Event::Closed];
+            return Event::failed(failure);
         }
     };
     sink.emit(id, vec![Event::Answer { answer: Answer::Listening { port: local_port } }]);
@@ -46,17 +46,25 @@ pub async fn listen(Task { id, sink, mut requests, dialer, port }: Task, local_p
 }
 
 fn bind(port: u16) -> io::Result<(TcpListener, u16)> {
-    let socket = TcpSocket::new_v4()?;
-    // On Windows this option would let it take a port that is in use.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+    // macOS and Windows would let the loopback's port lie over a server that listens on every address.
+    if !cfg!(target_os = "linux") && port != 0 {
+        bound_to(Ipv4Addr::UNSPECIFIED, port)?;
+    }
+    let socket = bound_to(Ipv4Addr::LOCALHOST, port)?;
     let port = socket.local_addr()?.port();
     Ok((socket.listen(BACKLOG)?, port))
 }
 
+fn bound_to(address: Ipv4Addr, port: u16) -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    // On Windows this option would let it take a port that is in use.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind((address, port).into()).map(|()| socket)
+}
+
 async fn relay(client: TcpStream, dialer: Dialer, port: u16) {
-    match dialer.connect(port).await {
-        Ok(server) => spawnkeep_relay::join_until(client, server, dialer.tree_gone()).await,
+    match dialer.connect(port, client.local_addr().ok()).await {
+        Ok(server) => spawnkeep_relay::join_for_server(client, server, dialer.tree_gone()).await,
         Err(_) => spawnkeep_relay::reset(client),
     }
 }

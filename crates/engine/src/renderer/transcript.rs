@@ -113,7 +113,7 @@ impl Transcript {
         let terminal = self.terminal.map(|size| (size.rows, size.cols));
         let mut plain = self.plain.take().unwrap_or_else(|| Plain::new(limit as usize, terminal));
         let has_worked = catch_unwind(AssertUnwindSafe(|| work(&mut plain))).is_ok();
-        self.progress.clipped_chars += plain.take_clipped_chars();
+        self.progress.left_out += plain.take_left_out();
         self.collect(&plain.take());
         self.plain = has_worked.then_some(plain);
         has_worked

@@ -8,7 +8,7 @@ const GRACE: Duration = Duration::from_secs(2);
 const FOR_EXIT: Order = Order::Terminate(Cause::HostExit);
 
 /// Starts a command, prepares it, and exits. Half a second later, the tree reports `last`.
-async fn exit(spec: Spec, prepare: impl FnOnce(&Bench), last: Option<Report>) -> (Duration, Vec<Order>) {
+async fn exit(spec: Spec, prepare: impl FnOnce(&Bench), last: Option<TreeEvent>) -> (Duration, Vec<Order>) {
     let bench = Bench::start(Spec { program: Program { grace_ms: 2000, ..Program::default() }, ..spec });
     bench.tree.report(STARTED);
     prepare(&bench);
@@ -24,7 +24,12 @@ async fn exit(spec: Spec, prepare: impl FnOnce(&Bench), last: Option<Report>) ->
 
 #[tokio::test(start_paused = true)]
 async fn it_waits_for_the_last_report_but_not_for_ever() {
-    for last in [Report::Gone, Report::LeftRunning, Report::Survivors, Report::Unproven(lost())] {
+    for last in [
+        TreeEvent::GONE,
+        TreeEvent::LeftRunning,
+        TreeEvent::SURVIVORS,
+        TreeEvent::Unproven { failure: lost() },
+    ] {
         assert_eq!(
             exit(Spec::default(), |_| {}, Some(last)).await,
             (Duration::from_millis(500), vec![FOR_EXIT])
@@ -35,7 +40,7 @@ async fn it_waits_for_the_last_report_but_not_for_ever() {
 
 #[tokio::test(start_paused = true)]
 async fn it_does_not_wait_for_survivors_or_for_a_link() {
-    let survivors = exit(Spec::default(), |bench| bench.tree.report(Report::Survivors), None).await;
+    let survivors = exit(Spec::default(), |bench| bench.tree.report(TreeEvent::SURVIVORS), None).await;
     assert_eq!(survivors, (Duration::ZERO, vec![]));
     assert_eq!(
         exit(Spec { carries_link: true, ..Spec::default() }, |_| {}, None).await,
@@ -46,7 +51,7 @@ async fn it_does_not_wait_for_survivors_or_for_a_link() {
 #[tokio::test(start_paused = true)]
 async fn it_leaves_the_fate_of_a_released_tree_to_its_keeper() {
     let release = |bench: &Bench| bench.engine.request(0, Request::Release);
-    let (_, orders) = exit(Spec::default(), release, Some(Report::LeftRunning)).await;
+    let (_, orders) = exit(Spec::default(), release, Some(TreeEvent::LeftRunning)).await;
     assert_eq!(orders, [Order::SetReleased(true), FOR_EXIT]);
 }
 

@@ -37,10 +37,12 @@ async fn an_unreadable_table_is_not_an_empty_list() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_tree_has_a_proof_only_if_the_platform_gives_one() {
-    for (last, expected) in [(Report::Gone, "Gone Closed"), (Report::Unproven(lost()), "Lost Closed")] {
+    for (last, expected) in
+        [(TreeEvent::GONE, "Gone Closed"), (TreeEvent::Unproven { failure: lost() }, "Unproven Closed")]
+    {
         let bench = Bench::start(Spec { timeout_ms: Some(50), ..Spec::default() });
         bench.tree.report(STARTED);
-        bench.tree.report(Report::Lost(lost()));
+        bench.tree.report(TreeEvent::Lost { failure: lost() });
         assert_eq!(bench.kinds_after(100).await, "Started Lost");
         bench.tree.report(last);
         assert_eq!(bench.kinds_after(1).await, expected);
@@ -53,10 +55,10 @@ async fn survivors_are_named_and_the_proof_may_still_follow() {
     let processes = vec![Process { pid: 7, ppid: 6, argv: vec!["sudo".into()] }];
     bench.tree.set_listing(Duration::ZERO, Ok(processes.clone()));
     bench.tree.report(STARTED);
-    bench.tree.report(Report::Survivors);
-    assert_eq!(bench.after(5).await[1..], [Event::Survivors { processes }]);
+    bench.tree.report(TreeEvent::SURVIVORS);
+    assert_eq!(bench.after(5).await[1..], [TreeEvent::Survivors { processes }.into()]);
     bench.tree.report(exited(0xC000_0005));
-    bench.tree.report(Report::Gone);
+    bench.tree.report(TreeEvent::GONE);
     assert_eq!(bench.kinds_after(1).await, "Exited Gone Done Closed");
 }
 

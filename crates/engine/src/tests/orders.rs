@@ -40,17 +40,28 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 /// Every sequence of reports that a platform may give.
-fn life(index: usize) -> Vec<Report> {
-    let (failed, killed, unproven) = (Report::Failed(lost()), Report::Lost(lost()), Report::Unproven(lost()));
+fn life(index: usize) -> Vec<TreeEvent> {
+    let (failed, killed, unproven) = (
+        TreeEvent::Failed { failure: lost() },
+        TreeEvent::Lost { failure: lost() },
+        TreeEvent::Unproven { failure: lost() },
+    );
     match index {
         0 => vec![failed],
-        1 => vec![Report::Cancelled],
-        2 => vec![killed, Report::Gone],
+        1 => vec![TreeEvent::Cancelled],
+        2 => vec![killed, TreeEvent::GONE],
         3 => vec![STARTED, unproven],
         4 => vec![STARTED, killed, unproven],
-        5 => vec![STARTED, exited(0), killed, Report::Gone],
-        6 => vec![STARTED, Report::Escalated, exited(1), Report::Gone],
-        _ => vec![STARTED, exited(0), Report::Gone],
+        5 => vec![STARTED, exited(0), killed, TreeEvent::GONE],
+        6 => vec![
+            STARTED,
+            TreeEvent::Terminating { cause: Cause::Cpu },
+            TreeEvent::Escalated,
+            exited(1),
+            TreeEvent::GONE,
+        ],
+        7 => vec![TreeEvent::Released, STARTED, exited(0), TreeEvent::Released, TreeEvent::GONE],
+        _ => vec![STARTED, exited(0), TreeEvent::GONE],
     }
 }
 
@@ -64,7 +75,7 @@ struct Account {
     failed: [bool; 3],
 }
 
-async fn play(spec: Spec, reports: Vec<Report>, steps: Vec<Step>) -> (Bench, Account, Vec<Event>) {
+async fn play(spec: Spec, reports: Vec<TreeEvent>, steps: Vec<Step>) -> (Bench, Account, Vec<Event>) {
     let bench = Bench::start(spec);
     let (mut account, mut events) = (Account::default(), Vec::new());
     let (total, mut reports) = (reports.len(), reports.into_iter());
@@ -79,7 +90,7 @@ async fn play(spec: Spec, reports: Vec<Report>, steps: Vec<Step>) -> (Bench, Acc
             Step::Report { .. } => {
                 reports.next().into_iter().for_each(|report| bench.tree.report_unnoticed(report))
             }
-            Step::Survive if is_alive => bench.tree.report(Report::Survivors),
+            Step::Survive if is_alive => bench.tree.report(TreeEvent::SURVIVORS),
             Step::Print(fd) if is_alive && !account.failed[usize::from(fd)] => {
                 let printed = &mut account.printed[usize::from(fd)];
                 let line = format!("{}\n", printed.len() * 1001);
@@ -100,7 +111,7 @@ async fn play(spec: Spec, reports: Vec<Report>, steps: Vec<Step>) -> (Bench, Acc
                 events.append(&mut bench.recorder.0.lock());
             }
             Step::Terminate => {
-                request(Request::Terminate { signal: "SIGTERM".into(), cause: Cause::Request })
+                request(Request::Terminate { signal: "SIGTERM".into(), cause: Cause::Terminate })
             }
             Step::Release => {
                 account.released = true;
@@ -119,31 +130,35 @@ async fn play(spec: Spec, reports: Vec<Report>, steps: Vec<Step>) -> (Bench, Acc
         }
     }
     // In the end the tree always finishes, and the host always reads.
-    bench.tree.report(Report::Escalated);
+    bench.tree.report(TreeEvent::Escalated);
     reports.for_each(|report| bench.tree.report(report));
     [1, 2].into_iter().for_each(|fd| request(Request::Credit { fd, bytes: 1 << 20 }));
     events.extend(bench.after(600_000).await);
     (bench, account, events)
 }
 
-fn check(bench: &Bench, account: &Account, events: &[Event], reports: &[Report], leftovers: Leftovers) {
+fn check(bench: &Bench, account: &Account, events: &[Event], reports: &[TreeEvent], leftovers: Leftovers) {
     let count = |wanted: &str| events.iter().filter(|event| kind(event) == wanted).count();
     assert_eq!((count("Closed"), events.last()), (1, Some(&Event::Closed)));
     assert!(bench.tree.is_dropped());
 
     assert_eq!(
         count("Gone"),
-        usize::from(reports.contains(&Report::Gone)),
+        usize::from(reports.contains(&TreeEvent::GONE)),
         "the proof is the platform's alone"
     );
     assert_eq!(count("Started"), usize::from(reports.contains(&STARTED)));
     let outcomes: Vec<String> = events
         .iter()
         .map(kind)
-        .filter(|kind| ["Done", "Failed", "Cancelled", "Lost"].contains(&&kind[..]))
+        .filter(|kind| ["Done", "Failed", "Cancelled", "Lost", "Unproven"].contains(&&kind[..]))
         .collect();
-    assert!(!outcomes.is_empty() && outcomes[1..].iter().all(|later| later == "Lost"), "{outcomes:?}");
-    assert!(count("TimedOut") + count("WentIdle") <= 1);
+    assert!(
+        !outcomes.is_empty() && outcomes[1..].iter().all(|later| later == "Lost" || later == "Unproven"),
+        "{outcomes:?}"
+    );
+    let by_timer = |order: &&Order| matches!(order, Order::Terminate(Cause::Timeout | Cause::Idle));
+    assert!(bench.tree.orders().iter().filter(by_timer).count() <= 1);
     assert_eq!(
         (count("Written"), count("Answer"), count("OutputEnded")),
         (account.writes, account.questions, 2)

@@ -5,15 +5,14 @@ use crate::spill::STALL_LIMIT;
 
 #[tokio::test(start_paused = true)]
 async fn both_time_limits_hold_while_the_launch_hangs() {
-    for (spec, event) in [
-        (Spec { timeout_ms: Some(300), ..Spec::default() }, "TimedOut"),
-        (Spec { idle_timeout_ms: Some(300), ..Spec::default() }, "WentIdle"),
+    for (spec, cause) in [
+        (Spec { timeout_ms: Some(300), ..Spec::default() }, Cause::Timeout),
+        (Spec { idle_timeout_ms: Some(300), ..Spec::default() }, Cause::Idle),
     ] {
         let bench = Bench::start(spec);
-        assert_eq!(bench.kinds_after(299).await, "");
-        assert_eq!(bench.kinds_after(2).await, event);
-        assert_eq!(bench.tree.orders(), TERMINATED);
-        bench.tree.report(Report::Cancelled);
+        assert_eq!(bench.terminations_after(299).await, []);
+        assert_eq!(bench.terminations_after(2).await, [cause]);
+        bench.tree.report(TreeEvent::Cancelled);
         assert_eq!(bench.kinds_after(1).await, "Cancelled Closed");
     }
 }
@@ -24,8 +23,8 @@ async fn a_timeout_holds_while_the_members_are_being_listed() {
     bench.tree.set_listing(Duration::from_secs(5), Ok(Vec::new()));
     bench.tree.report(STARTED);
     bench.engine.request(0, Request::Ask { question: Question::Processes });
-    assert_eq!(bench.kinds_after(301).await, "Started TimedOut");
-    assert_eq!(bench.kinds_after(5000).await, "Answer");
+    assert_eq!(bench.terminations_after(301).await, [Cause::Timeout]);
+    assert_eq!(bench.kinds_after(5000).await, "Started Answer");
 }
 
 #[tokio::test(start_paused = true)]
@@ -34,8 +33,9 @@ async fn an_exit_that_was_waiting_is_no_timeout() {
     bench.tree.report(STARTED);
     bench.after(100).await;
     bench.tree.report_unnoticed(exited(0));
-    bench.tree.report_unnoticed(Report::Gone);
+    bench.tree.report_unnoticed(TreeEvent::GONE);
     assert_eq!(bench.kinds_after(1000).await, "Exited Gone Done Closed");
+    assert_eq!(bench.tree.orders(), []);
 }
 
 #[tokio::test(start_paused = true)]
@@ -51,8 +51,7 @@ async fn a_drain_that_ended_before_the_deadline_is_no_timeout() {
     bench.tree.report(STARTED);
     bench.after(100).await;
     bench.tree.report_unnoticed(exited(0));
-    assert_eq!(bench.kinds_after(1000).await, "Exited Done");
-    assert_eq!(bench.tree.orders(), TERMINATED);
+    assert_eq!(bench.terminations_after(1000).await, [Cause::Leftovers]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -62,7 +61,8 @@ async fn output_that_was_waiting_is_not_idleness() {
     bench.after(100).await;
     bench.tree.pipe(1).write_unnoticed(b"busy");
     assert_eq!(bench.kinds_after(450).await, "Output");
-    assert_eq!(bench.kinds_after(100).await, "WentIdle");
+    assert_eq!(bench.tree.orders(), []);
+    assert_eq!(bench.terminations_after(100).await, [Cause::Idle]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -71,9 +71,9 @@ async fn a_silence_that_the_host_slept_through_is_excused_once() {
     bench.tree.report(STARTED);
     bench.after(1).await;
     tokio::time::advance(Duration::from_secs(60)).await;
-    assert_eq!(bench.kinds_after(10).await, "");
+    assert_eq!(bench.terminations_after(10).await, []);
     tokio::time::advance(Duration::from_secs(60)).await;
-    assert_eq!(bench.kinds_after(10).await, "WentIdle");
+    assert_eq!(bench.terminations_after(10).await, [Cause::Idle]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -86,10 +86,10 @@ async fn a_stalled_disk_delays_no_termination_and_costs_only_the_file() {
     assert!(bench.collector().spill_path.is_some());
     bench.platform.disk.set_stalled(true);
     bench.tree.pipe(1).write(b"abcdef");
-    assert_eq!(bench.kinds_after(298).await, "", "waiting for the disk is not idleness");
-    assert_eq!(bench.kinds_after(2).await, "TimedOut");
+    assert_eq!(bench.terminations_after(298).await, [], "waiting for the disk is not idleness");
+    assert_eq!(bench.terminations_after(2).await, [Cause::Timeout]);
     bench.tree.report(exited(1));
-    bench.tree.report(Report::Gone);
+    bench.tree.report(TreeEvent::GONE);
     assert_eq!(bench.kinds_after(1).await, "Exited Gone");
     assert_eq!(bench.kinds_after(STALL_LIMIT.as_millis() as u64).await, "Done OutputCut OutputEnded Closed");
     assert_eq!(bench.collector().read_from(0).text, "cdef");
@@ -128,7 +128,7 @@ async fn an_unread_output_that_holds_up_the_exit_is_read_once_termination_begins
         bench.tree.report(STARTED);
         bench.tree.pipe(1).write(b"123456");
         assert_eq!(bench.kinds_after(10).await, "Started Output");
-        bench.engine.request(0, Request::Terminate { signal: "SIGTERM".into(), cause: Cause::Request });
+        bench.engine.request(0, Request::Terminate { signal: "SIGTERM".into(), cause: Cause::Terminate });
         assert_eq!(bench.kinds_after(10).await, if holds_up_exit { "Output" } else { "" });
         assert_eq!(bench.tree.pipe(1).take(), left_unread.as_bytes());
     }

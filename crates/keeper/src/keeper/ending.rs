@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal::{self, SIGCONT, SIGTERM};
 use spawnkeep_protocol::keeper::{GroupSignal, Placement, Report};
+use spawnkeep_protocol::tree::Cause;
 use spawnkeep_sys::table::{self, Entry};
 use spawnkeep_sys::{process, signal};
-use spawnkeep_termination::{self as termination, News, Output, Reach, Settings, StopRequest, Termination};
+use spawnkeep_termination::{self as termination, Output, Reach, Settings, StopRequest, Termination};
 
 use super::hangup::Hangup;
 use super::members::Members;
@@ -81,7 +82,7 @@ impl Ending {
 
     /// Gives the machine an input, and does all that follows from it.
     pub fn give(&mut self, input: Input, members: &mut Members, reports: &mut Vec<Report>) {
-        let has_host_gone = matches!(input, Input::HostGone);
+        let has_host_gone = matches!(input, Input::Terminate { cause: Cause::HostGone, .. });
         self.machine.handle(process::monotonic_time(), input);
         while let Some(output) = self.machine.next_output() {
             if let Some(answer) = self.carry_out(output, members, reports) {
@@ -137,13 +138,7 @@ impl Ending {
             }
             Output::CheckForReleased => return tree.are_all_released().then_some(Input::OnlyReleasedLeft),
             Output::Released(is_released) => released::set_mark(is_released),
-            Output::Report(news) => reports.push(match news {
-                News::Escalated => Report::Escalated,
-                News::OverLimit(limit) => Report::OverLimit(limit),
-                News::Survivors => Report::Survivors,
-                News::LeftRunning => Report::LeftRunning,
-                News::Gone => Report::Gone(None),
-            }),
+            Output::Report(event) => reports.push(Report::Tree(event)),
         }
         None
     }

@@ -138,6 +138,6 @@ impl Members {
         }
         // It is looked for after the walk, so if it is still there, the walk would have found a member.
         let is_outsider = table::entry(sender).is_ok_and(|entry| entry.is_some());
-        Some(if is_outsider { Reach::Tree } else { Reach::Unknown })
+        Some(if is_outsider { Reach::Keeper } else { Reach::Unknown })
     }
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use spawnkeep_protocol::Failure;
-use spawnkeep_protocol::engine::Exit;
 use spawnkeep_protocol::keeper::{Action, Report};
+use spawnkeep_protocol::tree::{Exit, TreeEvent};
 use spawnkeep_sys::process::{self, Change};
 use spawnkeep_sys::table::{self, State};
 use spawnkeep_sys::{Pid, signal};
@@ -92,7 +92,8 @@ impl Root {
         if let Stage::Starting(start) = &mut self.stage {
             match start.starting.outcome().or(exit.as_ref().map(|_| Ok(()))) {
                 Some(Ok(())) => {
-                    reports.push(Report::Started { pid: self.pid.as_raw(), born_by: start.born_by });
+                    let started = TreeEvent::Started { pid: self.pid.as_raw() };
+                    reports.extend([Report::BornBy(start.born_by), Report::Tree(started)]);
                     due = std::mem::take(&mut start.waiting);
                     self.stage = Stage::Running;
                 }
@@ -110,7 +111,8 @@ impl Root {
             let (exit_code, signal) =
                 (status.code().map(|code| code as u32), status.signal().map(signal::name));
             let exit = Exit { exit_code, signal, user_ms, system_ms, max_rss_bytes };
-            reports.push(Report::Exited { exit, at_micros: process::monotonic_time().as_micros() as u64 });
+            let now = process::monotonic_time().as_micros() as u64;
+            reports.extend([Report::ExitedAt(now), Report::Tree(TreeEvent::Exited { exit })]);
         }
         due
     }

@@ -2,15 +2,16 @@
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use spawnkeep_protocol::keeper::{Action, Launch, Placement, Report};
+use spawnkeep_protocol::tree::{Cause, TreeEvent};
 use spawnkeep_protocol::{Failure, TreeLimits, TreeUsage};
 use spawnkeep_sys::signal::Received;
-use spawnkeep_termination::{Reach, Settings};
+use spawnkeep_termination::{KILL, Reach, Settings, TERM};
 
 use super::Context;
 use super::ending::{Ending, Input, Moment};
@@ -30,7 +31,7 @@ pub struct Tree {
     watchdog: Option<Watchdog>,
     outputs: Outputs,
     /// Holding this keeps the warden of its confinement at work, even after the host has gone.
-    _door: Option<OwnedFd>,
+    door: Option<OwnedFd>,
 }
 
 impl Tree {
@@ -56,7 +57,7 @@ impl Tree {
             meter: Meter::new(Native),
             watchdog,
             outputs: Outputs(fds.outputs),
-            _door: fds.door,
+            door: fds.door,
         })
     }
 
@@ -65,9 +66,21 @@ impl Tree {
         self.members.root.start_source().or_else(|| self.members.tracker.source())
     }
 
+    /// Becomes readable when the warden has gone. Before the start, the root has yet to read from it.
+    pub fn door(&self) -> Option<BorrowedFd<'_>> {
+        self.door.as_ref().filter(|_| self.members.root.has_started()).map(AsFd::as_fd)
+    }
+
+    /// Nothing would put a lost mount back now, so the tree gets no grace.
+    pub fn warden_has_gone(&mut self, reports: &mut Vec<Report>) {
+        self.door = None;
+        self.tell(Input::Terminate { signal: KILL, cause: Cause::ConfinementLost }, reports);
+    }
+
     /// When to call [`advance`](Self::advance), if nothing else happens first.
     pub fn deadline(&self) -> Option<Instant> {
-        let sample = self.watchdog.as_ref().map(|watchdog| watchdog.due);
+        let sample =
+            self.watchdog.as_ref().filter(|_| self.members.root.has_started()).map(|watchdog| watchdog.due);
         let Members { root, tracker, .. } = &self.members;
         [self.ending.deadline(), sample, root.deadline(), tracker.next_look()].into_iter().flatten().min()
     }
@@ -115,9 +128,11 @@ impl Tree {
         }
         if !has_children && self.members.tracker.is_gone() {
             self.tell(Input::Empty, reports);
-            if let Some(proof @ Report::Gone(_)) = reports.last_mut() {
-                let failure = self.members.root.failure().cloned();
-                *proof = failure.map_or(Report::Gone(Some(self.meter.usage())), Report::Failed);
+            if let Some(Report::Tree(proof @ TreeEvent::Gone { .. })) = reports.last_mut() {
+                *proof = match self.members.root.failure() {
+                    Some(failure) => TreeEvent::Failed { failure: failure.clone() },
+                    None => TreeEvent::gone(Some(self.meter.usage())),
+                };
             }
             return ControlFlow::Break(());
         }
@@ -163,10 +178,15 @@ impl Tree {
     }
 
     fn enforce_limits(&mut self, reports: &mut Vec<Report>) {
+        // Until its exec, the root is the keeper's code, whose use must not hide why a start has failed.
+        if !self.members.root.has_started() {
+            return;
+        }
         let due = self.watchdog.as_mut().filter(|watchdog| watchdog.due <= Instant::now());
-        if let Some(limit) = due.and_then(|due| due.look(&mut *self.members.tracker, &mut self.meter)) {
+        if let Some(cause) = due.and_then(|due| due.look(&mut *self.members.tracker, &mut self.meter)) {
             self.watchdog = None;
-            self.tell(Input::LimitPassed(limit), reports);
+            // The tree would go on using what it may not, so it gets no grace.
+            self.tell(Input::Terminate { signal: KILL, cause }, reports);
         }
     }
 
@@ -179,7 +199,7 @@ impl Tree {
     }
 
     pub fn host_has_gone(&mut self, reports: &mut Vec<Report>) {
-        self.tell(Input::HostGone, reports);
+        self.tell(Input::Terminate { signal: TERM, cause: Cause::HostGone }, reports);
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = BorrowedFd<'_>> {

@@ -6,7 +6,8 @@
 
 use std::time::{Duration, Instant};
 
-use spawnkeep_protocol::{SAMPLE_INTERVAL, Sample, TreeLimit, TreeLimits};
+use spawnkeep_protocol::tree::Cause;
+use spawnkeep_protocol::{SAMPLE_INTERVAL, Sample, TreeLimits};
 use spawnkeep_sys::table::Entry;
 use spawnkeep_sys::{Pid, usage};
 
@@ -47,7 +48,7 @@ impl Watchdog {
         self.limits.memory_bytes.is_some()
     }
 
-    pub fn look(&mut self, tracker: &mut dyn Tracker, meter: &mut Meter) -> Option<TreeLimit> {
+    pub fn look(&mut self, tracker: &mut dyn Tracker, meter: &mut Meter) -> Option<Cause> {
         let began = usage::own_cpu_time();
         let is_idle = self.idle_until.is_some_and(|until| Instant::now() < until)
             && self.clocks.iter().all(|&(pid, time)| time.is_some() && usage::cpu_time(pid) == time);

@@ -9,9 +9,10 @@ use spawnkeep_engine::collector::Collector;
 use spawnkeep_engine::{Backlog, Sink};
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::Stdio;
-use spawnkeep_protocol::engine::{Event, Request};
+use spawnkeep_protocol::engine::{Event, Request, Start};
 use spawnkeep_protocol::frame::{COMPLETION, Decoder};
 use spawnkeep_protocol::link::{self, Down, MAX_DOWN_BYTES, Packet, Up};
+use spawnkeep_protocol::tree::Cause;
 use tokio::time::Instant;
 
 use super::held::Held;
@@ -133,7 +134,7 @@ impl State {
 
     /// Sends the message that gives `id` its meaning.
     pub fn open(&mut self, id: Id, ledger: Ledger, message: Up) {
-        if let Up::Start { spec, .. } = &message {
+        if let Up::Start { start: Start::Command(spec), .. } = &message {
             for (fd, stdio) in (0..).zip(&spec.stdio) {
                 if matches!(stdio, Stdio::Collect(collect) if collect.spill.as_ref().is_some_and(|spill| spill.dir.is_none()))
                 {
@@ -151,8 +152,8 @@ impl State {
     }
 
     pub fn request(&mut self, id: Id, request: Request) {
-        if let (Phase::Preamble { .. }, Request::Terminate { .. }) = (&self.phase, &request) {
-            self.cancel(id, &[]);
+        if let (Phase::Preamble { .. }, &Request::Terminate { cause, .. }) = (&self.phase, &request) {
+            self.cancel(id, cause);
         } else if let Some(ledger) = self.ledgers.get_mut(&id) {
             ledger.record(&request);
             self.send(Up::Request { id, request });
@@ -160,12 +161,12 @@ impl State {
     }
 
     /// Withdraws a command that has not been sent, so that it never runs.
-    fn cancel(&mut self, id: Id, because: &[Event]) {
+    fn cancel(&mut self, id: Id, cause: Cause) {
         if let Phase::Preamble { held, .. } = &mut self.phase
             && self.ledgers.remove(&id).is_some()
         {
             held.withdraw(id);
-            self.sink.emit(id, [because, &[Event::Cancelled, Event::Closed]].concat());
+            self.sink.emit(id, Event::cancelled(cause));
         }
     }
 
@@ -235,8 +236,8 @@ impl State {
 
     fn cancel_overdue(&mut self) {
         if let Phase::Preamble { held, .. } = &self.phase {
-            for (id, why) in held.overdue() {
-                self.cancel(id, &[why]);
+            for (id, cause) in held.overdue() {
+                self.cancel(id, cause);
             }
         }
     }
@@ -250,7 +251,11 @@ impl State {
         }
     }
 
+    /// With no bytes, the transport has had some other sign of life, such as the end of an upload.
     pub fn feed(&mut self, mut bytes: &[u8]) {
+        if bytes.is_empty() && matches!(self.phase, Phase::Preamble { .. }) {
+            self.heard_at = Instant::now();
+        }
         if let Err(offence) = self.read_preamble(&mut bytes).and_then(|()| self.read_frames(bytes)) {
             self.end(Some(format!("the far side broke the protocol: {offence}")));
         }

@@ -15,10 +15,11 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 pub use pipe::FakePipe;
 use spawnkeep_protocol::engine::{Capabilities, Containment};
+use spawnkeep_protocol::named::{NamedTree, TreeAddress};
 use spawnkeep_protocol::{Failure, Id, Stdio};
 pub use tree::{FakeTree, Order};
 
-use crate::{Disk, Later, Launch, Launched, Platform};
+use crate::{Disk, Later, Launch, LaunchError, Launched, Platform, Tree};
 
 /// Every launch hangs until the test reports something on its [`FakeTree`].
 #[derive(Default)]
@@ -27,6 +28,10 @@ pub struct FakePlatform {
     pub disk: FakeDisk,
     /// The directory that is to be removed when the host has gone.
     pub removes_at_exit: Mutex<Option<PathBuf>>,
+    /// The names that another process is just claiming.
+    pub contended_names: Mutex<Vec<String>>,
+    /// The trees that can be attached to, by name.
+    pub named: Mutex<HashMap<String, FakeTree>>,
     trees: Mutex<HashMap<Id, FakeTree>>,
 }
 
@@ -38,7 +43,10 @@ impl FakePlatform {
 }
 
 impl Platform for FakePlatform {
-    fn launch(&self, launch: Launch<'_>) -> Result<Launched, Failure> {
+    fn launch(&self, launch: Launch<'_>) -> Result<Launched, LaunchError> {
+        if launch.name.is_some_and(|name| self.contended_names.lock().contains(&name)) {
+            return Err(LaunchError::Contended);
+        }
         let tree = FakeTree::new(launch.stdio.len());
         let mut launched =
             Launched { tree: tree.held(), inputs: Vec::new(), outputs: Vec::new(), files: Vec::new() };
@@ -48,12 +56,21 @@ impl Platform for FakePlatform {
                 Stdio::Output | Stdio::Collect(_) => launched.outputs.push((fd, tree.pipe(fd).reader())),
                 Stdio::Ignore | Stdio::Stdout => {}
                 Stdio::Host { .. } | Stdio::Duplex | Stdio::File { .. } => {
-                    return Err(Failure::system("EBADF", "the fake has no descriptors"));
+                    return Err(Failure::system("EBADF", "the fake has no descriptors").into());
                 }
             }
         }
         self.trees.lock().insert(launch.id, tree);
         Ok(launched)
+    }
+
+    fn attach(&self, address: &TreeAddress) -> Result<Box<dyn Tree>, Failure> {
+        let tree = self.named.lock().get(&address.name).map(FakeTree::held);
+        tree.ok_or_else(|| Failure::system("ENOENT", "the fake has no tree of that name"))
+    }
+
+    fn named_trees(&self, _name: Option<String>) -> Later<Vec<NamedTree>> {
+        std::future::ready(Ok(Vec::new())).boxed()
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use spawnkeep_protocol::engine::{Cause, Process};
+use spawnkeep_protocol::tree::{Cause, Process, TreeEvent};
 use spawnkeep_protocol::{Failure, SignalName, Size, TreeUsage};
+use tokio::time::Instant;
 
 use super::FakePipe;
-use crate::{Control, Foreground, Later, Report, Tree};
+use crate::{Control, Foreground, Later, Tree};
 
 /// An order that a tree has been given.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,17 +35,28 @@ pub struct FakeTree {
 }
 
 struct State {
-    reports: VecDeque<Report>,
+    reports: VecDeque<TreeEvent>,
     /// Whether only `try_report` sees the reports.
     unnoticed: bool,
     orders: Vec<Order>,
     listing: (Duration, Result<Vec<Process>, Failure>),
     dropped: bool,
+    exited_at: Instant,
     waker: Option<Waker>,
 }
 
+impl State {
+    fn push(&mut self, report: TreeEvent) {
+        if let TreeEvent::Exited { .. } = report {
+            self.exited_at = Instant::now();
+        }
+        self.reports.push_back(report);
+    }
+}
+
 impl FakeTree {
-    pub(super) fn new(descriptors: usize) -> Self {
+    /// A tree with this many pipes, which has reported nothing yet.
+    pub fn new(descriptors: usize) -> Self {
         let listing = (Duration::ZERO, Ok(Vec::new()));
         let state = State {
             reports: VecDeque::new(),
@@ -52,6 +64,7 @@ impl FakeTree {
             orders: Vec::new(),
             listing,
             dropped: false,
+            exited_at: Instant::now(),
             waker: None,
         };
         Self {
@@ -70,9 +83,9 @@ impl FakeTree {
     }
 
     /// Makes a report.
-    pub fn report(&self, report: Report) {
+    pub fn report(&self, report: TreeEvent) {
         let mut state = self.state.lock();
-        state.reports.push_back(report);
+        state.push(report);
         state.unnoticed = false;
         if let Some(waker) = state.waker.take() {
             waker.wake();
@@ -80,9 +93,9 @@ impl FakeTree {
     }
 
     /// Makes a report that the runtime has not noticed yet, as when the host has just been continued.
-    pub fn report_unnoticed(&self, report: Report) {
+    pub fn report_unnoticed(&self, report: TreeEvent) {
         let mut state = self.state.lock();
-        state.reports.push_back(report);
+        state.push(report);
         state.unnoticed = true;
     }
 
@@ -127,7 +140,7 @@ impl Tree for Held {
         Arc::new(self.0.clone())
     }
 
-    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
+    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<TreeEvent> {
         let mut state = self.0.state.lock();
         state.waker = Some(cx.waker().clone());
         if state.unnoticed {
@@ -137,7 +150,7 @@ impl Tree for Held {
         }
     }
 
-    fn try_report(&mut self) -> Option<Report> {
+    fn try_report(&mut self) -> Option<TreeEvent> {
         let mut state = self.0.state.lock();
         state.unnoticed = false;
         state.reports.pop_front()
@@ -156,8 +169,8 @@ impl Tree for Held {
         std::future::ready(Ok(None)).boxed()
     }
 
-    fn final_usage(&self) -> Option<TreeUsage> {
-        None
+    fn exited_at(&self) -> Instant {
+        self.0.state.lock().exited_at
     }
 
     fn close_output(&mut self, fd: u8) {

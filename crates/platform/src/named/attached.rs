@@ -11,15 +11,14 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::task::AtomicWaker;
 use spawnkeep_named::{Event, Member, Request, Usage, line, take_line};
-use spawnkeep_protocol::engine::{Cause, Exit, Process};
 use spawnkeep_protocol::named::TreeAddress;
+use spawnkeep_protocol::tree::{Cause, Exit, Process, TreeEvent};
 use spawnkeep_protocol::{ErrorCode, Failure, SignalName, Size, TreeUsage};
-use tokio::time::Instant;
 
 use super::folder::Folder;
 use super::record::{OpenRecord, failure_at, socket_path};
 use crate::native::named::{self as native, Sender};
-use crate::{Chunk, Control, Foreground, Later, Listener, ReadLimits, Reader, Report, Tree};
+use crate::{Chunk, Control, Foreground, Later, Listener, ReadLimits, Reader, Tree};
 
 #[derive(Default)]
 struct Orders {
@@ -59,16 +58,21 @@ struct Waiters<T> {
     request: Request,
     asked: Vec<oneshot::Sender<T>>,
     next: Vec<oneshot::Sender<T>>,
+    /// The answer to everything, once the keeper has gone.
+    last: Option<T>,
 }
 
 impl<T: Clone> Waiters<T> {
     fn new(request: Request) -> Self {
-        Self { request, asked: Vec::new(), next: Vec::new() }
+        Self { request, asked: Vec::new(), next: Vec::new(), last: None }
     }
 
     fn add(&mut self, orders: &Orders) -> oneshot::Receiver<T> {
         let (sender, receiver) = oneshot::channel();
-        self.next.push(sender);
+        match &self.last {
+            Some(last) => _ = sender.send(last.clone()),
+            None => self.next.push(sender),
+        }
         self.ask(orders);
         receiver
     }
@@ -78,6 +82,13 @@ impl<T: Clone> Waiters<T> {
             let _ = waiter.send(value.clone());
         }
         self.ask(orders);
+    }
+
+    fn finish(&mut self, last: T) {
+        for waiter in self.asked.drain(..).chain(self.next.drain(..)) {
+            let _ = waiter.send(last.clone());
+        }
+        self.last = Some(last);
     }
 
     fn ask(&mut self, orders: &Orders) {
@@ -95,16 +106,15 @@ pub struct AttachedTree {
     /// `None` once the last report is in `reports`.
     reader: Option<Box<dyn Reader>>,
     received: Vec<u8>,
-    reports: VecDeque<Report>,
+    reports: VecDeque<TreeEvent>,
     has_exited: bool,
     listings: Waiters<Result<Vec<Member>, Failure>>,
     measurements: Waiters<Usage>,
-    final_usage: Option<Usage>,
 }
 
 impl AttachedTree {
-    pub fn new(TreeAddress { name, id }: &TreeAddress) -> Result<Self, Failure> {
-        let record = Folder::existing()?.map(|folder| OpenRecord::open(&folder.record(name))).transpose()?;
+    pub fn new(folder: Option<Folder>, TreeAddress { name, id }: &TreeAddress) -> Result<Self, Failure> {
+        let record = folder.map(|folder| OpenRecord::open(&folder.record(name))).transpose()?;
         let replaced = || lost("the tree has ended, and its record has just been replaced");
         let mut record = record.flatten().ok_or_else(replaced)?;
         let contents = record.contents()?;
@@ -127,11 +137,10 @@ impl AttachedTree {
             record,
             reader,
             received: Vec::new(),
-            reports: VecDeque::from([Report::Started { pid }]),
+            reports: VecDeque::from([TreeEvent::Started { pid }]),
             has_exited: false,
             listings: Waiters::new(Request::Members),
             measurements: Waiters::new(Request::Usage),
-            final_usage: None,
         };
         if tree.reader.is_none() {
             tree.finish_from_record();
@@ -144,13 +153,14 @@ impl AttachedTree {
             Event::Exited { exit_code, signal } if !self.has_exited => {
                 self.has_exited = true;
                 let exit = Exit { exit_code, signal, user_ms: 0.0, system_ms: 0.0, max_rss_bytes: 0.0 };
-                self.reports.push_back(Report::Exited { exit, at: Instant::now() });
+                self.reports.push_back(TreeEvent::Exited { exit });
             }
             Event::Gone { usage } if self.has_exited => {
-                (self.final_usage, self.reader) = (usage, None);
-                self.reports.push_back(Report::Gone);
+                self.reader = None;
+                self.listings.finish(Ok(Vec::new()));
+                self.reports.push_back(TreeEvent::gone(usage.map(TreeUsage::from)));
             }
-            Event::Survivors => self.reports.push_back(Report::Survivors),
+            Event::Survivors => self.reports.push_back(TreeEvent::SURVIVORS),
             Event::Members { members } => self.listings.answer(&Ok(members), &self.orders),
             Event::Refused { message } => {
                 self.listings.answer(&Err(Failure::system("EIO", message)), &self.orders)
@@ -167,23 +177,25 @@ impl AttachedTree {
         if let Ok(Some((exit_code, signal))) = contents.clone().map(|record| record.outcome) {
             self.take(Event::Exited { exit_code, signal });
         }
-        match contents.map(|record| record.gone) {
-            Ok(Some(usage)) => self.take(Event::Gone { usage }),
-            Ok(None) => self.reports.push_back(Report::Unproven(lost(
-                "the tree's keeper was killed or its machine has restarted, so nothing can prove that it is gone",
-            ))),
-            Err(failure) => self.reports.push_back(Report::Unproven(failure)),
+        let unproven =
+            "the tree's keeper was killed or its machine has restarted, so nothing can prove that it is gone";
+        match contents.and_then(|record| record.gone.ok_or_else(|| lost(unproven))) {
+            Ok(usage) => self.take(Event::Gone { usage }),
+            Err(failure) => {
+                self.listings.finish(Err(failure.clone()));
+                self.reports.push_back(TreeEvent::Unproven { failure });
+            }
         }
     }
 
-    fn next_report(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Report> {
+    fn next_report(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<TreeEvent> {
         loop {
             if let Some(report) = self.reports.pop_front() {
                 return Poll::Ready(report);
             }
             let Some(reader) = &mut self.reader else { return Poll::Pending };
             if self.orders.host_is_exiting.load(Relaxed) {
-                return Poll::Ready(Report::LeftRunning);
+                return Poll::Ready(TreeEvent::LeftRunning);
             }
             if let Some(event) = take_line(&mut self.received) {
                 if let Some(event) = event {
@@ -203,9 +215,10 @@ impl AttachedTree {
         }
     }
 
-    /// The list is empty if the tree goes meanwhile.
     fn list(&mut self) -> impl Future<Output = Result<Vec<Member>, Failure>> + use<> {
-        self.listings.add(&self.orders).map(|answer| answer.unwrap_or(Ok(Vec::new())))
+        self.listings
+            .add(&self.orders)
+            .map(|answer| answer.unwrap_or_else(|_| Err(lost("the tree is no longer followed"))))
     }
 }
 
@@ -213,21 +226,17 @@ fn lost(message: &str) -> Failure {
     Failure::new(ErrorCode::KeeperLost, message)
 }
 
-fn tree_usage(Usage { cpu_ms, peak_memory_bytes }: Usage) -> TreeUsage {
-    TreeUsage { cpu_ms, peak_memory_bytes }
-}
-
 impl Tree for AttachedTree {
     fn control(&self) -> Arc<dyn Control> {
         self.orders.clone()
     }
 
-    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
+    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<TreeEvent> {
         self.orders.waker.register(cx.waker());
         self.next_report(Some(cx))
     }
 
-    fn try_report(&mut self) -> Option<Report> {
+    fn try_report(&mut self) -> Option<TreeEvent> {
         if let Poll::Ready(report) = self.next_report(None) { Some(report) } else { None }
     }
 
@@ -242,11 +251,7 @@ impl Tree for AttachedTree {
     }
 
     fn usage(&mut self) -> Later<Option<TreeUsage>> {
-        self.measurements.add(&self.orders).map(|answer| Ok(answer.ok().map(tree_usage))).boxed()
-    }
-
-    fn final_usage(&self) -> Option<TreeUsage> {
-        self.final_usage.map(tree_usage)
+        self.measurements.add(&self.orders).map(|answer| Ok(answer.ok().map(TreeUsage::from))).boxed()
     }
 
     fn close_output(&mut self, _: u8) {}

@@ -7,26 +7,19 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
-use parking_lot::Mutex;
 use spawnkeep_named::{Header, LogFile, VERSION};
 use spawnkeep_protocol::engine::OutputFile;
 use spawnkeep_protocol::{ErrorCode, Failure};
 
 use super::folder::Folder;
 use super::record::{OpenRecord, failure_at, socket_path};
+use crate::LaunchError;
 use crate::native::named as native;
-
-/// How long another process's claim of the same name is waited for. That one may yet fail.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The most that a record holds of a command line.
 const MAX_ARGV_BYTES: usize = 64 << 10;
-
-/// How often a process that only names trees, and never lists them, removes the expired records.
-const SWEEP_INTERVAL: Duration = Duration::from_secs(60 * 60);
 
 /// A name that is free, and that nobody else can take until this is dropped.
 pub struct Claim {
@@ -36,26 +29,23 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn new(name: &str) -> Result<Self, Failure> {
-        let path = Folder::create()?.record(name);
-        let taken = || Failure::new(ErrorCode::NameTaken, format!("a tree with the name {name:?} is alive"));
-        let deadline = Instant::now() + PATIENCE;
-        let draft = loop {
-            let draft = Draft::lock(&path)?;
-            match OpenRecord::open(&path)? {
-                Some(old) if old.is_held => return Err(taken()),
-                Some(old) if old.is_too_new() && !old.has_expired() => _ = old.contents()?,
-                Some(old) => old.remove_socket(),
-                None => {}
-            }
-            match draft {
-                Some(draft) => break draft,
-                None if Instant::now() > deadline => return Err(taken()),
-                None => thread::sleep(Duration::from_millis(1)),
-            }
-        };
-        sweep_if_due();
+    pub(super) fn new(folder: &Folder, name: &str) -> Result<Self, LaunchError> {
+        let path = folder.record(name);
+        let draft = Draft::lock(&path)?;
+        let old = OpenRecord::open(&path)?;
+        if old.as_ref().is_some_and(|old| old.is_held) {
+            let message = format!("a tree with the name {name:?} is alive");
+            return Err(Failure::new(ErrorCode::NameTaken, message).into());
+        }
+        let draft = draft.ok_or(LaunchError::Contended)?;
         let id = format!("{:016x}", RandomState::new().hash_one(SystemTime::now()));
+        match old {
+            // Only a later release can read that record, and its listing still finds it there.
+            Some(old) if old.is_too_new() => fs::rename(&path, path.with_extension(format!("{id}.jsonl")))
+                .map_err(|error| failure_at(error, "cannot set aside the record", &path))?,
+            Some(old) => old.remove_socket(),
+            None => {}
+        }
         Ok(Self { name: name.into(), id, draft })
     }
 
@@ -135,15 +125,5 @@ pub fn remove_if_expired(path: &Path) {
     {
         record.remove_socket();
         let _ = fs::remove_file(path);
-    }
-}
-
-fn sweep_if_due() {
-    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-    let mut last = LAST.lock();
-    if last.is_none_or(|last| last.elapsed() > SWEEP_INTERVAL) {
-        *last = Some(Instant::now());
-        // It goes on in the background.
-        drop(super::list());
     }
 }

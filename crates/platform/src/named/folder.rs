@@ -1,14 +1,13 @@
 //! The folder that has one user's records.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use spawnkeep_protocol::Failure;
-use spawnkeep_protocol::named::NamedTree;
 
-use super::claim::remove_if_expired;
-use super::record::{OpenRecord, failure_at};
+use super::record::failure_at;
+use crate::Variables;
 use crate::native::{create_private_directory, named as native};
 
 const EXTENSION: &str = "jsonl";
@@ -18,8 +17,7 @@ pub struct Folder(PathBuf);
 
 impl Folder {
     /// Nothing, if no tree has been named yet.
-    pub fn existing() -> Result<Option<Self>, Failure> {
-        let path = location()?;
+    pub fn existing(path: PathBuf) -> Result<Option<Self>, Failure> {
         let metadata = match fs::symlink_metadata(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             other => other.map_err(|error| failure_at(error, "cannot look at", &path))?,
@@ -33,14 +31,15 @@ impl Folder {
         Err(Failure::system("EACCES", message).at(path.to_string()))
     }
 
-    pub fn create() -> Result<Self, Failure> {
-        let path = location()?;
+    pub fn create(variables: &Variables) -> Result<Self, Failure> {
+        let path = location(variables)?;
         if let Some(error) =
             create_private_directory(&path).err().filter(|it| it.kind() != ErrorKind::AlreadyExists)
         {
             return Err(failure_at(error, "cannot make the folder of named trees,", &path));
         }
-        Self::existing()?.ok_or_else(|| failure_at(ErrorKind::NotFound.into(), "cannot find", &path))
+        Self::existing(path.clone())?
+            .ok_or_else(|| failure_at(ErrorKind::NotFound.into(), "cannot find", &path))
     }
 
     /// A name is only ever hashed, so it can hold anything.
@@ -50,19 +49,9 @@ impl Folder {
         self.0.join(hash).with_extension(EXTENSION)
     }
 
-    /// Describes every record that can be read, and removes those that have expired.
-    pub fn sweep(&self) -> Result<Vec<NamedTree>, Failure> {
+    pub fn records(&self) -> Result<impl Iterator<Item = PathBuf> + use<>, Failure> {
         let entries = fs::read_dir(&self.0).map_err(|error| failure_at(error, "cannot read", &self.0))?;
-        let mut trees = Vec::new();
-        for path in entries.flatten().map(|entry| entry.path()).filter(|path| is_record(path)) {
-            let Some(mut record) = OpenRecord::open(&path)? else { continue };
-            trees.extend(record.describe());
-            if record.has_expired() {
-                drop(record);
-                remove_if_expired(&path);
-            }
-        }
-        Ok(trees)
+        Ok(entries.flatten().map(|entry| entry.path()).filter(|path| is_record(path)))
     }
 }
 
@@ -70,10 +59,10 @@ fn is_record(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == EXTENSION)
 }
 
-fn location() -> Result<PathBuf, Failure> {
-    let given = env::var_os("SPAWNKEEP_NAMED_DIR").filter(|path| !path.is_empty());
+pub fn location(variables: &Variables) -> Result<PathBuf, Failure> {
+    let given = variables.get("SPAWNKEEP_NAMED_DIR");
     let path = given.map_or_else(native::usual_folder, PathBuf::from);
-    if !path.is_absolute() || path.to_str().is_none() {
+    if !path.is_absolute() || path.to_str().is_none_or(|path| path.contains(char::REPLACEMENT_CHARACTER)) {
         return Err(Failure::system("EINVAL", "SPAWNKEEP_NAMED_DIR must be an absolute path in UTF-8"));
     }
     // With a separator at its end, a link would be followed.

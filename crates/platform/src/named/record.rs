@@ -12,6 +12,7 @@ use spawnkeep_protocol::named::NamedTree;
 use spawnkeep_protocol::{ErrorCode, Failure};
 
 use crate::native::{named as native, os_failure};
+use crate::output_file::identity;
 
 /// How long a record is kept after its last change.
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -28,9 +29,15 @@ pub struct OpenRecord {
 
 impl OpenRecord {
     pub fn open(path: &Path) -> Result<Option<Self>, Failure> {
-        let file = match File::open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            other => other.map_err(|error| failure_at(error, "cannot open", path))?,
+        // Anything else, such as a folder or a FIFO, is not ours. The folder is private, so nobody swaps it meanwhile.
+        let file = match fs::metadata(path)
+            .and_then(|found| found.is_file().then(|| File::open(path)).transpose())
+        {
+            Ok(Some(file)) => file,
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(failure_at(error, "cannot open", path));
+            }
+            Ok(None) | Err(_) => return Ok(None),
         };
         let mut record = Self { path: path.into(), file, is_held: true, contents: Err(Unreadable::Damaged) };
         record.reload().map(|()| Some(record))
@@ -123,7 +130,7 @@ impl OpenRecord {
     fn note_loss(&self) -> io::Result<()> {
         let mut file = File::options().append(true).open(&self.path)?;
         // The name may have been used again since.
-        match native::is_same_file(&file.metadata()?, &self.file.metadata()?) {
+        match identity(&file)? == identity(&self.file)? {
             true => file.write_all(&[b"\n", &line(&Event::Lost)[..]].concat()),
             false => Ok(()),
         }

@@ -29,7 +29,7 @@ pub use self::warden::Membership;
 use self::warden::Warden;
 use super::nursery::NurseryProcess;
 use super::{Pool, Unix};
-use crate::{Later, SpillGuard};
+use crate::{Later, SpillGuard, Variables};
 
 /// The shared confinements, by their keys.
 pub type Shared = Mutex<HashMap<String, Confinement>>;
@@ -89,15 +89,19 @@ impl Unix {
     pub(super) fn confinement_of(&self, program: &mut Program) -> Result<Option<Confinement>, Failure> {
         let Some(rules) = program.confine.take() else { return Ok(None) };
         let confinement = match &rules.shared {
-            Some(key) => self.confinements.lock().get(key).cloned().ok_or_else(|| {
-                let message = "confine: this confinement has been disposed of, has ended with its link, \
-                               or belongs to another runtime";
-                Failure::new(ErrorCode::Disposed, message)
-            })?,
+            Some(key) => self.shared(key)?,
             None => self.confinement_for(rules, occupant_of(program), false)?,
         };
         program.confine = Some(confinement.rules.clone());
         Ok(Some(confinement))
+    }
+
+    pub(super) fn shared(&self, key: &str) -> Result<Confinement, Failure> {
+        self.confinements.lock().get(key).cloned().ok_or_else(|| {
+            let message = "confine: this confinement has been disposed of, has ended with its link, \
+                           or belongs to another runtime";
+            Failure::new(ErrorCode::Disposed, message)
+        })
     }
 
     pub(super) fn share(
@@ -157,7 +161,7 @@ impl Unix {
         }
         let directory = host_directory()?;
         let has_proxy = rules.private_network.as_ref().is_some_and(|network| network.domains.is_some());
-        let upstream = if has_proxy { upstream() } else { Upstream::default() };
+        let upstream = if has_proxy { upstream(&self.variables) } else { Upstream::default() };
         let plan = Plan {
             rules: rules.clone(),
             has_directory: directory.is_some(),
@@ -207,9 +211,9 @@ fn host_directory() -> Result<Option<OwnedFd>, Failure> {
     }
 }
 
-fn upstream() -> Upstream {
+fn upstream(variables: &Variables) -> Upstream {
     let read =
-        |name: &str| std::env::var(name).or_else(|_| std::env::var(name.to_uppercase())).unwrap_or_default();
+        |name: &str| variables.get(name).or_else(|| variables.get(&name.to_uppercase())).unwrap_or_default();
     Upstream {
         http_proxy: read("http_proxy"),
         https_proxy: read("https_proxy"),

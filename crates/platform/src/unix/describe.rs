@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use spawnkeep_protocol::engine::Process;
 use spawnkeep_protocol::keeper::Member;
+use spawnkeep_protocol::tree::Process;
 use spawnkeep_sys::{Pid, table};
 use tokio::time::timeout;
 

@@ -34,11 +34,12 @@ use parking_lot::Mutex;
 use spawnkeep_keeper::Tier;
 use spawnkeep_protocol::engine::Capabilities;
 use spawnkeep_protocol::keeper::{self as wire, Placement};
-use spawnkeep_protocol::{Confine, ConfineSupport, Failure, Occupant};
+use spawnkeep_protocol::named::{NamedTree, TreeAddress};
+use spawnkeep_protocol::{Confine, ConfineSupport, Domain, Failure, Occupant};
 pub use spawnkeep_sys::os_failure;
 pub use spawnkeep_sys::process::at_exit;
 pub use spawnkeep_sys::signal::block_write_errors as prepare_thread;
-use spawnkeep_sys::{Errno, fd, inherited, socket};
+use spawnkeep_sys::{Errno, fd, inherited, ports, socket};
 pub use stream::{open_stream, standard_streams};
 
 use self::confinement::Confinement;
@@ -49,16 +50,16 @@ use self::tree::KeptTree;
 use self::wiring::Wiring;
 use crate::background::in_background;
 use crate::disk::RealDisk;
-use crate::named::Claim;
-use crate::{Disk, Executable, Later, Launch, Launched, Listener, Platform, Tree};
+use crate::{Disk, Executable, Later, Launch, LaunchError, Launched, Listener, Platform, Tree, Variables};
 
 type Pool = crate::pool::Pool<NurseryProcess>;
 
 /// This machine as a [`Platform`]. It starts no process until the first launch.
-pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
-    let (tier, executable) = (Tier::probe()?, Arc::new(executable));
+pub fn open(executable: Executable, variables: Variables) -> Result<Arc<dyn Platform>, Failure> {
+    let (tier, executable) = (Tier::probe(variables.get("SPAWNKEEP_CONTAINMENT"))?, Arc::new(executable));
     Ok(Arc::new(Unix {
         tier,
+        variables,
         probe: Mutex::default(),
         pipes: Mutex::default(),
         executable: executable.clone(),
@@ -70,6 +71,7 @@ pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
 
 struct Unix {
     tier: Tier,
+    variables: Variables,
     /// Opened at the first launch, since commands inherit from the thread that starts them.
     probe: Mutex<Option<inherited::Probe>>,
     pipes: Mutex<ReadyPipes>,
@@ -83,13 +85,15 @@ impl Platform for Unix {
     fn launch(
         &self,
         Launch { id, name, mut program, stdio, terminal, share_group }: Launch<'_>,
-    ) -> Result<Launched, Failure> {
+    ) -> Result<Launched, LaunchError> {
         #[cfg(target_os = "macos")]
         macos::refuse_unsupported(&program)?;
+        let (mut settings, umask) = self.inherited()?;
+        // This comes before any output file is emptied, since that may be the log of the tree that has the name.
+        let claim = name.map(|name| crate::named::claim(&self.variables, &name)).transpose()?;
         let confinement = self.confinement_of(&mut program)?;
         let warden = confinement.as_ref().and_then(|found| found.warden.clone());
         let own_pool = confinement.as_ref().and_then(|found| found.pool.as_ref());
-        let (mut settings, umask) = self.inherited()?;
         if let Some(own_pool) = own_pool {
             settings = own_pool.settings_for(settings, &mut program);
         }
@@ -100,10 +104,8 @@ impl Platform for Unix {
                 (None, macos::with_absolute_cwd(program, std::env::current_dir)?)
             }
             Err(error) if spawnkeep_sys::errno_of(&error) == Errno::EACCES => (None, program),
-            Err(error) => return Err(os_failure(error, "cannot open the host's directory")),
+            Err(error) => return Err(os_failure(error, "cannot open the host's directory").into()),
         };
-        // This comes before any output file is emptied, since that may be the log of the tree that has the name.
-        let claim = name.as_deref().map(Claim::new).transpose()?;
         let terminal = terminal.map(Terminal::open).transpose();
         let terminal = terminal.map_err(|error| os_failure(error, "cannot open a terminal"))?;
         let Wiring { slots, passed, for_keeper, inputs, outputs, files } = Wiring::new(
@@ -114,6 +116,7 @@ impl Platform for Unix {
         )?;
         let (named, named_fds) =
             claim.map(|claim| named::publish(claim, program.listed_argv(), &files)).transpose()?.unzip();
+        let passes_sockets = named.is_some() || wiring::may_pass_sockets(stdio);
         let order = wire::Launch {
             named,
             program,
@@ -133,8 +136,7 @@ impl Platform for Unix {
         let slave =
             terminal.as_ref().filter(|_| warden.is_some()).and_then(|it| it.ends().ok()).map(|ends| ends.1);
         let mut tree = KeptTree::new(id, pool.clone(), pool.take(settings)?, terminal);
-        let (membership, door) =
-            warden.map(|warden| warden.admit(id, tree.control(), slave)).transpose()?.unzip();
+        let (membership, door) = warden.map(|warden| warden.admit(id, slave)).transpose()?.unzip();
         tree.membership = membership;
         tree.spill_guard = confinement.as_ref().and_then(Confinement::spill_guard);
         let fds = named_fds
@@ -145,9 +147,17 @@ impl Platform for Unix {
             .chain(for_keeper)
             .chain(door)
             .collect();
-        tree.launch(order, fds, wiring::may_pass_sockets(stdio))?;
+        tree.launch(order, fds, passes_sockets)?;
         self.pipes.lock().refill();
         Ok(Launched { tree: Box::new(tree), inputs, outputs, files })
+    }
+
+    fn attach(&self, address: &TreeAddress) -> Result<Box<dyn Tree>, Failure> {
+        crate::named::attach(&self.variables, address)
+    }
+
+    fn named_trees(&self, name: Option<String>) -> Later<Vec<NamedTree>> {
+        crate::named::find(&self.variables, name)
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {
@@ -167,8 +177,22 @@ impl Platform for Unix {
         self.share(key, rules, occupant).unwrap_or_else(|failure| std::future::ready(Err(failure)).boxed())
     }
 
+    fn set_domains(&self, key: &str, domains: Vec<Domain>) -> Later<()> {
+        let answer = self.shared(key).and_then(|confinement| {
+            confinement
+                .warden
+                .ok_or_else(|| Failure::system("EINVAL", "confine: there is no proxy"))?
+                .set_domains(domains)
+        });
+        async move { answer?.await }.boxed()
+    }
+
     fn close_confinement(&self, key: &str) -> BoxFuture<'static, ()> {
         OptionFuture::from(self.confinements.lock().remove(key).map(Confinement::close)).map(drop).boxed()
+    }
+
+    fn still_listens(&self, Listener { pid, descriptor, address, .. }: Listener) -> Later<bool> {
+        in_background(move || Ok(descriptor.and_then(|fd| ports::listener_at(pid, fd)) == Some(address)))
     }
 
     fn sockets_beside(&self, listener: Listener, count: u8) -> Later<Vec<tokio::net::TcpSocket>> {

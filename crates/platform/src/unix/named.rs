@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 use nix::unistd::geteuid;
 use spawnkeep_named::Member;
 use spawnkeep_protocol::Failure;
-use spawnkeep_protocol::engine::{OutputFile, Process};
+use spawnkeep_protocol::engine::OutputFile;
 use spawnkeep_protocol::keeper::{self as wire, NamedFiles};
+use spawnkeep_protocol::tree::Process;
 use spawnkeep_sys::{os_failure, socket};
 
 use super::stream::{self, Kind};
@@ -42,7 +43,9 @@ pub fn open_locked(path: &Path) -> io::Result<Option<File>> {
     }
     // Whoever had the lock before may have renamed or removed the file.
     let locked = file.metadata()?;
-    Ok(fs::metadata(path).is_ok_and(|there| is_same_file(&there, &locked)).then_some(file))
+    Ok(fs::metadata(path)
+        .is_ok_and(|there| (there.dev(), there.ino()) == (locked.dev(), locked.ino()))
+        .then_some(file))
 }
 
 /// A shared lock is enough to find out, and readers then never take each other for a keeper.
@@ -56,10 +59,6 @@ fn is_refused(attempt: Result<(), TryLockError>) -> io::Result<bool> {
         Err(TryLockError::WouldBlock) => Ok(true),
         Err(TryLockError::Error(error)) => Err(error),
     }
-}
-
-pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
-    (one.dev(), one.ino()) == (other.dev(), other.ino())
 }
 
 /// Publishes the record, and gives what the keeper needs: the paths, the record and the listening socket.

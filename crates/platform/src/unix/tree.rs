@@ -11,8 +11,8 @@ use futures::channel::oneshot;
 use futures::future::{BoxFuture, OptionFuture};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::getsid;
-use spawnkeep_protocol::engine::{Cause, Process};
 use spawnkeep_protocol::keeper::{self as wire, Action, Member, Order, Target};
+use spawnkeep_protocol::tree::{Cause, Process, TreeEvent};
 use spawnkeep_protocol::{ErrorCode, Failure, Id, RefusedConnection, SignalName, Size, TreeUsage};
 use spawnkeep_sys::{Errno, Pid, os_failure, ports, process};
 use tokio::task::JoinHandle;
@@ -26,7 +26,7 @@ use super::keeper::KeeperProcess;
 use super::terminal::Terminal;
 use crate::background::in_background;
 use crate::pool::Lease;
-use crate::{Control, Foreground, Later, Listener, Report, SpillGuard, Tree};
+use crate::{Control, Foreground, Later, Listener, SpillGuard, Tree};
 
 /// Sends orders about one command. It does not keep the keeper's socket open.
 struct Orders {
@@ -73,21 +73,23 @@ pub struct KeptTree {
     lease: Option<Lease<KeeperProcess>>,
     /// Whether the keeper can hold another tree after this one.
     reusable: bool,
-    /// The root's id and a time by which it was born, while it is believed to be running.
-    root: Option<(Pid, u64)>,
+    /// The root's id, while it is believed to be running.
+    root: Option<Pid>,
     terminal: Option<Terminal>,
     /// Those who wait for a list of members, in the order in which they asked.
     listings: VecDeque<oneshot::Sender<Result<Vec<Member>, Failure>>>,
     /// Those who wait for the usage. The keeper answers these in order too.
     measurements: VecDeque<oneshot::Sender<TreeUsage>>,
-    final_usage: Option<TreeUsage>,
+    /// A time by which the root was born, in the unit of the process table.
+    born_by: u64,
+    exited_at: Option<Instant>,
     sweep: Option<JoinHandle<()>>,
     /// Set if it is in a confinement that has a warden.
     pub membership: Option<Membership>,
     /// Set if it is confined.
     pub spill_guard: Option<Arc<dyn SpillGuard>>,
     /// The warden's last word, for which the proof waits.
-    parting: Option<BoxFuture<'static, ()>>,
+    parting: Option<BoxFuture<'static, TreeEvent>>,
 }
 
 impl KeptTree {
@@ -102,7 +104,8 @@ impl KeptTree {
             terminal,
             listings: VecDeque::new(),
             measurements: VecDeque::new(),
-            final_usage: None,
+            born_by: 0,
+            exited_at: None,
             sweep: None,
             membership: None,
             spill_guard: None,
@@ -121,11 +124,13 @@ impl KeptTree {
         }
     }
 
-    fn next_report(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Report> {
+    fn next_report(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<TreeEvent> {
         while let Some(Lease { keeper, .. }) = &mut self.lease {
             if let Some(parting) = &mut self.parting {
-                ready!(parting.poll_unpin(cx.unwrap_or(&mut Context::from_waker(Waker::noop()))));
-                return Poll::Ready(self.finish(Report::Gone));
+                let mut proof =
+                    ready!(parting.poll_unpin(cx.unwrap_or(&mut Context::from_waker(Waker::noop()))));
+                self.note(&mut proof);
+                return Poll::Ready(proof);
             }
             let message = ready!(keeper.next_report(cx.as_deref_mut()));
             keeper.channel.note_answer(1);
@@ -142,7 +147,8 @@ impl KeptTree {
                 None => {
                     self.give_back();
                     let message = "the nursery died before it could fork a keeper";
-                    return Poll::Ready(Report::Failed(Failure::new(ErrorCode::KeeperLost, message)));
+                    let failure = Failure::new(ErrorCode::KeeperLost, message);
+                    return Poll::Ready(TreeEvent::Failed { failure });
                 }
             }
         }
@@ -150,70 +156,78 @@ impl KeptTree {
             let _ = ready!(sweep.poll_unpin(cx.unwrap_or(&mut Context::from_waker(Waker::noop()))));
             self.sweep = None;
         }
-        Poll::Ready(Report::Unproven(unproven()))
+        Poll::Ready(TreeEvent::Unproven { failure: unproven() })
     }
 
-    fn translate(&mut self, message: wire::Report) -> Option<Report> {
+    fn translate(&mut self, message: wire::Report) -> Option<TreeEvent> {
         match message {
-            wire::Report::Ready => None,
-            wire::Report::Retiring => {
-                self.reusable = false;
-                None
+            wire::Report::Tree(mut event) => {
+                if let TreeEvent::Gone { .. } = event
+                    && let Some(parting) = self.membership.as_ref().and_then(Membership::part)
+                {
+                    self.parting = Some(parting.map(|()| event).boxed());
+                    return None;
+                }
+                self.note(&mut event);
+                return Some(event);
             }
+            wire::Report::Ready => {}
+            wire::Report::Retiring => self.reusable = false,
             wire::Report::Members(members) => {
-                self.listings.pop_front().map(|listing| listing.send(members));
-                None
+                _ = self.listings.pop_front().map(|listing| listing.send(members))
             }
-            wire::Report::Usage(usage) => {
-                self.measurements.pop_front().map(|measurement| measurement.send(usage));
-                None
+            wire::Report::Usage(usage) => _ = self.measurements.pop_front().map(|waiter| waiter.send(usage)),
+            wire::Report::BornBy(time) => self.born_by = time,
+            wire::Report::ExitedAt(micros) => {
+                let age = process::monotonic_time().saturating_sub(Duration::from_micros(micros));
+                self.exited_at = Instant::now().checked_sub(age);
             }
-            wire::Report::Started { pid, born_by } => {
-                self.root = Some((Pid::from_raw(pid), born_by));
+        }
+        None
+    }
+
+    fn note(&mut self, event: &mut TreeEvent) {
+        match event {
+            TreeEvent::Started { pid } => {
+                self.root = Some(Pid::from_raw(*pid));
                 self.pool.replenish();
-                Some(Report::Started { pid })
             }
-            wire::Report::Exited { exit, at_micros } => {
-                (self.root, self.terminal) = (None, None);
-                let age = process::monotonic_time().saturating_sub(Duration::from_micros(at_micros));
-                Some(Report::Exited {
-                    exit,
-                    at: Instant::now().checked_sub(age).unwrap_or_else(Instant::now),
-                })
-            }
-            wire::Report::Lost => {
-                (self.reusable, self.terminal) = (false, None);
-                Some(Report::Lost(Failure::new(ErrorCode::KeeperLost, "the command's keeper was killed")))
-            }
-            wire::Report::LeftRunning => {
+            TreeEvent::Exited { .. } => (self.root, self.terminal) = (None, None),
+            TreeEvent::Lost { .. } => (self.reusable, self.terminal) = (false, None),
+            TreeEvent::LeftRunning => {
                 self.reusable = false;
-                Some(self.finish(Report::LeftRunning))
+                self.finish();
             }
-            wire::Report::Escalated => Some(Report::Escalated),
-            wire::Report::Survivors => Some(Report::Survivors),
-            wire::Report::Failed(failure) => Some(self.finish(Report::Failed(failure))),
-            wire::Report::OverLimit(limit) => Some(Report::OverLimit(limit)),
-            wire::Report::Gone(usage) => {
-                self.final_usage = usage;
-                self.parting = self.membership.as_ref().and_then(Membership::part);
-                self.parting.is_none().then(|| self.finish(Report::Gone))
+            TreeEvent::Gone { refused, appeared, .. } => {
+                (*refused, *appeared) = self
+                    .membership
+                    .as_ref()
+                    .map(|it| (it.refused_connections(), it.appeared()))
+                    .unwrap_or_default();
+                self.finish();
             }
+            TreeEvent::Failed { .. } | TreeEvent::Cancelled | TreeEvent::Unproven { .. } => self.finish(),
+            TreeEvent::Released
+            | TreeEvent::Terminating { .. }
+            | TreeEvent::Escalated
+            | TreeEvent::Survivors { .. } => {}
         }
     }
 
     /// Nothing of the tree is left to list.
-    fn finish(&mut self, last: Report) -> Report {
-        self.listings.drain(..).for_each(|listing| _ = listing.send(Ok(Vec::new())));
+    fn finish(&mut self) {
+        for listing in self.listings.drain(..) {
+            let _ = listing.send(Ok(Vec::new()));
+        }
         self.give_back();
-        last
     }
 
     /// The socket has closed without the proof, so no nursery has taken the tree over.
     fn lose_keeper(&mut self) {
         self.reusable = false;
         self.give_back();
-        let sweep =
-            |(root, born_by)| tokio::task::spawn_blocking(move || spawnkeep_keeper::sweep(root, born_by));
+        let born_by = self.born_by;
+        let sweep = |root| tokio::task::spawn_blocking(move || spawnkeep_keeper::sweep(root, born_by));
         self.sweep = self.root.take().map(sweep);
     }
 
@@ -225,7 +239,7 @@ impl KeptTree {
 
     /// Takes the newest group in the terminal's session, which is right unless that is a background job.
     fn guess_foreground(&mut self, signal: Option<SignalName>) -> Later<Option<Foreground>> {
-        let (list, orders, session) = (self.list(), self.orders.clone(), self.root.map(|(root, _)| root));
+        let (list, orders, session) = (self.list(), self.orders.clone(), self.root);
         async move {
             let is_on_terminal = |member: &Member| getsid(Some(Pid::from_raw(member.pid))).ok() == session;
             let group = list.await?.into_iter().filter(is_on_terminal).map(|member| member.group).max();
@@ -250,7 +264,12 @@ pub fn listeners(pids: Vec<i32>) -> Later<Vec<Listener>> {
     in_background(move || {
         let found =
             ports::listeners(&pids).map_err(|error| os_failure(error, "cannot list the tree's ports"))?;
-        let describe = |(pid, address)| Listener { pid, address, isolated: ports::is_isolated(pid) };
+        let describe = |(pid, descriptor, address)| Listener {
+            pid,
+            address,
+            isolated: ports::is_isolated(pid),
+            descriptor: Some(descriptor),
+        };
         Ok(found.into_iter().map(describe).collect())
     })
 }
@@ -267,11 +286,11 @@ impl Tree for KeptTree {
         self.orders.clone()
     }
 
-    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
+    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<TreeEvent> {
         self.next_report(Some(cx))
     }
 
-    fn try_report(&mut self) -> Option<Report> {
+    fn try_report(&mut self) -> Option<TreeEvent> {
         if let Poll::Ready(report) = self.next_report(None) { Some(report) } else { None }
     }
 
@@ -294,10 +313,6 @@ impl Tree for KeptTree {
         async move { Ok(OptionFuture::from(listed).await.unwrap_or_default()) }.boxed()
     }
 
-    fn appeared(&self) -> Vec<String> {
-        self.membership.as_ref().map(Membership::appeared).unwrap_or_default()
-    }
-
     fn spill_guard(&self) -> Option<Arc<dyn SpillGuard>> {
         self.spill_guard.clone()
     }
@@ -309,8 +324,8 @@ impl Tree for KeptTree {
         receiver.map(|answer| Ok(answer.ok())).boxed()
     }
 
-    fn final_usage(&self) -> Option<TreeUsage> {
-        self.final_usage
+    fn exited_at(&self) -> Instant {
+        self.exited_at.unwrap_or_else(Instant::now)
     }
 
     fn close_output(&mut self, fd: u8) {

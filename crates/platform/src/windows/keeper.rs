@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use spawnkeep_protocol::engine::Exit;
+use spawnkeep_protocol::tree::{Exit, TreeEvent};
 use spawnkeep_protocol::{Failure, SignalName};
 use spawnkeep_sys::windows::codes::STATUS_CONTROL_C_EXIT;
 use spawnkeep_sys::windows::process::Process;
 use spawnkeep_sys::windows::wait;
-use spawnkeep_termination::{Input, News, Output};
+use spawnkeep_termination::{Input, KILL, Output};
 
 use super::ending::WholeJob;
 use super::helper::{Helper, Standby};
@@ -21,7 +21,6 @@ use super::named::Naming;
 use super::program::Start;
 use super::shared::{KILLED, Phase, Shared};
 use super::{members, os_failure, usage};
-use crate::Report;
 
 /// The shortest and the longest wait between counts, when there is no member that can be waited for.
 const RECOUNT: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(500));
@@ -33,7 +32,7 @@ pub fn keep(shared: &Shared, start: Start, naming: Option<Naming>, helper: &Help
         Err(failure) => {
             // The lock is still held, so this is no other tree's record.
             let _ = naming.map(|naming| fs::remove_file(&naming.path));
-            Report::Failed(failure)
+            TreeEvent::Failed { failure }
         }
         Ok(root) => {
             drop(naming);
@@ -41,17 +40,17 @@ pub fn keep(shared: &Shared, start: Start, naming: Option<Naming>, helper: &Help
         }
     };
     // The name is free once the helper has gone, and must be by the time of the proof.
-    if let Some(holder) = holder.filter(|_| last_report != Report::LeftRunning) {
+    if let Some(holder) = holder.filter(|_| last_report != TreeEvent::LeftRunning) {
         holder.wait();
     }
-    if let Some(terminal) = shared.terminal.as_ref().filter(|_| last_report != Report::LeftRunning) {
+    if let Some(terminal) = shared.terminal.as_ref().filter(|_| last_report != TreeEvent::LeftRunning) {
         terminal.close();
     }
     shared.finish(&mut shared.state.lock(), last_report);
 }
 
 /// Returns the last report of a tree that has started.
-pub fn watch(shared: &Shared, root: Arc<Process>, helper: &Helper) -> Report {
+pub fn watch(shared: &Shared, root: Arc<Process>, helper: &Helper) -> TreeEvent {
     let mut keeper = Keeper {
         shared,
         helper,
@@ -64,7 +63,7 @@ pub fn watch(shared: &Shared, root: Arc<Process>, helper: &Helper) -> Report {
     };
     keeper.run().unwrap_or_else(|error| {
         shared.kill("SIGKILL", true);
-        Report::Unproven(os_failure(error, "cannot watch the command's job"))
+        TreeEvent::Unproven { failure: os_failure(error, "cannot watch the command's job") }
     })
 }
 
@@ -95,7 +94,7 @@ fn create_root(
     let root = Arc::new(root.process);
     if let Phase::Starting = state.phase {
         state.phase = Phase::Started(root.clone());
-        shared.report(Report::Started { pid: root.pid() as i32 });
+        shared.report(TreeEvent::Started { pid: root.pid() as i32 });
     }
     Ok(root)
 }
@@ -119,7 +118,7 @@ struct Keeper<'a> {
 
 impl Keeper<'_> {
     /// Returns the last report.
-    fn run(&mut self) -> io::Result<Report> {
+    fn run(&mut self) -> io::Result<TreeEvent> {
         let mut recount = RECOUNT.0;
         loop {
             self.obey();
@@ -189,7 +188,7 @@ impl Keeper<'_> {
         if self.next_sample.take_if(|due| *due <= Instant::now()).is_some() {
             match usage::look(&self.shared.job, self.shared.limits)? {
                 Ok(due) => self.next_sample = Some(due),
-                Err(limit) => self.give(Input::LimitPassed(limit)),
+                Err(cause) => self.give(Input::Terminate { signal: KILL, cause }),
             }
         }
         Ok(())
@@ -200,7 +199,7 @@ impl Keeper<'_> {
     }
 
     /// Gives the machine an input, and carries out all its outputs. Returns the last report, if that has come.
-    fn tell(&mut self, input: Input<WholeJob>) -> io::Result<Option<Report>> {
+    fn tell(&mut self, input: Input<WholeJob>) -> io::Result<Option<TreeEvent>> {
         self.give(input);
         loop {
             let Some(output) = self.shared.state.lock().ending.next_output() else { return Ok(None) };
@@ -218,15 +217,20 @@ impl Keeper<'_> {
                     self.give(Input::Killed { accepted: true });
                 }
                 // The console's own process does not count as having outlasted the grace.
-                Output::Report(News::Escalated) if members::programs(&self.shared.job)?.is_empty() => {}
-                Output::Report(News::Escalated) => self.shared.report(Report::Escalated),
-                Output::Report(News::OverLimit(limit)) => self.shared.report(Report::OverLimit(limit)),
-                Output::Report(News::Survivors) => self.shared.report(Report::Survivors),
-                Output::Report(News::LeftRunning) => {
+                Output::Report(TreeEvent::Escalated) if members::programs(&self.shared.job)?.is_empty() => {}
+                Output::Report(TreeEvent::Released) => {
                     self.hand_over_outputs();
-                    return Ok(Some(Report::LeftRunning));
+                    self.shared.report(TreeEvent::Released);
                 }
-                Output::Report(News::Gone) => return Ok(Some(Report::Gone)),
+                Output::Report(TreeEvent::LeftRunning) => {
+                    self.hand_over_outputs();
+                    return Ok(Some(TreeEvent::LeftRunning));
+                }
+                Output::Report(TreeEvent::Gone { .. }) => {
+                    let usage = usage::so_far(&self.shared.job, self.shared.limits).ok();
+                    return Ok(Some(TreeEvent::gone(usage)));
+                }
+                Output::Report(event) => self.shared.report(event),
                 // Whoever gave the input has already told the job, so that it holds if the host exits.
                 Output::Released(_) => {}
                 // A job has no quicker kill, hears of no earlier requests, and holds no released trees.
@@ -248,7 +252,7 @@ impl Keeper<'_> {
     }
 
     fn report_exit(&self, root: &Process) -> io::Result<()> {
-        let (code, at) = (root.exit_code()?, tokio::time::Instant::now());
+        let code = root.exit_code()?;
         // Only closing a terminal brings out its last output, but it would also end any leftovers.
         if let Some(terminal) = &self.shared.terminal
             && members::programs(&self.shared.job)?.is_empty()
@@ -271,7 +275,7 @@ impl Keeper<'_> {
             max_rss_bytes: root.peak_memory().unwrap_or_default() as f64,
         };
         if let Phase::Started(_) = state.phase {
-            self.shared.report(Report::Exited { exit, at });
+            self.shared.report(TreeEvent::Exited { exit });
         }
         Ok(())
     }

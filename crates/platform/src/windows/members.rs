@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 
-use spawnkeep_protocol::engine;
+use spawnkeep_protocol::tree;
 use spawnkeep_sys::windows;
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::process::Process;
@@ -48,10 +48,10 @@ pub fn programs(job: &Job) -> io::Result<Vec<Member>> {
 }
 
 /// The [`programs`], oldest first, so that parents come before their children.
-pub fn describe(job: &Job) -> io::Result<Vec<session::Process>> {
+pub fn describe(job: &Job) -> io::Result<Vec<tree::Process>> {
     let mut members = programs(job)?;
     members.sort_by_cached_key(|member| Some(member.process.as_ref()?.times().ok()?.created));
-    let describe = |Member { pid, process }| session::Process {
+    let describe = |Member { pid, process }| tree::Process {
         pid: pid as i32,
         ppid: process.as_ref().and_then(|process| process.parent().ok()).unwrap_or_default() as i32,
         argv: process.as_ref().and_then(argv).unwrap_or_default(),

@@ -33,6 +33,7 @@ pub use helper::run_helper;
 pub use orders::finish_releases;
 use parking_lot::Mutex;
 use spawnkeep_protocol::engine::{Capabilities, Containment};
+use spawnkeep_protocol::named::{NamedTree, TreeAddress};
 use spawnkeep_protocol::{ErrorCode, Failure};
 use spawnkeep_sys::windows::pipe::{self, ChildEnd};
 pub(crate) use spawnkeep_sys::windows::private::{
@@ -44,34 +45,36 @@ use self::helper::{Helper, Standby};
 use crate::background::in_background;
 use crate::disk::RealDisk;
 use crate::named::Claim;
-use crate::{Disk, Duplex, Executable, Later, Launch, Launched, Platform};
+use crate::{Disk, Duplex, Executable, Later, Launch, LaunchError, Launched, Platform, Tree, Variables};
 
 struct Windows {
     helper: Arc<Helper>,
+    variables: Variables,
     /// The helper that removes the spill directory once the host has gone.
     remover: Mutex<Option<std::thread::JoinHandle<io::Result<Standby>>>>,
     is_closed: AtomicBool,
 }
 
 /// This machine as a [`Platform`]. It starts no process until the first launch.
-pub fn open(executable: Executable) -> Result<Arc<dyn Platform>, Failure> {
+pub fn open(executable: Executable, variables: Variables) -> Result<Arc<dyn Platform>, Failure> {
     // A host that was started detached ignores Ctrl-C, and its commands would inherit that. Without
     // a console it cannot get one, so for the host itself this changes nothing.
     if console::attached_processes().is_err() {
         let _ = console::ignore_ctrl_c(false);
     }
     let helper = Arc::new(Helper::new(executable)?);
-    Ok(Arc::new(Windows { helper, remover: Mutex::default(), is_closed: AtomicBool::default() }))
+    Ok(Arc::new(Windows { helper, variables, remover: Mutex::default(), is_closed: AtomicBool::default() }))
 }
 
 impl Platform for Windows {
-    fn launch(&self, launch: Launch<'_>) -> Result<Launched, Failure> {
+    fn launch(&self, launch: Launch<'_>) -> Result<Launched, LaunchError> {
         if self.is_closed.load(Ordering::Relaxed) {
-            return Err(Failure::new(ErrorCode::Disposed, "the runtime has been disposed"));
+            return Err(Failure::new(ErrorCode::Disposed, "the runtime has been disposed").into());
         }
         program::refuse_unsupported(&launch.program)?;
         // This comes before any output file is emptied, since that may be the log of the tree that has the name.
-        let claim = launch.name.as_deref().map(Claim::new).transpose()?;
+        let claim =
+            launch.name.as_deref().map(|name| crate::named::claim(&self.variables, name)).transpose()?;
         let (streams, ends) = wiring::connect(&launch)?;
         let publish = |claim: Claim| {
             let (path, socket) = (claim.record().to_owned(), claim.socket());
@@ -91,6 +94,14 @@ impl Platform for Windows {
             outputs: streams.outputs,
             files: streams.files,
         })
+    }
+
+    fn attach(&self, address: &TreeAddress) -> Result<Box<dyn Tree>, Failure> {
+        crate::named::attach(&self.variables, address)
+    }
+
+    fn named_trees(&self, name: Option<String>) -> Later<Vec<NamedTree>> {
+        crate::named::find(&self.variables, name)
     }
 
     fn capabilities(&self) -> Result<Capabilities, Failure> {

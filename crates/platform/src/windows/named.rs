@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
-use std::os::windows::fs::{MetadataExt, OpenOptionsExt};
+use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::OwnedHandle;
 use std::path::{Path, PathBuf};
 use std::task::{Context, Waker};
@@ -14,7 +14,7 @@ use std::{env, io, thread};
 
 use parking_lot::Mutex;
 use spawnkeep_named::Member;
-use spawnkeep_protocol::engine;
+use spawnkeep_protocol::tree;
 use spawnkeep_sys::windows::overlapped::PipeWriter;
 use spawnkeep_sys::windows::process::Process;
 use spawnkeep_sys::windows::{self, codes, pipe};
@@ -68,11 +68,6 @@ pub fn is_held(_file: &File, path: &Path) -> io::Result<bool> {
     }
 }
 
-/// The standard library does not give a file's index here.
-pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
-    (one.last_write_time(), one.file_size()) == (other.last_write_time(), other.file_size())
-}
-
 pub fn pipe_name(socket: &Path) -> String {
     format!(r"\\.\pipe\spawnkeep-named-{}", socket.file_name().unwrap_or_default().display())
 }
@@ -106,10 +101,10 @@ pub fn connect(socket: &Path) -> io::Result<(Box<dyn Reader>, Sender)> {
     Ok((stream::reader(pipe.try_clone()?)?, Sender(Mutex::new(PipeWriter::new(pipe)?))))
 }
 
-pub fn describe(listed: Vec<Member>) -> Later<Vec<session::Process>> {
+pub fn describe(listed: Vec<Member>) -> Later<Vec<tree::Process>> {
     let describe = |Member { pid, parent }| {
         let argv = Process::open(pid as u32).ok().as_ref().and_then(members::argv).unwrap_or_default();
-        session::Process { pid, ppid: parent, argv }
+        tree::Process { pid, ppid: parent, argv }
     };
     in_background(move || Ok(listed.into_iter().map(describe).collect()))
 }
@@ -120,8 +115,12 @@ pub fn listeners(pids: Vec<i32>) -> Later<Vec<Listener>> {
         let all =
             windows::ports::listeners().map_err(|error| os_failure(error, "cannot list the tree's ports"))?;
         let pids = BTreeSet::from_iter(pids);
-        let all =
-            all.into_iter().map(|(pid, address)| Listener { pid: pid as i32, address, isolated: false });
+        let all = all.into_iter().map(|(pid, address)| Listener {
+            pid: pid as i32,
+            address,
+            isolated: false,
+            descriptor: None,
+        });
         Ok(all.filter(|listener| pids.contains(&listener.pid)).collect())
     })
 }

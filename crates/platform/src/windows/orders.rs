@@ -4,17 +4,17 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use spawnkeep_protocol::engine::Cause;
+use spawnkeep_protocol::tree::{Cause, TreeEvent};
 use spawnkeep_termination::{Input, KILL, TERM};
 
 use super::shared::{Phase, Shared};
-use crate::{Control, Report};
+use crate::Control;
 
 /// How long a start that has been terminated may still take, before it is reported as cancelled.
 const START_PATIENCE: Duration = Duration::from_millis(500);
 
 /// How long a keeper may take to make its tree independent of the host.
-pub const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
+const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The released trees that may still depend on the host.
 static RELEASING: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
@@ -33,19 +33,23 @@ pub struct Orders(pub Arc<Shared>);
 
 impl Orders {
     /// Sees to it that a root which has not been created yet never runs. False if it has been created.
-    fn prevent_start(&self, signal: &str) -> bool {
+    fn prevent_start(&self, signal: &str, cause: Option<Cause>) -> bool {
         let mut state = self.0.state.lock();
         if !matches!(state.phase, Phase::Starting) {
             return false;
         }
         state.killed_with.get_or_insert_with(|| signal.into());
+        // The keeper thread runs the machine only once there is a root, which there may never be.
+        if let Some(cause) = cause {
+            self.0.report(TreeEvent::Terminating { cause });
+        }
         // Nothing can interrupt `CreateProcessW`, so if it has stalled, it is left to the keeper thread.
         let shared = self.0.clone();
         self.0.runtime.spawn(async move {
             tokio::time::sleep(START_PATIENCE).await;
             let mut state = shared.state.lock();
             if matches!(state.phase, Phase::Starting) {
-                shared.finish(&mut state, Report::Cancelled);
+                shared.finish(&mut state, TreeEvent::Cancelled);
             }
         });
         true
@@ -55,7 +59,7 @@ impl Orders {
 impl Control for Orders {
     fn terminate(&self, name: &str, cause: Cause) {
         let lives_on = cause == Cause::HostExit && self.0.state.lock().ending.is_released();
-        if !lives_on && self.prevent_start(name) {
+        if !lives_on && self.prevent_start(name, Some(cause)) {
             return;
         }
         self.0.order(|state| {
@@ -74,7 +78,7 @@ impl Control for Orders {
     /// As under Node, a signal kills at once. Only SIGINT for the whole tree has an equivalent, in Ctrl-C.
     fn signal(&self, signal: &str, whole_tree: bool) {
         match (signal, whole_tree) {
-            _ if self.prevent_start(signal) => {}
+            _ if self.prevent_start(signal, None) => {}
             ("SIGINT", true) => self.0.order(|state| state.interrupt = true),
             _ => self.0.kill(signal, whole_tree),
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use spawnkeep_protocol::tree::TreeEvent;
 use spawnkeep_protocol::{SignalName, TreeLimits};
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::process::Process;
@@ -16,7 +17,6 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::ending::Ending;
 use super::members;
 use super::terminal::Terminal;
-use crate::Report;
 
 /// The exit code of a process that we kill. Node's `kill` uses the same.
 pub const KILLED: u32 = 1;
@@ -30,7 +30,7 @@ pub struct Shared {
     pub orders: Event,
     /// Notified when the keeper clears `State::is_handing_over`.
     pub handed_over: Condvar,
-    reports: UnboundedSender<Report>,
+    reports: UnboundedSender<TreeEvent>,
     pub runtime: tokio::runtime::Handle,
 }
 
@@ -68,7 +68,7 @@ impl Shared {
         grace: Duration,
         terminal: Option<Arc<Terminal>>,
         outputs: Vec<(u8, OwnedHandle)>,
-    ) -> io::Result<(Arc<Self>, UnboundedReceiver<Report>)> {
+    ) -> io::Result<(Arc<Self>, UnboundedReceiver<TreeEvent>)> {
         let (sender, reports) = unbounded_channel();
         let shared = Arc::new(Self {
             job,
@@ -92,12 +92,12 @@ impl Shared {
         Ok((shared, reports))
     }
 
-    pub fn report(&self, report: Report) {
+    pub fn report(&self, report: TreeEvent) {
         let _ = self.reports.send(report);
     }
 
     /// Makes the last report, unless that has been done.
-    pub fn finish(&self, state: &mut State, report: Report) {
+    pub fn finish(&self, state: &mut State, report: TreeEvent) {
         if !matches!(std::mem::replace(&mut state.phase, Phase::Over), Phase::Over) {
             self.report(report);
         }

@@ -4,10 +4,10 @@ use std::io;
 use std::os::windows::io::OwnedHandle;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::FutureExt;
-use spawnkeep_protocol::engine::{self, Cause};
+use spawnkeep_protocol::tree::{self, Cause, TreeEvent};
 use spawnkeep_protocol::{ErrorCode, Failure, SignalName, Size, TreeLimits, TreeUsage};
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::process::Process;
@@ -15,17 +15,17 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::helper::Helper;
 use super::named::Naming;
-use super::orders::{Orders, RELEASE_PATIENCE};
+use super::orders::Orders;
 use super::program::Start;
 use super::shared::{Phase, Shared};
 use super::terminal::Terminal;
 use super::{in_thread, keeper, members, os_failure, usage};
 use crate::background::in_background;
-use crate::{Control, Foreground, Later, Report, Tree};
+use crate::{Control, Foreground, Later, Tree};
 
 pub struct JobTree {
     shared: Arc<Shared>,
-    reports: UnboundedReceiver<Report>,
+    reports: UnboundedReceiver<TreeEvent>,
 }
 
 impl JobTree {
@@ -82,16 +82,16 @@ impl Tree for JobTree {
         Arc::new(Orders(self.shared.clone()))
     }
 
-    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
+    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<TreeEvent> {
         // The channel cannot close, since `shared` holds its sender.
-        self.reports.poll_recv(cx).map(|report| report.unwrap_or(Report::Cancelled))
+        self.reports.poll_recv(cx).map(|report| report.unwrap_or(TreeEvent::Cancelled))
     }
 
-    fn try_report(&mut self) -> Option<Report> {
+    fn try_report(&mut self) -> Option<TreeEvent> {
         self.reports.try_recv().ok()
     }
 
-    fn members(&mut self) -> Later<Vec<session::Process>> {
+    fn members(&mut self) -> Later<Vec<tree::Process>> {
         let shared = self.shared.clone();
         in_background(move || {
             members::describe(&shared.job).map_err(|error| os_failure(error, "cannot list the tree"))
@@ -105,7 +105,7 @@ impl Tree for JobTree {
                 .map_err(|error| os_failure(error, "cannot list the tree's ports"))?;
             Ok(found
                 .into_iter()
-                .map(|(pid, address)| crate::Listener { pid, address, isolated: false })
+                .map(|(pid, address)| crate::Listener { pid, address, isolated: false, descriptor: None })
                 .collect())
         })
     }
@@ -114,21 +114,6 @@ impl Tree for JobTree {
         let usage = usage::so_far(&self.shared.job, self.shared.limits);
         std::future::ready(usage.map(Some).map_err(|error| os_failure(error, "cannot measure the tree")))
             .boxed()
-    }
-
-    fn final_usage(&self) -> Option<TreeUsage> {
-        usage::so_far(&self.shared.job, self.shared.limits).ok()
-    }
-
-    fn pending_release(&mut self) -> Option<Later<()>> {
-        let (shared, deadline) = (self.shared.clone(), Instant::now() + RELEASE_PATIENCE);
-        let is_pending = shared.state.lock().is_handing_over;
-        is_pending.then(|| {
-            in_background(move || {
-                shared.wait_for_hand_over(deadline);
-                Ok(())
-            })
-        })
     }
 
     fn close_output(&mut self, fd: u8) {

@@ -7,7 +7,8 @@
 use std::io;
 use std::time::Instant;
 
-use spawnkeep_protocol::{Sample, TreeLimit, TreeLimits, TreeUsage};
+use spawnkeep_protocol::tree::Cause;
+use spawnkeep_protocol::{Sample, TreeLimits, TreeUsage};
 use spawnkeep_sys::windows::job::Job;
 
 use super::members;
@@ -20,7 +21,7 @@ pub fn so_far(job: &Job, limits: TreeLimits) -> io::Result<TreeUsage> {
 }
 
 /// When to look again, or else the limit that the job has passed.
-pub fn look(job: &Job, limits: TreeLimits) -> io::Result<Result<Instant, TreeLimit>> {
+pub fn look(job: &Job, limits: TreeLimits) -> io::Result<Result<Instant, Cause>> {
     let accounts = job.accounts()?;
     let mut processes = u64::from(job.count()?);
     // The job's count includes those that only serve a console.

@@ -18,6 +18,15 @@ pub fn duplicate_raw(fd: RawFd) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(copy) })
 }
 
+/// The device and inode behind the descriptor with this number, if it is open.
+pub fn inode_of(fd: RawFd) -> Option<(u64, u64)> {
+    let mut status = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: fstat writes only to `status`, all of which it fills on success. A closed descriptor gives EBADF.
+    let status = unsafe { (libc::fstat(fd, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }?;
+    #[allow(clippy::unnecessary_cast, reason = "a device's type differs between systems")]
+    Some((status.st_dev as u64, status.st_ino))
+}
+
 /// Copies `fd` to a number of at least `lowest`.
 pub fn duplicate_above(fd: impl AsFd, lowest: RawFd) -> io::Result<OwnedFd> {
     Ok(rustix::io::fcntl_dupfd_cloexec(fd, lowest)?)

@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use spawnkeep_protocol::TreeLimit;
-use spawnkeep_protocol::engine::Cause;
+use spawnkeep_protocol::tree::{Cause, TreeEvent};
 
-use crate::{
-    Input, KILL, Member, News, Output, Reach, Settings, Signal, StopRequest, TERM, Termination, Time,
-};
+use crate::{Input, KILL, Member, Output, Reach, Settings, Signal, StopRequest, TERM, Termination, Time};
 
 pub const INT: Signal = 2;
 
@@ -48,11 +45,23 @@ impl Member for Process {
 pub enum Deed {
     Terminate(Signal, Cause),
     Release(bool),
-    HostGone,
-    PassLimit,
+    StartFails,
+    /// The living process at this place in the list, counted round, starts a child that is like itself.
+    Fork(usize),
     /// A signal that really goes where its reach says. With a doubtful reach, it goes to nobody.
     Signal(Signal, Reach),
     Wait(Duration),
+}
+
+/// The machine's reports.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum News {
+    Terminating(Cause),
+    Released,
+    Escalated,
+    Survivors,
+    LeftRunning,
+    Gone,
 }
 
 /// A line of the record.
@@ -66,6 +75,10 @@ pub enum Line {
         signal: Signal,
         by_machine: bool,
     },
+    Born {
+        pid: i32,
+        parent: i32,
+    },
     Released(bool),
     Reported(News),
     Emptied,
@@ -77,12 +90,14 @@ pub struct World {
     /// The living, each with the time at which it will exit by itself.
     pub living: Vec<(Process, Option<Time>)>,
     now: Time,
+    /// The process table's clock, which only a fork moves.
+    forks: u64,
 }
 
 impl World {
     pub fn new(settings: Settings, processes: &[Process]) -> Self {
         let (now, living) = (Time::from_secs(100), processes.iter().map(|&each| (each, None)).collect());
-        Self { machine: Termination::new(now, settings), record: Vec::new(), living, now }
+        Self { machine: Termination::new(now, settings), record: Vec::new(), living, now, forks: 0 }
     }
 
     pub fn perform(&mut self, deed: Deed) {
@@ -90,21 +105,36 @@ impl World {
         match deed {
             Deed::Terminate(signal, cause) => self.give(Input::Terminate { signal, cause }),
             Deed::Release(released) => self.give(Input::Release(released)),
-            Deed::HostGone => self.give(Input::HostGone),
-            Deed::PassLimit => self.give(Input::LimitPassed(TreeLimit::Cpu)),
+            Deed::StartFails => self.give(Input::StartFailed),
+            Deed::Fork(place) => self.fork(place),
             Deed::Signal(signal, reach) => {
                 let reached = self.select(|process| match reach {
                     Reach::Process(pid) => process.pid == pid,
                     Reach::Group(group) => process.group == group,
                     Reach::Tree => true,
-                    Reach::Unknown | Reach::KilledRoot => false,
+                    Reach::Keeper | Reach::Unknown | Reach::KilledRoot => false,
                 });
                 self.send(&reached, signal, false);
-                self.give(Input::Signalled(StopRequest { signal, reach, at: self.now, table_time: 0 }));
+                self.give(Input::Signalled(StopRequest {
+                    signal,
+                    reach,
+                    at: self.now,
+                    table_time: self.forks,
+                }));
             }
             Deed::Wait(time) => return self.wait_until(self.now + time),
         }
         self.wake();
+    }
+
+    fn fork(&mut self, place: usize) {
+        let Some(&(parent, _)) = place.checked_rem(self.living.len()).map(|index| &self.living[index]) else {
+            return;
+        };
+        self.forks += 1;
+        let pid = 100 + self.forks as i32;
+        self.living.push((Process { pid, parent: parent.pid, born: self.forks, ..parent }, None));
+        self.note(Line::Born { pid, parent: parent.pid });
     }
 
     /// Wakes only when the machine has asked for it or a member exits, as a real keeper does.
@@ -164,7 +194,15 @@ impl World {
                 return is_so.then_some(Input::OnlyReleasedLeft);
             }
             Output::Released(released) => self.note(Line::Released(released)),
-            Output::Report(news) => self.note(Line::Reported(news)),
+            Output::Report(event) => self.note(Line::Reported(match event {
+                TreeEvent::Terminating { cause } => News::Terminating(cause),
+                TreeEvent::Released => News::Released,
+                TreeEvent::Escalated => News::Escalated,
+                TreeEvent::Survivors { .. } => News::Survivors,
+                TreeEvent::LeftRunning => News::LeftRunning,
+                TreeEvent::Gone { .. } => News::Gone,
+                other => unreachable!("{other:?} is not for the machine to report"),
+            })),
         }
         None
     }

@@ -138,6 +138,7 @@ impl Line {
 
     /// Renders what has not been rendered yet.
     pub fn render(&mut self, out: &mut Rendered, limit: usize, with_end: bool) {
+        out.mark_cleared_lines();
         let done = self.rendered.chars;
         let chars = if self.cells.is_empty() {
             let start =
@@ -156,6 +157,11 @@ impl Line {
         }
         self.rendered =
             Extent { chars: total, width: self.width, has_end: with_end || self.rendered.has_end };
+    }
+
+    /// Whether it has text that no flush has rendered.
+    pub fn is_unseen(&self) -> bool {
+        self.width > self.rendered.width
     }
 
     fn characters(&self) -> impl Iterator<Item = char> {

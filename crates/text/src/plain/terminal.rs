@@ -75,7 +75,7 @@ impl Observer for Lines {
     fn notice(&mut self, change: Change, page: &mut Page<Note>) {
         match change {
             Change::Scrolling => self.take_top_row(page),
-            Change::Clearing if self.has_frame => {}
+            Change::Clearing if self.has_frame => self.discard(page),
             Change::Clearing => {
                 self.finish(page);
                 self.has_frame = true;
@@ -129,6 +129,18 @@ impl Lines {
         self.above = None;
     }
 
+    /// Counts the lines of a frame that is cleared away, as far as they have not been rendered.
+    fn discard(&mut self, page: &mut Page<Note>) {
+        // What has scrolled off is beyond the clearing's reach.
+        if let Some((text, note)) = self.above.take_if(|_| !page.is_continuation(0)) {
+            self.render(&text, &note, true);
+        }
+        let mut unseen =
+            Self { max_line_chars: self.max_line_chars, above: self.above.take(), ..Self::default() };
+        unseen.finish(page);
+        self.rendered.cleared_lines += unseen.rendered.text.lines().filter(|line| !line.is_empty()).count();
+    }
+
     /// For a page that shows only text which has been rendered before.
     fn count_as_rendered(&mut self, page: &mut Page<Note>) {
         Self { max_line_chars: self.max_line_chars, ..Self::default() }.flush(page);
@@ -171,6 +183,8 @@ impl Lines {
             return true;
         }
         let out = &mut self.rendered;
+        self.is_mid_line &= out.cleared_lines == 0;
+        out.mark_cleared_lines();
         let length = out.text.len();
         if earlier.is_none() && self.is_mid_line {
             out.text.push('\n');

@@ -64,7 +64,13 @@ fn redraws_leave_the_last_frame() {
         ("log\nlong frame\nmore\n\x1b[2F\x1b[Jshort\n", "log\nshort\n"),
         ("a 1\nb 1\n\x1b[2Aa 2", "a 2\nb 1\n"),
         ("\x1b7one\ntwo\n\x1b8ONE\n\n", "ONE\ntwo\n"),
-        ("before\n\x1b[2J\x1b[Hframe 1\n\x1b[2J\x1b[Hframe 2\n", "before\nframe 2\n"),
+        (
+            "before\n\x1b[2J\x1b[Hframe 1\n\x1b[2J\x1b[Hframe 2\n",
+            "before\n[... 1 cleared line omitted ...]\nframe 2\n",
+        ),
+        ("\x1bca\n\nb\x1bcc\x1b[H\x1b[Jd", "[... 3 cleared lines omitted ...]\nd"),
+        ("\x1bcerror\n\x1bc", "[... 1 cleared line omitted ...]\n"),
+        ("a\n\x1b[H\x1b[2J\x1b[3J\x1bcb", "a\nb"),
         ("before\n\x1b[?1049h\x1b[2;3Hx\x1b[?1049lafter", "before\n\n  x\nafter"),
         ("before\n\n\n\n\x1b[1;1H\x1b[0Jready\n", "before\nready\n"),
         ("a.txt\0b.txt\0\0", "a.txt\nb.txt\n"),
@@ -107,10 +113,7 @@ fn a_long_line_is_clipped_and_counted() {
     for mut plain in both(3) {
         plain.push("ééééé\rx\r\nabc\r\n");
         plain.flush();
-        assert_eq!(
-            (&*plain.take(), plain.take_clipped_chars()),
-            ("xéé[... 2 characters omitted ...]\nabc\n", 2)
-        );
+        assert_eq!((&*plain.take(), plain.take_left_out()), ("xéé[... 2 characters omitted ...]\nabc\n", 2));
     }
 }
 
@@ -124,6 +127,8 @@ fn each_flush_renders_what_is_new_or_redrawn() {
             ("\n", "\n"),
             ("\x1b[A30%\n", "30%\n"),
             ("", ""),
+            ("\x1bcseen\n", "seen\n"),
+            ("\x1bcnext\n", "next\n"),
         ] {
             plain.push(&with_returns(input));
             plain.flush();

@@ -106,6 +106,9 @@ impl Window {
     }
 
     pub fn erase_below(&mut self) {
+        if self.has_frame && (self.row, self.column) == (0, 0) {
+            self.rendered.cleared_lines += self.lines.iter().filter(|line| line.is_unseen()).count();
+        }
         self.erase_right();
         self.lines.truncate(self.row + 1);
     }

@@ -8,17 +8,15 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::channel::oneshot;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use spawnkeep_protocol::engine::Cause;
 use spawnkeep_protocol::keeper::Inbox;
 use spawnkeep_protocol::warden::{Order, Plan, Report};
-use spawnkeep_protocol::{Failure, Id, RefusedConnection};
+use spawnkeep_protocol::{Domain, ErrorCode, Failure, Id, RefusedConnection};
 use spawnkeep_sys::{Errno, os_failure, socket};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
-use crate::Control;
+use crate::Later;
 use crate::native::channel::{Attachment, Channel};
 
 /// How long to wait for a warden to exit. A stopped one must not hold up the host.
@@ -47,7 +45,6 @@ pub struct Membership {
 
 struct ConfinedTree {
     id: Id,
-    control: Arc<dyn Control>,
     refused: Mutex<Vec<RefusedConnection>>,
     appeared: Mutex<Vec<String>>,
 }
@@ -67,6 +64,8 @@ struct Reports {
     /// Those who wait for `Listed`, in the order in which they asked.
     listings: Mutex<VecDeque<oneshot::Sender<()>>>,
     phase: watch::Sender<Phase>,
+    /// Those who wait for `DomainsSet`, in the order in which they asked.
+    awaiting_domains: Mutex<VecDeque<oneshot::Sender<()>>>,
 }
 
 impl Warden {
@@ -88,6 +87,7 @@ impl Warden {
             trees: Mutex::default(),
             listings: Mutex::default(),
             phase,
+            awaiting_domains: Mutex::default(),
         });
         tokio::spawn(reports.clone().follow());
         Ok(Self { reports, has_protections, has_passing_folder })
@@ -112,17 +112,23 @@ impl Warden {
         }
     }
 
-    /// Announces the command that `control` belongs to. The socket is its door, and is for its keeper.
+    pub fn set_domains(&self, domains: Vec<Domain>) -> Result<Later<()>, Failure> {
+        let (sender, answer) = oneshot::channel();
+        let mut awaiting = self.reports.awaiting_domains.lock();
+        self.reports.channel.send(&Order::SetDomains(domains), Attachment::default()).map_err(unreachable)?;
+        awaiting.push_back(sender);
+        Ok(answer.map(|answer| answer.map_err(|_| unreachable(Errno::EPIPE))).boxed())
+    }
+
+    /// Announces a command. The socket is its door, and is for its keeper.
     pub fn admit(
         self: Arc<Self>,
         id: Id,
-        control: Arc<dyn Control>,
         terminal: Option<OwnedFd>,
     ) -> Result<(Membership, OwnedFd), Failure> {
         let (door, other_end) = socket::pair().map_err(unreachable)?;
         self.reports.catch_up();
-        let tree =
-            Arc::new(ConfinedTree { id, control, refused: Mutex::default(), appeared: Mutex::default() });
+        let tree = Arc::new(ConfinedTree { id, refused: Mutex::default(), appeared: Mutex::default() });
         {
             let mut trees = self.reports.trees.lock();
             trees.retain(|tree| tree.strong_count() > 0);
@@ -194,12 +200,8 @@ impl Reports {
         while poll_fn(|cx| self.read(Some(cx))).await {
             tokio::task::yield_now().await;
         }
-        // Nothing would put a lost mount back now. A command that was never admitted fails by itself.
-        if let Phase::Opened(Ok(())) = self.phase.send_replace(Phase::Gone) {
-            for tree in self.trees.lock().iter().filter_map(Weak::upgrade) {
-                tree.control.terminate("SIGKILL", Cause::Request);
-            }
-        }
+        self.phase.send_replace(Phase::Gone);
+        self.awaiting_domains.lock().clear();
         self.listings.lock().clear();
     }
 
@@ -215,6 +217,9 @@ impl Reports {
         while let Ok(Some(report)) = inbox.pop() {
             match report {
                 Report::Opened(outcome) => _ = self.phase.send_replace(Phase::Opened(outcome)),
+                Report::DomainsSet => {
+                    _ = self.awaiting_domains.lock().pop_front().map(|waiter| waiter.send(()))
+                }
                 Report::Refused(connection) => self.note_refusal(&connection),
                 Report::Appeared(id, path) => {
                     if let Some(tree) =
@@ -240,5 +245,12 @@ impl Reports {
 }
 
 fn unreachable(error: impl Into<std::io::Error>) -> Failure {
-    os_failure(error, "confine: cannot reach the confinement's warden")
+    let error = error.into();
+    match spawnkeep_sys::errno_of(&error) {
+        Errno::EPIPE | Errno::ECONNRESET => Failure::new(
+            ErrorCode::KeeperLost,
+            "confine: the confinement's warden or gateway has died, so nothing more can run in it; make a new one",
+        ),
+        _ => os_failure(error, "confine: cannot reach the confinement's warden"),
+    }
 }

@@ -5,30 +5,26 @@ use std::future::poll_fn;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::windows::io::{AsHandle, OwnedHandle};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use spawnkeep_named::{Event, Member, Request, Usage, line, take_line};
-use spawnkeep_protocol::TreeUsage;
-use spawnkeep_protocol::engine::Cause;
+use spawnkeep_named::{Caller, Event, MAX_REQUEST_BYTES, Member, Request, Server};
+use spawnkeep_protocol::TreeLimits;
+use spawnkeep_protocol::tree::{Cause, TreeEvent};
 use spawnkeep_sys::windows::job::Job;
 use spawnkeep_sys::windows::private;
 use spawnkeep_sys::windows::process::Process;
 use tokio::net::windows::named_pipe::NamedPipeServer;
-use tokio::sync::watch;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::Helper;
 use crate::native::tree::JobTree;
-use crate::{Executable, Report, Tree};
-
-/// A caller is dropped once it has sent this much without a newline.
-const MAX_REQUEST_BYTES: usize = 4096;
+use crate::native::{members, usage};
+use crate::{Control, Executable, Tree};
 
 /// How soon a pipe that could not be made is tried again.
 const RETRY: Duration = Duration::from_millis(10);
-
-type SharedTree = Arc<Mutex<JobTree>>;
 
 /// Runs until the tree is gone. The handles are a pipe that ends with the host, the job, the root and the record.
 pub fn hold(pipe_name: &str, pid: u32, grace: Duration, handles: [OwnedHandle; 4]) -> io::Result<()> {
@@ -36,65 +32,53 @@ pub fn hold(pipe_name: &str, pid: u32, grace: Duration, handles: [OwnedHandle; 4
     let (job, mut record) = (Job::from(job), File::from(record));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _context = runtime.enter();
-    let same_job = Job::from(job.as_handle().try_clone_to_owned()?);
+    let same_job = Arc::new(Job::from(job.as_handle().try_clone_to_owned()?));
     let helper = Helper::new(Executable::Current).map_err(io::Error::other)?;
-    let tree = JobTree::adopt(job, Process::from_handle(root, pid), grace, Arc::new(helper))?;
+    let mut tree = JobTree::adopt(job, Process::from_handle(root, pid), grace, Arc::new(helper))?;
 
     // With this process holding the job, the host's death no longer closes it.
-    let control = tree.control();
+    let (control, watched) = (tree.control(), same_job.clone());
     thread::Builder::new().spawn(move || {
         let _ = File::from(host).read_to_end(&mut Vec::new());
-        if same_job.is_killed_on_close().unwrap_or(true) {
+        if watched.is_killed_on_close().unwrap_or(true) {
             control.signal("SIGKILL", true);
-            control.terminate("SIGKILL", Cause::Request);
+            control.terminate("SIGKILL", Cause::Terminate);
         }
     })?;
 
-    let tree = Arc::new(Mutex::new(tree));
-    let (events, history) = watch::channel(Vec::new());
-    tokio::spawn(accept(private::create_pipe(pipe_name, true)?, pipe_name.into(), tree.clone(), history));
+    let (accepted, mut arrivals) = unbounded_channel();
+    tokio::spawn(accept(private::create_pipe(pipe_name, true)?, pipe_name.into(), accepted));
+    let (mut server, control) = (Server::default(), tree.control());
+    // If a write to the record fails, a later reader finds no proof, and says so.
+    let _ = record.write_all(&server.note(&TreeEvent::Started { pid: pid as i32 }));
+    let serve = |server: &mut Server<_>, cx: &mut Context<'_>| {
+        server.serve_each(|caller| exchange(caller, cx, |request| carry_out(request, &*control, &same_job)));
+    };
     runtime.block_on(async {
-        let mut event = Event::Started { pid: pid as i32 };
-        loop {
-            if event != Event::Survivors {
-                // If this fails, a later reader finds no proof, and says so.
-                let _ = record.write_all(&line(&event));
+        poll_fn(|cx| {
+            while let Poll::Ready(event) = tree.poll_report(cx) {
+                let _ = record.write_all(&server.note(&event));
+                if let TreeEvent::Gone { .. } | TreeEvent::Unproven { .. } = event {
+                    return Poll::Ready(());
+                }
             }
-            if let Event::Gone { .. } = event {
-                break;
+            while let Poll::Ready(Some(pipe)) = arrivals.poll_recv(cx) {
+                server.admit(pipe);
             }
-            events.send_modify(|all| all.push(event));
-            let Some(next) = next_event(&tree).await else { return };
-            event = next;
-        }
+            serve(&mut server, cx);
+            Poll::Pending
+        })
+        .await;
         // The name is free before anybody hears of the proof.
         drop(record);
-        events.send_modify(|all| all.push(event));
         // One turn, for the callers to be told. Any that is missed reads the record.
+        poll_fn(|cx| Poll::Ready(serve(&mut server, cx))).await;
         tokio::time::sleep(Duration::from_millis(1)).await;
     });
     Ok(())
 }
 
-/// Nothing, if the job can no longer be watched.
-async fn next_event(tree: &SharedTree) -> Option<Event> {
-    loop {
-        return Some(match poll_fn(|cx| tree.lock().poll_report(cx)).await {
-            Report::Exited { exit, .. } => Event::Exited { exit_code: exit.exit_code, signal: exit.signal },
-            Report::Gone => Event::Gone { usage: tree.lock().final_usage().map(usage) },
-            Report::Survivors => Event::Survivors,
-            Report::Unproven(_) => return None,
-            _ => continue,
-        });
-    }
-}
-
-async fn accept(
-    mut pipe: NamedPipeServer,
-    name: String,
-    tree: SharedTree,
-    history: watch::Receiver<Vec<Event>>,
-) {
+async fn accept(mut pipe: NamedPipeServer, name: String, accepted: UnboundedSender<NamedPipeServer>) {
     loop {
         let _ = pipe.connect().await;
         // The next one is made first, so that the name is never free for a stranger to take.
@@ -104,84 +88,55 @@ async fn accept(
                 Err(_) => tokio::time::sleep(RETRY).await,
             }
         };
-        tokio::spawn(serve(std::mem::replace(&mut pipe, next), tree.clone(), history.clone()));
+        let _ = accepted.send(std::mem::replace(&mut pipe, next));
     }
 }
 
-async fn serve(
-    pipe: NamedPipeServer,
-    tree: SharedTree,
-    mut history: watch::Receiver<Vec<Event>>,
-) -> io::Result<()> {
-    // An earlier termination's survivors are no news for this caller.
-    let mut news = history.borrow_and_update().clone();
-    let mut told = news.len();
-    news.retain(|event| *event != Event::Survivors);
-    let mut received = Vec::new();
-    while received.len() < MAX_REQUEST_BYTES {
-        for event in news.drain(..) {
-            // A caller that has gone may have left requests, which are still to be read.
-            let _ = send(&pipe, &line(&event)).await;
-        }
-        tokio::select! {
-            changed = history.changed() => {
-                changed.map_err(io::Error::other)?;
-                news = history.borrow_and_update()[told..].to_vec();
-                told += news.len();
-            }
-            _ = pipe.readable() => {
-                let mut buffer = [0; MAX_REQUEST_BYTES];
-                match pipe.try_read(&mut buffer) {
-                    Ok(0) => break,
-                    Ok(count) => received.extend(&buffer[..count]),
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                    Err(error) => return Err(error),
-                }
-                while let Some(request) = take_line(&mut received) {
-                    news.extend(carry_out(request, &tree).await);
-                }
-            }
-        }
-    }
-    Ok(())
-}
-
-async fn send(pipe: &NamedPipeServer, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        pipe.writable().await?;
-        match pipe.try_write(bytes) {
-            Ok(count) => bytes = &bytes[count..],
+/// Reads and writes as far as the pipe allows. The result is false if the caller is to be dropped.
+fn exchange(
+    caller: &mut Caller<NamedPipeServer>,
+    cx: &mut Context<'_>,
+    carry_out: impl FnMut(Request) -> Option<Event>,
+) -> bool {
+    if caller.connection.poll_read_ready(cx).is_ready() {
+        let mut buffer = [0; MAX_REQUEST_BYTES];
+        match caller.connection.try_read(&mut buffer) {
+            Ok(0) => return false,
+            Ok(count) => caller.receive(&buffer[..count], carry_out),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Err(error) => return Err(error),
+            Err(_) => return false,
+        }
+        // There may be more, which waits until the others have had their turn.
+        cx.waker().wake_by_ref();
+    }
+    while !caller.unsent().is_empty() && caller.connection.poll_write_ready(cx).is_ready() {
+        match caller.connection.try_write(caller.unsent()) {
+            Ok(count) => caller.note_sent(count),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            // A caller that has gone may have left requests, which are still to be read.
+            Err(_) => caller.note_sent(caller.unsent().len()),
         }
     }
-    Ok(())
+    true
 }
 
 /// Returns the answer, if the request has one.
-async fn carry_out(request: Option<Request>, tree: &SharedTree) -> Option<Event> {
-    let control = tree.lock().control();
+fn carry_out(request: Request, control: &dyn Control, job: &Job) -> Option<Event> {
     match request {
-        Some(Request::Terminate) => control.terminate("SIGTERM", Cause::Request),
-        Some(Request::Signal { signal, tree }) => control.signal(&signal, tree),
-        Some(Request::Members) => {
-            let listing = tree.lock().members();
-            return Some(match listing.await {
+        Request::Terminate => control.terminate("SIGTERM", Cause::Terminate),
+        Request::Signal { signal, tree } => control.signal(&signal, tree),
+        Request::Members => {
+            return Some(match members::describe(job) {
                 Ok(list) => Event::Members {
                     members: list.iter().map(|it| Member { pid: it.pid, parent: it.ppid }).collect(),
                 },
-                Err(failure) => Event::Refused { message: failure.message },
+                Err(error) => Event::Refused { message: format!("cannot list the tree: {error}") },
             });
         }
-        Some(Request::Usage) => {
-            let used = tree.lock().final_usage();
-            return Some(Event::Usage { usage: usage(used.unwrap_or_default()) });
+        Request::Usage => {
+            let used = usage::so_far(job, TreeLimits::default()).unwrap_or_default();
+            return Some(Event::Usage { usage: used.into() });
         }
-        None => return Some(Event::Refused { message: "the keeper does not know that request".into() }),
     }
     None
-}
-
-fn usage(TreeUsage { cpu_ms, peak_memory_bytes }: TreeUsage) -> Usage {
-    Usage { cpu_ms, peak_memory_bytes }
 }

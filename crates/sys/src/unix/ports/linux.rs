@@ -5,13 +5,14 @@ use std::collections::hash_map::Entry;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
-/// The addresses on which these processes listen. One that has gone, or that this user may not
-/// inspect, has none.
-pub fn listeners(pids: &[i32]) -> io::Result<Vec<(i32, SocketAddr)>> {
+/// The addresses on which these processes listen, each with its process and descriptor. A process that
+/// has gone, or that this user may not inspect, has none.
+pub fn listeners(pids: &[i32]) -> io::Result<Vec<(i32, i32, SocketAddr)>> {
     // Each network namespace has its own table, which is slow to read.
     let mut tables = HashMap::new();
     let mut found = Vec::new();
@@ -30,9 +31,25 @@ pub fn listeners(pids: &[i32]) -> io::Result<Vec<(i32, SocketAddr)>> {
                 table
             }
         };
-        found.extend(inodes.iter().filter_map(|inode| Some((pid, *table.get(inode)?))));
+        found.extend(inodes.iter().filter_map(|(fd, inode)| Some((pid, *fd, *table.get(inode)?))));
     }
     Ok(found)
+}
+
+/// The address on which one descriptor listens. The kernel's table begins with the listeners, so the
+/// number of connections does not matter here.
+pub fn listener_at(pid: i32, fd: i32) -> Option<SocketAddr> {
+    let folder = format!("/proc/{pid}");
+    let wanted = socket_inode(format!("{folder}/fd/{fd}").as_ref())?;
+    ["tcp", "tcp6"].into_iter().find_map(|table| {
+        let rows = BufReader::new(File::open(format!("{folder}/net/{table}")).ok()?).lines().skip(1);
+        let mut listeners = rows.map_while(|row| parse_listener(&row.ok()?));
+        listeners.find(|&(inode, _)| inode == wanted).map(|(_, address)| address)
+    })
+}
+
+fn socket_inode(descriptor: &Path) -> Option<u64> {
+    fs::read_link(descriptor).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -42,11 +59,11 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// The folder that describes a process, and the inodes of its sockets.
-fn sockets(pid: i32) -> io::Result<(String, Vec<u64>)> {
+/// The folder that describes a process, and the descriptors and inodes of its sockets.
+fn sockets(pid: i32) -> io::Result<(String, Vec<(i32, u64)>)> {
     let inode = |entry: io::Result<fs::DirEntry>| {
-        let target = fs::read_link(entry.ok()?.path()).ok()?;
-        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+        let entry = entry.ok()?;
+        Some((entry.file_name().to_str()?.parse().ok()?, socket_inode(&entry.path())?))
     };
     let descriptors = |folder: &str| {
         unless_absent(fs::read_dir(format!("{folder}/fd")))

@@ -8,15 +8,18 @@ use nix::unistd::Pid;
 
 use crate::unix::{libproc, xnu};
 
-/// The addresses on which these processes listen. One that has gone, or that this user may not
-/// inspect, has none.
-pub fn listeners(pids: &[i32]) -> io::Result<Vec<(i32, SocketAddr)>> {
-    let listener = |pid, fd| xnu::listener(&libproc::descriptor_info(pid, fd, xnu::SOCKET_INFO)?);
-    let of = |&id: &i32| {
-        let pid = Pid::from_raw(id);
-        sockets(pid).into_iter().filter_map(move |fd| Some((id, listener(pid, fd)?)))
+/// The addresses on which these processes listen, each with its process and descriptor. A process that
+/// has gone, or that this user may not inspect, has none.
+pub fn listeners(pids: &[i32]) -> io::Result<Vec<(i32, i32, SocketAddr)>> {
+    let of = |&pid: &i32| {
+        sockets(Pid::from_raw(pid)).into_iter().filter_map(move |fd| Some((pid, fd, listener_at(pid, fd)?)))
     };
     Ok(pids.iter().flat_map(of).collect())
+}
+
+/// The address on which one descriptor listens.
+pub fn listener_at(pid: i32, fd: i32) -> Option<SocketAddr> {
+    xnu::listener(&libproc::descriptor_info(Pid::from_raw(pid), fd, xnu::SOCKET_INFO)?)
 }
 
 fn sockets(pid: Pid) -> Vec<i32> {
