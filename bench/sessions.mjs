@@ -23,11 +23,22 @@ const PROFILE = `${Array.from(
 }\n`,
 ).join('')}sleep 0.3\n`
 
-/** @type {Record<string, (tenths: number) => string>} Scripts that make a state of each kind. */
+/**
+ * Scripts that make a state of each kind. bash itself takes quadratic time to list many names, so those have
+ * no target against a smaller state.
+ *
+ * @type {Record<string, { script: (tenths: number) => string, limit: number }>}
+ */
 const GROWING = {
-  '10,000 variables': (tenths) => `for i in {1..${tenths * 1000}}; do declare "v$i=value $i"; done`,
-  '5,000 functions': (tenths) => `for i in {1..${tenths * 500}}; do eval "f$i() { echo \\$1 $i; }"; done`,
-  'a value of 5 MB': (tenths) => `printf -v big %${tenths * 500_000}s`,
+  'a value of 5 MB': { script: (tenths) => `printf -v big %${tenths * 500_000}s`, limit: 12 },
+  '10,000 variables': {
+    script: (tenths) => `for i in {1..${tenths * 1000}}; do declare "v$i=value $i"; done`,
+    limit: Infinity,
+  },
+  '5,000 functions': {
+    script: (tenths) => `for i in {1..${tenths * 500}}; do eval "f$i() { echo $i; }"; done`,
+    limit: Infinity,
+  },
 }
 
 /** @type {(session: import('spawnkeep').ShellSession) => () => Promise<number>} */
@@ -43,11 +54,24 @@ export async function sessions(report) {
   const jobs = await interleave(500, { spawnkeep: remembered, '`bash -c true`': bare })
   report.ratio('Session: an empty command with `remember`', jobs, '`bash -c true`', 2)
 
-  for (const [what, script] of Object.entries(GROWING)) {
+  for (const [what, { script, limit }] of Object.entries(GROWING)) {
     const [small, large] = await Promise.all([createShellSession(), createShellSession()])
     await Promise.all([small.run(script(1), { check: true }), large.run(script(10), { check: true })])
-    const sizes = await interleave(7, { spawnkeep: emptyCall(large), 'a tenth': emptyCall(small) })
-    report.ratio(`Session: an empty call with ${what}`, sizes, 'a tenth', 12)
+    const list = 'declare -p; declare -f'
+    const { stdout: input } = await large.run(list, { maxBytes: 64 << 20 })
+    const argv = [plain.shell.path, '-c', `. /dev/stdin 2>/dev/null; { ${list}; } >/dev/null`]
+    const sizes = await interleave(7, {
+      spawnkeep: emptyCall(large),
+      'a tenth of that': emptyCall(small),
+      'bash, reading and listing it': () => time(() => run({ argv, input })),
+    })
+    report.ratio(`Session: an empty call with ${what}`, sizes, 'a tenth of that', limit)
+    report.ratio(
+      `Session: an empty call with ${what}, beside its shell`,
+      sizes,
+      'bash, reading and listing it',
+      2,
+    )
     await Promise.all([small.dispose(), large.dispose()])
   }
 

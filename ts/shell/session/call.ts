@@ -10,7 +10,7 @@ import { withDefaults } from '../../spec/defaults.ts'
 import { onAbort } from '../../support/async.ts'
 import { lastLines } from '../../text/describe.ts'
 import type { Dialect } from './dialects/dialect.ts'
-import { MAX_REPORT_BYTES, type Carried, type ScriptChannel } from './script-channel.ts'
+import { MAX_REPORT_BYTES, type ScriptChannel } from './script-channel.ts'
 import { toBytes, toText, withAncestors, without, type Bytes, type Report, type State } from './state.ts'
 
 /** How much of a script is shown in errors, traces and job lists. */
@@ -48,7 +48,7 @@ export async function call(
   onTree: (tree: CommandHandle) => void,
   forProfile = false,
 ): Promise<Outcome> {
-  let text: string | undefined = ''
+  let report: Report | undefined = {}
   const starter: Starter = ({ signal, ...checked }, start) => {
     // The timeouts and the signal are the call's. A server that it leaves behind outlives them.
     checked.spec.timeoutsSpareLeftovers = true
@@ -67,7 +67,7 @@ export async function call(
     // This is the first to hear of the end, and so comes before `run` frees the output.
     const onDone = (): void => {
       stopWatchingSignal()
-      text = takeReport()
+      report = takeReport()
     }
     void handle.done.then(onDone, onDone)
     onTree(handle)
@@ -87,11 +87,11 @@ export async function call(
     if (!failure?.result) throw error
     ran = { result: failure.result as api.RunResult, failure }
   }
-  if (text === undefined) {
+  if (report === undefined) {
     const message = `the session's state has not been kept, as its report takes more than ${MAX_REPORT_BYTES} bytes`
     throw Object.assign(codedError('OUTPUT_LIMIT', message), { result: ran.result })
   }
-  return { ...ran, report: setup.dialect.parse(text) }
+  return { ...ran, report }
 }
 
 interface Launch {
@@ -104,12 +104,18 @@ interface Launch {
   wantsReport: boolean
 }
 
+interface Launched {
+  handle: CommandHandle
+  /** Call it once, after the shell has exited. It gives nothing if the report was too long. */
+  takeReport(): Report | undefined
+}
+
 export function launch(
   setup: Setup,
   { state: whole, directories, script, names, wantsReport }: Launch,
   checked: CheckedSpec,
   start: (checked: CheckedSpec) => CommandHandle,
-): Carried {
+): Launched {
   const { shell, dialect, channel } = setup
   const state = withoutNames(setup, whole, names)
   const { program } = checked.spec
@@ -120,12 +126,15 @@ export function launch(
   // A slice would keep the whole script in memory for as long as the tree lives.
   checked.shownArgv = [shell.path, '-c', Buffer.from(script.slice(0, SHOWN_CHARS)).toString()]
   if (checked.spec.name !== undefined) program.shownArgv = checked.shownArgv
-  return channel(
+  const { handle, takeReport } = channel(
     checked,
     start,
     (reportPath) => dialect.code({ state, directories, script: toBytes(script), reportPath, searchPath }),
     wantsReport,
   )
+  const parse = (text: Bytes | undefined): Report | undefined =>
+    text === undefined ? undefined : dialect.parse(text, state)
+  return { handle, takeReport: () => parse(takeReport()) }
 }
 
 /** Leaves these variables to the environment that a shell is started with. */

@@ -50,9 +50,8 @@ export function commandSpec(setup: Setup, plan: CommandPlan): api.CommandSpec {
     const onReport = plan.onStart(handle, state)
     if (!wantsReport) return handle
     onceOver(handle, () => {
-      const [text, { endedBy = 'exit', outcome }] = [takeReport(), handle]
-      if (text !== undefined && outcome && endedByItself({ endedBy, ...outcome }))
-        onReport?.(setup.dialect.parse(text))
+      const [report, { endedBy = 'exit', outcome }] = [takeReport(), handle]
+      if (report && outcome && endedByItself({ endedBy, ...outcome })) onReport?.(report)
     })
     return handle
   }

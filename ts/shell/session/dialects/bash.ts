@@ -7,7 +7,7 @@ import promptScript from '../scripts/bash-prompt.sh'
 import saveScript from '../scripts/bash-save.sh'
 import snapshotScript from '../scripts/bash-snapshot.sh'
 import trapScript from '../scripts/bash-trap.sh'
-import { missingFrom, type Bytes, type Report, type Snapshot, type Variables } from '../state.ts'
+import { missingFrom, type Bytes, type Report, type Snapshot, type State, type Variables } from '../state.ts'
 import { CODE_VARIABLE, fill, record, type Call, type Dialect } from './dialect.ts'
 import { assign, enter, line, LOAD, quote, REPORT_IS_OPEN, restore, statements, valueIn } from './posix.ts'
 
@@ -106,9 +106,9 @@ ${reportPath ? setHooks : ''}
 builtin shopt -s extglob
 ${state.functions.join('')}
 ${RESUME_POSIX_MODE}
+${report(snapshotScript)}
 ${restore(state.variables, 'builtin ')}
 ${state.variables.has('OLDPWD') ? '' : 'builtin export OLDPWD'}
-${report(snapshotScript)}
 { __spawnkeep_script[0]=${quote(script)}; builtin shopt -u extglob; builtin shopt -s expand_aliases
 ${reportPath ? `builtin trap ${EXIT_TRAP} EXIT` : ''}
 ${report("builtin printf '\\0end\\0'")}
@@ -116,10 +116,17 @@ ${report("builtin printf '\\0end\\0'")}
 }
 
 /** Each record has three lists of options, then its functions, its directory and its variables. */
-function parse(report: Bytes): Report {
+function parse(report: Bytes, state: State): Report {
   const [first, last] = [record(report, 'before'), record(report, 'after')]
   if (!first) return {}
-  const before = snapshotOf(first, new Map())
+  // The time that bash takes to list its variables is quadratic, so the first list leaves out those of the state.
+  const { cwd, variables: inheritedVariables } = snapshotOf(first, new Map())
+  const variables = new Map(inheritedVariables).set('OLDPWD', 'declare -x OLDPWD')
+  for (const [name, declaration] of state.variables) {
+    if (declaration === undefined) variables.delete(name)
+    else variables.set(name, declaration)
+  }
+  const before = { cwd, variables }
   if (!last) return { before }
   const [, , , defined = '', , declarations = '', aliases, umask, uncovered, , ...directories] = last
   // The next shell inherits these from its environment again, though the script may have removed them.

@@ -23,7 +23,8 @@ export interface Dialect {
   ): Pick<CommandSpec, 'argv' | 'windowsVerbatimArguments'>
   /** The code that restores the state, runs the script and reports. */
   code(call: Call): Bytes
-  parse(report: Bytes): Report
+  /** `state` is what the shell was given to restore. */
+  parse(report: Bytes, state: State): Report
   /** A variable's value, from the form in which the state has it. */
   valueIn(declaration: Bytes): Bytes
   /** A script that reads the user's start-up files, drops what only a keyboard would use, and then runs `rest`. */
