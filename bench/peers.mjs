@@ -1,6 +1,6 @@
 // How each peer runs a command with its output piped and read.
 
-const COMMIT = '639f75f'
+const COMMIT = '7157df1'
 
 /** The last release, and the folder that it is built in. This file imports nothing, so that peers load all that they need. */
 export const LAST_RELEASE = {
