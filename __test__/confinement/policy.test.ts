@@ -184,11 +184,14 @@ describe.runIf(process.env.CI || (await capabilities()).confine.privateNetwork)(
   test('nothing that runs unasked can be changed', async () => {
     const names =
       `vendor/lib/.git/config .gitmodules .vscode/tasks.json sub/.mcp.json .claude/settings.json .husky/_/h
-      hooks/pre-commit scripts/check more.ini dotfiles/rc .git/config .git/hooks/new`.split(/\s+/)
+      hooks/pre-commit scripts/check more.ini dotfiles/rc dotfiles/git .git/config .git/hooks/new`.split(
+        /\s+/,
+      )
     const root =
       await project(`${REPOSITORY} git init -q vendor/lib; git config core.hooksPath hooks; git config include.path ../more.ini
       for name in ${names.join(' ')}; do mkdir -p $(dirname $name); touch $name; done
-      ln -s ../scripts/check hooks/pre-push; ln -s $PWD/dotfiles/rc ~/.zshrc`)
+      ln -s ../scripts/check hooks/pre-push; ln -s $PWD/dotfiles/rc ~/.zshrc
+      echo '[a]b' >dotfiles/git; git config --global include.path $PWD/dotfiles/git`)
     const script = `for name in ${names.join(' ')} vendor/lib/file; do echo >>$name && echo $name; done; mv vendor old || mv scripts old`
     for (const git of ['read', 'commit']) expect(await say(script, root, { git })).toBe('vendor/lib/file\n')
     expect(existsSync(`${root}/old`)).toBe(false)

@@ -23,6 +23,9 @@ const TRIALS = {
   write: [{ write: ['in'] }, `perl -e 'truncate "out/secret", 6 or die' || touch out/new`],
   readOnly: [{ readOnly: ['out'] }, 'touch out/new'],
   hide: [{ hide: ['out/secret'] }, 'grep secret out/secret || cat /proc/$PPID/environ'],
+  except: [{ hide: ['out'], except: ['out/open'] }, '! cat out/open || cat out/secret'],
+  overlay: [{ overlay: ['out'] }, 'test "$(stat -c %d out)" = "$(stat -c %d .)"'],
+  contents: [{ contents: { 'out/secret': '' } }, 'grep secret out/secret'],
   tmp: [{ tmp: 'private' }, 'test -e ../node'],
   network: [{ network: 'deny' }, `perl -e 'socket S, 2, 1, 0 or die' || cat /proc/$PPID/environ`],
   privateNetwork: [{ network: {} }, 'test "$(readlink /proc/self/ns/net)" = "$NETWORK"'],
@@ -63,7 +66,7 @@ function expectOnlyMissing(missing, { confine, canConfine, outcomes, policy }) {
   expect(policy).toBe(lacks('tmp') || lacks('privateNetwork') ? 'UNSUPPORTED' : 'succeeded')
 }
 
-const NAMESPACED = ['readOnly', 'hide', 'tmp', 'privateNetwork']
+const NAMESPACED = ['readOnly', 'hide', 'except', 'overlay', 'contents', 'tmp', 'privateNetwork']
 
 /** Before its third version, Landlock cannot enforce `write` by itself. */
 const needingMounts = () => (landlock() < 3 ? [...NAMESPACED, 'write'] : NAMESPACED)
@@ -98,8 +101,11 @@ test('without namespaces, Landlock still hides a place outside write', async () 
     folder: hiding(['out'], 'ls out || cat out/open'),
     others: hiding(['out/secret'], 'ls out && cat out/open /etc/passwd && touch in/new'),
     writable: hiding(['in/a'], ':'),
+    pattern: hiding(['out/*'], ':'),
+    tmpFolder: [{ write: [], tmp: 'folder' }, 'touch "$TMPDIR/new"'],
   })
   expectOnlyMissing(needingMounts(), found)
+  expect(found.confinement).toBe('landlock')
   if (found.confine.write) {
     const writable = expect.stringMatching(/^UNSUPPORTED confine.hide/)
     expect(found.outcomes).toMatchObject({
@@ -107,6 +113,8 @@ test('without namespaces, Landlock still hides a place outside write', async () 
       folder: 'stopped',
       others: 'succeeded',
       writable,
+      pattern: writable,
+      tmpFolder: 'succeeded',
     })
   }
 })
@@ -137,4 +145,17 @@ test('where a sysctl allows no more user namespaces, the error names it', async 
   const found = await tryAll(under('unshare', '--user', '--map-root-user', 'sh', '-c', setup, 'sh'))
   expectOnlyMissing(needingMounts(), found)
   expect(found.outcomes.tmp).toContain('user.max_user_namespaces')
+})
+
+test('where no more files can be watched, a new secret is hidden and reported all the same', async () => {
+  // The setting belongs to the user namespace that this test makes.
+  const setup = 'echo 0 >/proc/sys/user/max_inotify_instances && exec "$@"'
+  const script = `const confine = await sk.createConfinement({ hide: ['**/.env'] })
+    const inside = (script) => sk.run({ argv: ['sh', '-c', script], confine, timeoutMs: 20000 })
+    const { appeared, exitCode } = await inside('mkdir a; echo secret >a/.env; while [ -s a/.env ]; do sleep 0.01; done')
+    await sk.run({ argv: ['sh', '-c', 'echo secret >.env'] })
+    console.log(JSON.stringify([appeared.length, exitCode, (await inside('cat .env')).stdout]))`
+  expect(
+    await inHost(script, under('unshare', '--user', '--map-root-user', 'sh', '-c', setup, 'sh')),
+  ).toEqual([1, 0, ''])
 })

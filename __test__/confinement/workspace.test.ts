@@ -20,6 +20,7 @@ import {
   descendants,
   eventually,
   failureOf,
+  inHost,
   isRoot,
   livingIn,
   ownRuntime,
@@ -210,4 +211,15 @@ test('a tree whose warden is killed is killed too, since nothing would mend its 
   process.kill(wardenOf(await handle.started).pid, 'SIGKILL')
   await expect(handle.done).rejects.toMatchObject({ code: 'KEEPER_LOST' })
   expect([await handle.waitForExit(), handle.endedBy]).toEqual([true, 'lost'])
+})
+
+test("after the host's priority has changed, a session's call has it, and can still stop an earlier call's server", async () => {
+  const script = `import { getPriority, setPriority } from 'node:os'
+    const session = await sk.createShellSession({ confine: await sk.workspacePolicy('.') })
+    await session.run('sleep 25 >/dev/null 2>&1 & server=$!')
+    setPriority(Math.min(getPriority() + 1, 19))
+    const { stdout } = await session.run('kill $server && nice')
+    console.log(JSON.stringify(stdout === getPriority() + '\\n'))
+    await session.dispose()`
+  expect(await inHost(script)).toBe(true)
 })

@@ -21,6 +21,9 @@ export interface Surroundings {
   shown: string[]
   overlay: string[]
   contents: Record<string, string>
+  devices: string[]
+  /** Where the user's start-up files and settings really are, since links may lead into the workspace. */
+  sources: string[]
   /** The user's own files for git, which need not exist. */
   ignoreFile: string
   attributesFile: string
@@ -130,6 +133,8 @@ export function surroundings(
     ]),
     overlay: distinct([...scratch, ...caches, ...absent]),
     contents,
+    devices: given('device'),
+    sources: given('source').filter((path) => !(path in contents)),
     ignoreFile: gitPath('core.excludesfile')[0] ?? `${config}/git/ignore`,
     attributesFile: gitPath('core.attributesfile')[0] ?? `${config}/git/attributes`,
     hooksPath: valueOf(git, 'core.hookspath', home),

@@ -24,7 +24,7 @@ export const TOOLCHAINS = [
     '$home',
     'miniconda miniconda3 anaconda3 miniforge3 mambaforge micromamba .pixi/bin .pixi/envs .terminfo',
   ),
-  ...under('$data', 'mise uv/python uv/tools pipx fnm virtualenvs pypoetry direnv mamba gem'),
+  ...under('$data', 'mise uv/python uv/tools pipx fnm virtualenvs pypoetry direnv mamba gem/ruby'),
   ...words('$state/mise $config/nvm $config/direnv/lib $config/direnv/direnvrc $home/.local/pipx $pnpm'),
   ...words('$cargo/bin $cargo/env $gopath/bin $JAVA_HOME $GOROOT $NVM_DIR $FNM_DIR $VOLTA_HOME $RUSTUP_HOME'),
   ...words(

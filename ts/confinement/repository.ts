@@ -3,9 +3,11 @@
 
 import { posix } from 'node:path'
 import type { Confine } from '../../index.js'
-import { isWithin } from './paths.ts'
+import type { Surroundings } from './home.ts'
+import { isWithin, plain } from './paths.ts'
 import { EXAMPLES, SECRETS } from './places.ts'
-import { ask, type Run } from './script.ts'
+import { ask, type Findings, type Run } from './script.ts'
+import type { Layout } from './workspace.ts'
 
 export interface Repository {
   /** The secrets that git tracks, each with the text that git has. */
@@ -40,9 +42,11 @@ for name; do is_secret "$name" && [ -f "$name" ] && [ ! -L "$name" ] && tracked 
 // A program or a file of the system is no secret. Nor is a file that is just as git has it, but a
 // link that git tracks must lead to a mask, or else it would be masked itself.
 const EACH_LINK = `${TOOLS}
+top=$1
+shift
 for link; do
   is_secret "$link" && target=$(readlink -f -- "$link") || continue
-  case $target in /usr/* | /etc/* | /dev/* | /proc/* | /sys/*) [ -z "\${target##"$TOP"/*}" ] || continue ;; esac
+  case $target in /usr/* | /etc/* | /dev/* | /proc/* | /sys/*) [ -z "\${target##"$top"/*}" ] || continue ;; esac
   case \${target##*/} in ${EXAMPLES.join('|')}) continue ;; esac
   [ -f "$target" ] && [ ! -x "$target" ] || continue
   if blob "$target" >/dev/null; then
@@ -53,63 +57,58 @@ for link; do
 done`
 
 const SCRIPT = `
-export TOP=$1
-text ignore "$4"
-text attributes "$5"
-cd "$TOP" || exit
+text ignore "$3"
+text attributes "$4"
+cd "$1" || exit
 ${TOOLS}
-if [ -n "$6" ]; then
+if [ -n "$5" ]; then
   git ls-files -z --recurse-submodules -- ${SECRETS.map((name) => `'*${name}'`).join(' ')} | xargs -0r sh -c "$2" sh
-  if hooks=$(git config --type=path core.hooksPath) || hooks=$7; [ -n "$hooks" ]; then
+  if hooks=$(git config --type=path core.hooksPath) || hooks=$6; [ -n "$hooks" ]; then
     (if cd -P -- "$hooks"; then say source "$PWD"; say hooks "$PWD"; else say hooks "$hooks"; fi)
   fi
   git config -z --type=path --get-regexp '^include(if\\..*)?\\.path$' | tr '\\000' '\\n' | while read -r _ && IFS= read -r file; do
-    case $file in /*) source_of "$file" ;; *) source_of "$6/$file" ;; esac
+    case $file in /*) source_of "$file" ;; *) source_of "$5/$file" ;; esac
   done
   modules() {
     [ -d "$1" ] && [ ! -L "$1" ] || return
     if [ -f "$1/config" ]; then say gitFolder "$1"; modules "$1/modules"; else for each in "$1"/*; do modules "$each"; done; fi
   }
-  modules "$6"
-fi
-find "$TOP" '(' -name node_modules -o -name .git ')' -prune -o -type l -name '.[ed]*' -exec sh -c "$3" sh {} +`
+  modules "$5"
+fi`
 
-interface Question {
-  top: string
-  /** The git folder that the repository's worktrees share, if there is a repository. */
-  gitFolder: string | undefined
-  ignoreFile: string
-  attributesFile: string
-  /** The user's own `core.hooksPath`, or nothing. */
-  hooksPath: string
-}
-
+/** `findLinks` gives the links that have the name of a secret. */
 export async function inspect(
   run: Run,
-  root: string,
-  view: Confine,
-  question: Question,
+  { root, top, gitFolders }: Layout,
+  around: Surroundings,
+  findLinks: () => Promise<string[]>,
 ): Promise<Repository> {
-  const { top, gitFolder = '', ignoreFile, attributesFile, hooksPath } = question
-  const found = await ask(run, root, view, SCRIPT, [
-    top,
-    EACH_TRACKED,
-    EACH_LINK,
-    ignoreFile,
-    attributesFile,
-    gitFolder,
-    hooksPath,
-  ])
+  const { closed, secret, ignoreFile, attributesFile, hooksPath } = around
+  const userFiles = [ignoreFile, attributesFile].filter(
+    (path) => path.startsWith('/') && !isWithin(path, root),
+  )
+  const shown = [top, ...gitFolders.filter((path) => !isWithin(path, top)), root, ...userFiles]
+  const view: Confine = { hide: [...closed, ...secret].map(plain), except: shown.map(plain), tmp: 'private' }
+  const followLinks = async (): Promise<Findings> => {
+    const links = await findLinks()
+    return links.length > 0 ? ask(run, root, view, EACH_LINK, [top, ...links]) : () => []
+  }
+  const args = [top, EACH_TRACKED, ignoreFile, attributesFile, gitFolders.at(-1) ?? '', hooksPath]
+  const [found, behindLinks] = await Promise.all([ask(run, root, view, SCRIPT, args), followLinks()])
   const paths = (kind: string): string[] => found(kind).map(([path]) => path)
-  const isText = (text: string): boolean =>
-    !text.includes('\uFFFD') && Buffer.byteLength(text) <= MAX_BLOB_BYTES
   return {
-    tracked: found('tracked').filter(([path, text]) => isWithin(posix.normalize(path), top) && isText(text)),
-    linked: paths('linked'),
+    tracked: [...trackedIn(found, top), ...trackedIn(behindLinks, top)],
+    linked: behindLinks('linked').map(([path]) => path),
     hooks: paths('hooks').map((path) => posix.resolve(top, path)),
     sources: paths('source'),
     gitFolders: paths('gitFolder'),
     ignore: found('ignore')[0]?.[1] ?? '',
     attributes: found('attributes')[0]?.[1] ?? '',
   }
+}
+
+function trackedIn(found: Findings, top: string): Repository['tracked'] {
+  const isText = (text: string): boolean =>
+    !text.includes('\uFFFD') && Buffer.byteLength(text) <= MAX_BLOB_BYTES
+  return found('tracked').filter(([path, text]) => isWithin(posix.normalize(path), top) && isText(text))
 }

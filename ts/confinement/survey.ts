@@ -47,7 +47,8 @@ for home in "$HOME" "$listed"; do
     CREDENTIALS.filter((word) => /^\$(config|data)/.test(word)),
   )}
 done
-rest=$PATH:
+place toolchain "$2"
+case $2 in */bin/*) rest=$PATH:\${2%/*}: ;; *) rest=$PATH: ;; esac
 while [ -n "$rest" ]; do
   folder=\${rest%%:*} rest=\${rest#*:}
   case $folder/ in "$root"/* | [!/]*) continue ;; esac
@@ -95,11 +96,13 @@ done`
 // sake of `includeIf`, unless the repository's own settings are broken.
 const GIT_SETTINGS = `
 say gitFile "\${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" "$([ -f "\${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" ] && echo exists)"
+git -C "$root" config --list --show-scope --show-origin --name-only | sed -n 's/^global\tfile:\\([^\t]*\\)\t.*/\\1/p' | uniq |
+  while IFS= read -r file; do source_of "$file"; done
 printf 'gitSettings\\0\\0'
 { git -C "$root" config -z --list --show-scope --show-origin || git -C / config -z --list --show-scope --show-origin; } | tr '\\000\\001' '\\001 '
 printf '\\0'`
 
-/** With `listsSockets`, it also finds the sockets that have a path. */
-export function survey(run: Run, root: string, listsSockets: boolean): Promise<Findings> {
-  return ask(run, root, {}, PLACES + REPOSITORIES + GIT_SETTINGS, listsSockets ? ['sockets'] : [])
+/** With `listsSockets`, it also finds the sockets that have a path. `node` is the host's program, if that is on this machine. */
+export function survey(run: Run, root: string, listsSockets: boolean, node = ''): Promise<Findings> {
+  return ask(run, root, {}, PLACES + REPOSITORIES + GIT_SETTINGS, [listsSockets ? 'sockets' : '', node])
 }

@@ -549,7 +549,7 @@ export type Question = { "type": "processes" } | { "type": "resize", size: Size,
 /**
  * A question about the engine's machine. It has an id of its own, and gets `Answer` then `Closed`.
  */
-export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" } | { "type": "shareConfinement", key: string, confine: Confine, occupant: Occupant, } | { "type": "setDomains", key: string, domains: Array<Domain>, } | { "type": "closeConfinement", key: string, } | { "type": "namedTrees", name?: string, };
+export type Query = { "type": "capabilities" } | { "type": "resolve", command: string, path?: string, inherit: boolean, } | { "type": "readFile", file: OutputFile, offset: number, } | { "type": "privateDirectory" } | { "type": "shareConfinement", key: string, confine: Confine, occupant: Occupant, } | { "type": "setDomains", key: string, domains: Array<Domain>, } | { "type": "closeConfinement", key: string, } | { "type": "findLinks", patterns: Array<string>, } | { "type": "namedTrees", name?: string, };
 
 /**
  * What happens to a command.
@@ -565,7 +565,7 @@ export type TreeEvent = { "type": "started", pid: number, } | { "type": "failed"
 /**
  * The reply to a [`Question`] or a [`Query`].
  */
-export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, confine: ConfineSupport, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "namedTrees", trees: Array<NamedTree>, } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "refusedConnections", connections: Array<RefusedConnection>, } | { "type": "appeared", paths: Array<string>, } | { "type": "listening", port: number, } | { "type": "usage", usage: TreeUsage, };
+export type Answer = { "type": "nothing" } | { "type": "refused", failure: Failure, } | { "type": "processes", processes: Array<Process>, } | { "type": "foreground", processGroupId: number, inputWaiting: boolean, } | { "type": "capabilities", capabilities: Capabilities, confine: ConfineSupport, platform: NodeJS.Platform, } | { "type": "resolved", path: string, } | { "type": "ports", ports: Array<Port>, } | { "type": "flushed" } | { "type": "namedTrees", trees: Array<NamedTree>, } | { "type": "fileBytes", bytes: string, size: number, } | { "type": "refusedConnections", connections: Array<RefusedConnection>, } | { "type": "appeared", paths: Array<string>, } | { "type": "links", paths: Array<string>, } | { "type": "listening", port: number, } | { "type": "usage", usage: TreeUsage, };
 
 /**
  * How the root ended, and what it and the children that it waited for used.

@@ -197,6 +197,9 @@ impl Runner for Engine {
                 Query::CloseConfinement { key } => {
                     Ok(platform.close_confinement(&key).map(|()| Answer::Nothing).await)
                 }
+                Query::FindLinks { patterns } => {
+                    platform.find_links(patterns).await.map(|paths| Answer::Links { paths })
+                }
                 Query::Resolve { command, path, inherit } => {
                     platform.resolve(command, path, inherit).await.map(|path| Answer::Resolved { path })
                 }

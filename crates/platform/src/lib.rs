@@ -96,6 +96,11 @@ pub trait Platform: Send + Sync + 'static {
         ready(Err(Failure::new(ErrorCode::Unsupported, "confine: only Linux can confine a command"))).boxed()
     }
 
+    /// The symbolic links that these absolute patterns of a confinement match.
+    fn find_links(&self, _patterns: Vec<String>) -> Later<Vec<String>> {
+        ready(Err(Failure::new(ErrorCode::Unsupported, "confine: only Linux can confine a command"))).boxed()
+    }
+
     /// Forgets that confinement. The future waits a bounded time for its helper processes to exit.
     fn close_confinement(&self, _key: &str) -> BoxFuture<'static, ()> {
         ready(()).boxed()

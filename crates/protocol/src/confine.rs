@@ -268,3 +268,27 @@ impl PrivateNetwork {
         self.domains.as_ref().and((PROXY_PORT..u16::MAX).find(|port| !self.host_ports.contains(port)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_proxy_is_added_to_the_options_that_java_already_has() {
+        let network = PrivateNetwork { domains: Some(Vec::new()), ..PrivateNetwork::default() };
+        let entries = Confine { private_network: Some(network), ..Confine::default() }
+            .environment(|_| Some("-Xmx1g".into()));
+        assert!(entries.iter().any(|entry| entry.starts_with("JAVA_TOOL_OPTIONS=-Xmx1g -Dhttp.proxyHost=")));
+    }
+
+    #[test]
+    fn a_star_in_a_folder_is_no_pattern_and_both_homes_are_protected() {
+        let list = || vec!["a".to_owned(), "~/b".to_owned()];
+        let mut rules = Confine { write: Some(list()), hide: list(), ..Confine::default() };
+        rules.start_from("/w*");
+        rules.expand_other_home("/given");
+        rules.expand_home("/own");
+        assert_eq!(rules.hide, [r"/w\*/a", "/own/b", "/given/b"]);
+        assert_eq!(rules.write.unwrap_or_default(), ["/w*/a", "/given/b"]);
+    }
+}

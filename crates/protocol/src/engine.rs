@@ -125,6 +125,8 @@ pub enum Query {
     SetDomains { key: String, domains: Vec<Domain> },
     /// Forgets that confinement. It ends with its last tree.
     CloseConfinement { key: String },
+    /// Lists the symbolic links that these absolute patterns of a confinement match.
+    FindLinks { patterns: Vec<String> },
     /// Finds the tree of this name or, without one, lists all that have a name.
     NamedTrees {
         #[ts(optional)]
@@ -173,6 +175,9 @@ pub enum Answer {
         connections: Vec<RefusedConnection>,
     },
     Appeared {
+        paths: Vec<String>,
+    },
+    Links {
         paths: Vec<String>,
     },
     Listening {

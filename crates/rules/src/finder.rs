@@ -86,10 +86,16 @@ pub struct Finder {
 impl Finder {
     /// Makes the first walk. It fails if the patterns cover too many folders.
     pub fn new(rules: Rules) -> Result<Self, Failure> {
-        Self::with_bound(rules, MAX_FOLDERS)
+        let watch = Watch::new(!rules.order().is_empty() || !rules.contents.is_empty());
+        Self::start(rules, watch, MAX_FOLDERS)
     }
 
-    fn with_bound(rules: Rules, max_folders: usize) -> Result<Self, Failure> {
+    /// What [`found`](Self::found) would give, for less, since nothing is watched.
+    pub fn find_once(rules: Rules) -> Result<BTreeMap<PathBuf, Kind>, Failure> {
+        Self::start(rules, Watch::new(false), MAX_FOLDERS).map(|finder| finder.found)
+    }
+
+    fn start(rules: Rules, watch: Watch, max_folders: usize) -> Result<Self, Failure> {
         let mut initials = [false; 256];
         for (_, pattern) in rules.order().patterns().filter(|(_, pattern)| pattern.is_deep()) {
             match pattern.initial() {
@@ -98,7 +104,6 @@ impl Finder {
             }
         }
         let (found, ways, next_blind_look) = (BTreeMap::new(), HashSet::new(), Instant::now());
-        let watch = Watch::new(!rules.order().is_empty() || !rules.contents.is_empty());
         let mut finder = Self { rules, found, watch, ways, initials, next_blind_look };
         finder.look_everywhere(max_folders).map_err(|base| {
             let path = base.display();
@@ -108,8 +113,9 @@ impl Finder {
             );
             Failure::system("E2BIG", message).at(path.to_string())
         })?;
-        finder.rules.fix_read_only(finder.found.keys());
-        finder.look_at_named();
+        if finder.rules.fix_read_only(finder.found.keys()) {
+            finder.look_at_named();
+        }
         Ok(finder)
     }
 

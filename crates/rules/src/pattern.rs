@@ -20,6 +20,8 @@ pub struct Pattern {
     /// All that comes before the first name with a `*`.
     pub base: PathBuf,
     parts: Vec<Part>,
+    /// Has bit `n` set if part `n` is `**`.
+    depths: u64,
     only_folders: bool,
 }
 
@@ -50,12 +52,15 @@ impl Pattern {
         if parts.len() > MAX_PARTS {
             return Err("has too many parts");
         }
-        Ok(Self { base, parts, only_folders: text.ends_with('/') })
+        parts.dedup_by(|one, other| *one == Part::AnyDepth && one == other);
+        let depths =
+            parts.iter().enumerate().map(|(index, part)| u64::from(*part == Part::AnyDepth) << index).sum();
+        Ok(Self { base, parts, depths, only_folders: text.ends_with('/') })
     }
 
     /// Matches that one path.
     pub fn plain(base: PathBuf) -> Self {
-        Self { base, parts: Vec::new(), only_folders: false }
+        Self { base, parts: Vec::new(), depths: 0, only_folders: false }
     }
 
     /// Whether it has no `*`.
@@ -65,15 +70,17 @@ impl Pattern {
 
     /// Whether it has a `**`.
     pub fn is_deep(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::AnyDepth))
+        self.depths != 0
     }
 
     /// Whether it matches this very path.
     pub fn matches(&self, path: &Path, is_folder: bool) -> bool {
-        let fits_name = match (self.parts.last(), path.file_name()) {
-            (Some(Part::Name(pieces)), Some(name)) => fits(pieces, name.as_bytes()),
-            _ => true,
-        };
+        let bytes = path.as_os_str().as_bytes();
+        let fits_name = bytes.starts_with(self.base.as_os_str().as_bytes())
+            && match (self.parts.last(), bytes.rsplit(|&byte| byte == b'/').next()) {
+                (Some(Part::Name(pieces)), Some(name)) => fits(pieces, name),
+                _ => true,
+            };
         fits_name && (is_folder || !self.only_folders) && self.positions(path) >> self.parts.len() != 0
     }
 
@@ -108,8 +115,7 @@ impl Pattern {
 
     /// A `**` may also stand for no folder at all.
     fn with_empty_depths(&self, positions: u64) -> u64 {
-        let depths = self.parts.iter().enumerate().filter(|(_, part)| matches!(part, Part::AnyDepth));
-        depths.fold(positions, |positions, (index, _)| positions | (positions & 1 << index) << 1)
+        positions | (positions & self.depths) << 1
     }
 }
 

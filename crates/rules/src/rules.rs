@@ -206,8 +206,9 @@ impl Rules {
     }
 
     /// From now on, the patterns of `readOnly` hold only for these matches. One that is a link stands for
-    /// its target too, unless that holds the link.
-    pub fn fix_read_only<'a>(&mut self, matches: impl Iterator<Item = &'a PathBuf>) {
+    /// its target too, unless that holds the link. Says whether there was such a target.
+    pub fn fix_read_only<'a>(&mut self, matches: impl Iterator<Item = &'a PathBuf>) -> bool {
+        let mut has_target = false;
         let old: HashSet<PathBuf> = matches.cloned().collect();
         for path in old.iter().filter(|path| path.is_symlink()) {
             let Way { target, links, .. } = Way::to(path);
@@ -218,11 +219,13 @@ impl Rules {
                     && !path.starts_with(&target)
                 {
                     order.add(List::ReadOnly, Pattern::plain(target.clone()));
+                    has_target = true;
                     self.links_to_keep.extend(links.iter().cloned());
                 }
             }
         }
         self.old = Some(old);
+        has_target
     }
 
     /// What holds for this path.

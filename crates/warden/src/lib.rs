@@ -85,6 +85,8 @@ fn serve(
             obey(order, &mut control, enclosure, &mut visits, gateway)?;
         }
         if !control.open && visits.doors().next().is_none() {
+            // The engine takes the closing of the socket for the end of the confinement.
+            let _ = enclosure.as_mut().map(Enclosure::remove_folder);
             return Ok(());
         }
         let finder = enclosure.as_ref().ok().and_then(Enclosure::finder);

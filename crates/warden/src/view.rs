@@ -113,7 +113,8 @@ impl View {
         for name in layer.path.iter().skip(outer.path.iter().count()) {
             path.push(name);
             let is_last = path == layer.path;
-            if outer.cover.is_empty() && mounts::open_in(&here, name).is_err() {
+            let mut entry = mounts::open_in(&here, name);
+            if outer.cover.is_empty() && entry.is_err() {
                 let original =
                     Status::at(&path).ok().filter(|it| it.kind().is_dir() && layer.cover != Cover::Spill);
                 let mode = match (outer.cover, original) {
@@ -125,11 +126,12 @@ impl View {
                 } else {
                     scratch::create(&here, name, !is_last || layer.is_folder, mode, original)?;
                 }
+                entry = mounts::open_in(&here, name);
             }
-            if pins && (!is_last || layer.cover == Cover::Link) {
-                pin(mounts::open_in(&here, name)?)?;
-            }
-            here = mounts::open_in(&here, name)?;
+            let entry = entry?;
+            let needs_pin =
+                pins && (!is_last || layer.cover == Cover::Link) && !Status::of(&entry)?.is_mount();
+            here = if needs_pin { pin(entry).and_then(|()| mounts::open_in(&here, name))? } else { entry };
         }
         Ok(())
     }
@@ -214,7 +216,7 @@ fn restrict(mount: impl AsFd, cover: Cover, extras: &Extras) -> io::Result<()> {
 /// view would make renames across it fail, so `entry` is reached from under the view, and is mounted on
 /// itself. That mount goes when a process outside removes the entry.
 fn pin(entry: OwnedFd) -> io::Result<()> {
-    if Status::of(&entry)?.is_mount() { Ok(()) } else { mounts::attach(mounts::copy(&entry)?, entry) }
+    mounts::attach(mounts::copy(&entry)?, entry)
 }
 
 fn cannot_mount(error: io::Error, path: &Path) -> Failure {

@@ -173,6 +173,25 @@ impl Unix {
     }
 }
 
+/// It blocks. There is a limit because each link is then looked at by several processes.
+#[cfg(target_os = "linux")]
+pub fn find_links(patterns: Vec<String>) -> Result<Vec<String>, Failure> {
+    use spawnkeep_rules::{Finder, Kind, Rules};
+    const MAX_LINKS: usize = 1000;
+
+    let found = Finder::find_once(Rules::resolve(&Confine { hide: patterns, ..Confine::default() }, None)?)?;
+    let links = found.iter().filter(|(_, kind)| **kind == Kind::Link);
+    let links: Vec<String> = links.map(|(path, _)| path.to_string_lossy().into_owned()).collect();
+    match links.get(MAX_LINKS) {
+        None => Ok(links),
+        Some(path) => Err(Failure::system(
+            "E2BIG",
+            format!("confine: more than {MAX_LINKS} links have the name of a secret, such as '{path}'"),
+        )
+        .at(path)),
+    }
+}
+
 fn occupant_of(program: &Program) -> Occupant {
     let home = program.env.overrides.iter().rev().find_map(|entry| entry.strip_prefix("HOME="));
     Occupant {

@@ -187,6 +187,11 @@ impl Platform for Unix {
         async move { answer?.await }.boxed()
     }
 
+    #[cfg(target_os = "linux")]
+    fn find_links(&self, patterns: Vec<String>) -> Later<Vec<String>> {
+        in_background(move || confinement::find_links(patterns))
+    }
+
     fn close_confinement(&self, key: &str) -> BoxFuture<'static, ()> {
         OptionFuture::from(self.confinements.lock().remove(key).map(Confinement::close)).map(drop).boxed()
     }

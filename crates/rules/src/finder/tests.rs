@@ -64,8 +64,8 @@ fn it_follows_no_link_that_a_command_could_have_made_and_trusts_no_marker() {
 fn too_many_folders_fail_the_start() {
     let root = tempfile::tempdir().unwrap();
     create(root.path(), "a/x b/x node_modules/c/x");
-    assert!(Finder::with_bound(rules(root.path()), 3).is_ok());
-    let failure = Finder::with_bound(rules(root.path()), 2).err().unwrap();
+    assert!(Finder::start(rules(root.path()), Watch::new(false), 3).is_ok());
+    let failure = Finder::start(rules(root.path()), Watch::new(false), 2).err().unwrap();
     assert!(failure.message.contains("more than 2 folders"), "{}", failure.message);
 }
 
