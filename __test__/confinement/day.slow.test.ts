@@ -2,10 +2,9 @@
 
 import { execFileSync } from 'node:child_process'
 import { realpathSync } from 'node:fs'
-import { capabilities } from 'spawnkeep'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { afterAll, beforeAll, expect, test } from 'vitest'
 import { expectSameWork } from '../support/day.ts'
-import { livedIn, REPOSITORY } from '../support/home.ts'
+import { describePolicy, livedIn, REPOSITORY } from '../support/home.ts'
 import { forRegistry, isRoot, nodes, repository } from '../support/index.ts'
 import { startMirror } from '../support/mirror.ts'
 
@@ -89,7 +88,7 @@ const WORK = {
   },
 }
 
-describe.runIf(process.env.CI || (await capabilities()).confine.privateNetwork)('an ordinary day', () => {
+describePolicy('an ordinary day', () => {
   let mirror, user
   beforeAll(async () => {
     mirror = await startMirror([`${hosts}/husky`, `${hosts}/@yarnpkg/cli-dist`])

@@ -1,9 +1,8 @@
 // An ordinary day under `workspacePolicy`, with the tools that are quick. The package managers are in day.slow.test.ts.
 
-import { capabilities } from 'spawnkeep'
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest'
+import { afterAll, expect, onTestFinished, test } from 'vitest'
 import { expectSameWork } from '../support/day.ts'
-import { livedIn, REPOSITORY } from '../support/home.ts'
+import { describePolicy, livedIn, REPOSITORY } from '../support/home.ts'
 
 const SECRET = 'echo .env >.gitignore; git add .gitignore; git commit -qm ignore; echo DUMMY >.env\n'
 
@@ -101,34 +100,31 @@ const FILES = {
   '.nvm/versions/v1/bin/tool': '#!/bin/sh\necho v1',
 }
 
-describe.runIf(process.env.CI || (await capabilities()).confine.privateNetwork)(
-  'an ordinary day',
-  async () => {
-    const user = livedIn({ files: FILES })
-    afterAll(user.close)
-    await user.outside('chmod +x .nvm/versions/*/bin/*')
+describePolicy('an ordinary day', async () => {
+  const user = livedIn({ files: FILES })
+  afterAll(user.close)
+  await user.outside('chmod +x .nvm/versions/*/bin/*')
 
-    test.for(Object.entries(WORK))('%s', ([, work]) => expectSameWork(user, work))
+  test.for(Object.entries(WORK))('%s', ([, work]) => expectSameWork(user, work))
 
-    test.for([
-      ['vim file', 'old', 'cwnew\x1B:wq\r', 'new\n'],
-      ['less file', 'old', 'q', 'old\n'],
-      ['python3', '>>>', 'open("file", "w").write("typed")\rexit()\r', 'typed'],
-    ])('%s, on a terminal', async ([script, ready, keys, saved]) => {
-      const cwd = await user.project('echo old >file')
-      const session = await user.runtime.createShellSession({
-        cwd,
-        confine: await user.runtime.workspacePolicy(cwd),
-      })
-      onTestFinished(() => session.dispose())
-      const terminal = await user.runtime.spawnTerminal({
-        ...session.command(script),
-        collect: { maxBytes: 99_999 },
-        timeoutMs: 20_000,
-      })
-      await terminal.waitFor({ output: ready })
-      await terminal.write(keys)
-      expect([(await terminal.done).exitCode, await user.outside('cat file', cwd)]).toEqual([0, saved])
+  test.for([
+    ['vim file', 'old', 'cwnew\x1B:wq\r', 'new\n'],
+    ['less file', 'old', 'q', 'old\n'],
+    ['python3', '>>>', 'open("file", "w").write("typed")\rexit()\r', 'typed'],
+  ])('%s, on a terminal', async ([script, ready, keys, saved]) => {
+    const cwd = await user.project('echo old >file')
+    const session = await user.runtime.createShellSession({
+      cwd,
+      confine: await user.runtime.workspacePolicy(cwd),
     })
-  },
-)
+    onTestFinished(() => session.dispose())
+    const terminal = await user.runtime.spawnTerminal({
+      ...session.command(script),
+      collect: { maxBytes: 99_999 },
+      timeoutMs: 20_000,
+    })
+    await terminal.waitFor({ output: ready })
+    await terminal.write(keys)
+    expect([(await terminal.done).exitCode, await user.outside('cat file', cwd)]).toEqual([0, saved])
+  })
+})

@@ -4,9 +4,8 @@
 // `SPAWNKEEP_TEST_HISTORIES` asks for more seeds.
 
 import { existsSync, readFileSync } from 'node:fs'
-import { capabilities } from 'spawnkeep'
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest'
-import { livedIn, REPOSITORY } from '../support/home.ts'
+import { afterAll, expect, onTestFinished, test } from 'vitest'
+import { describePolicy, livedIn, REPOSITORY } from '../support/home.ts'
 import { bash } from '../support/index.ts'
 
 const SEEDS = Array.from(
@@ -72,7 +71,7 @@ function generator(seed) {
   return { below, pick: (items) => items[below(items.length)] }
 }
 
-describe.runIf(process.env.CI || (await capabilities()).confine.privateNetwork)('a random history', () => {
+describePolicy('a random history', () => {
   const { home, runtime, outside, project, close } = livedIn({ files: { '.npm/kept': 'kept' } })
   afterAll(close)
 

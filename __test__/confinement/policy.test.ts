@@ -7,7 +7,7 @@ import { createServer } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { capabilities } from 'spawnkeep'
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest'
-import { HOME_SECRETS, livedIn, REPOSITORY } from '../support/home.ts'
+import { describePolicy, HOME_SECRETS, livedIn, REPOSITORY } from '../support/home.ts'
 import { bash, repository, scratch } from '../support/index.ts'
 
 const older = `${scratch()}/older-landlock`
@@ -47,7 +47,7 @@ const SETTINGS = {
   ],
 }
 
-describe.runIf(process.env.CI || (await capabilities()).confine.privateNetwork)('workspacePolicy', () => {
+describePolicy('workspacePolicy', () => {
   const files = Object.fromEntries([
     ...[...TOOLS, ...CACHES].map((name) => [name, `${name}\n`]),
     ...Object.entries(SETTINGS).map(([name, [saved]]) => [name, saved]),

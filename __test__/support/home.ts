@@ -6,8 +6,9 @@
 import { execFile, execFileSync } from 'node:child_process'
 import { chmodSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs'
 import { promisify } from 'node:util'
-import { createRuntime } from 'spawnkeep'
+import { capabilities, createRuntime } from 'spawnkeep'
 import { viaCommand } from 'spawnkeep/remote'
+import { describe, test } from 'vitest'
 import { folderWith } from './confinement.ts'
 import { bash, isRoot, stage } from './index.ts'
 
@@ -30,6 +31,14 @@ const GITCONFIG = `[user]
 `
 
 const NOBODY = ['setpriv', '--reuid=65534', '--regid=65534', '--clear-groups']
+
+const hasPolicy = process.env.CI || (await capabilities()).confine.privateNetwork
+
+/** A suite that needs `workspacePolicy`. It has its own ordinary user, so the pass without privileges would only repeat it. */
+export function describePolicy(name, body) {
+  if (hasPolicy && !process.env.SPAWNKEEP_TEST_UNPRIVILEGED) describe(name, body)
+  else test.skip(name)
+}
 
 /** `wrapper` goes before the far side's shell. The caller is to `close` the result. */
 export function livedIn({ files = {}, env = {}, wrapper = [] } = {}) {

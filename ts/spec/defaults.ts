@@ -3,7 +3,7 @@
 import type { CommandDefaults } from '../../index.js'
 import * as check from './check.ts'
 import { STARTER } from './command.ts'
-import { isConfinement } from './confine.ts'
+import { FIRM, isConfinement } from './confine.ts'
 import { checkOptions, DEFAULT_KEYS, MERGED_KEYS } from './options.ts'
 
 type Fields = Record<string, unknown>
@@ -52,5 +52,7 @@ function merge(name: string, usual: unknown, own: unknown): unknown {
     const lists = [first[key], second[key]]
     if (lists.every(Array.isArray)) merged[key] = [...new Set(lists.flat())]
   }
-  return merged
+  // What the default gives back must lift no rule of the spec, so the spec's are also judged by themselves.
+  const mayLift = name === 'confine' && (first.except ?? first.contents) !== undefined
+  return mayLift ? { [FIRM]: second, ...merged } : merged
 }

@@ -74,6 +74,24 @@ test('the deepest rule wins, except wins a tie, and a place that is given back i
   )
 })
 
+test("a default's except and contents lift no rule of the spec, and the spec's except lifts the default's", async () => {
+  const cwd = folderOf('h/x h/open/x h/open/y h/text')
+  const defaults = { cwd, confine: { hide: ['h'], except: ['h/open'], contents: { 'h/text': 'given ' } } }
+  const runtime = place.create({ defaults })
+  onTestFinished(() => runtime.dispose())
+  const argv = bash('cat h/x h/open/x h/text; touch h/open/y && echo wrote')
+  for (const [rules, printed] of [
+    [{}, 'h/open/x given wrote\n'],
+    [{ readOnly: ['h/open'] }, 'h/open/x given '],
+    [{ hide: ['h'] }, ''],
+    [{ hide: ['h/open'], except: ['h/x', 'h/open/y'] }, 'h/x given wrote\n'],
+  ]) {
+    const shared = await runtime.createConfinement(rules)
+    for (const confine of [rules, shared])
+      expect([rules, (await runtime.run({ argv, confine })).stdout]).toEqual([rules, printed])
+  }
+})
+
 test("an overlay's changes are the tree's own, and contents cannot be changed", async () => {
   const cwd = folderOf('cache/old cache/gone cache/secret settings h/x')
   const confine = {
