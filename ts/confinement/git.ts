@@ -2,7 +2,6 @@
 
 import { isWithin } from './paths.ts'
 import { EXAMPLES, SECRETS } from './places.ts'
-import type { Repository } from './repository.ts'
 import { cleanUrls, isWithheld } from './settings.ts'
 
 /** The engine tells git of this file, whichever others git reads. */
@@ -49,7 +48,7 @@ export function userFile(settings: GitSetting[], dropsProxy: boolean): string {
  * usual secrets. The user's own lines come last, so they win.
  */
 export function ownFiles(
-  repository: Repository,
+  repository: { tracked: unknown[]; ignore: string; attributes: string },
   top: string,
   hide: string[],
   except: string[],

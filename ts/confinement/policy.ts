@@ -9,13 +9,14 @@ import * as check from '../spec/check.ts'
 import { checkConfine } from '../spec/confine.ts'
 import { ownFiles } from './git.ts'
 import { surroundings, type Surroundings } from './home.ts'
+import { layoutOf, type Layout } from './layout.ts'
 import { isWithin, isWithinAny, plain } from './paths.ts'
 import { inspect, type Repository } from './repository.ts'
 import type { Run } from './script.ts'
 import { createConfinement } from './shared.ts'
 import { survey } from './survey.ts'
 import { isShown, wishesOf, withWishes, type Lists, type Wishes } from './wishes.ts'
-import { gitProtections, layoutOf, patterns, type Layout } from './workspace.ts'
+import { gitProtections, patterns } from './workspace.ts'
 
 const gitAccess = check.oneOf('read', 'commit')
 

@@ -4,10 +4,10 @@
 import { posix } from 'node:path'
 import type { Confine } from '../../index.js'
 import type { Surroundings } from './home.ts'
+import type { Layout } from './layout.ts'
 import { isWithin, plain } from './paths.ts'
 import { EXAMPLES, SECRETS } from './places.ts'
 import { ask, type Findings, type Run } from './script.ts'
-import type { Layout } from './workspace.ts'
 
 export interface Repository {
   /** The secrets that git tracks, each with the text that git has. */
