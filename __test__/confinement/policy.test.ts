@@ -124,6 +124,22 @@ describePolicy('workspacePolicy', () => {
     await outside('rm .vscode/new ~/out/new ~/.m2/repository/new', root)
   })
 
+  test("write: ['.git'] opens git's settings too", async () => {
+    const root = await project(REPOSITORY)
+    for (const git of ['read', 'commit'])
+      expect(await say(`git config a.b ${git}; git config a.b`, root, { git, write: ['.git'] })).toBe(
+        `${git}\n`,
+      )
+  })
+
+  test('a workspace can be reached through a link in the home', async () => {
+    await project('ln -s "$PWD" ~/shortcut; echo a >a; echo DUMMY >.env')
+    const cwd = `${home}/shortcut`
+    const confine = await runtime.createConfinement(await runtime.workspacePolicy(cwd))
+    onTestFinished(() => confine.dispose())
+    expect((await runtime.run({ argv: ['cat', 'a', '.env'], cwd, confine })).stdout).toBe('a\n')
+  })
+
   describe("the workspace's secrets", () => {
     test('are hidden at any depth and in the rest of the repository, but examples are not', async () => {
       const top = await project(`${REPOSITORY} mkdir -p 'apps/[w*b]/deep' api; cd apps/*b*

@@ -26,9 +26,9 @@ export async function workspacePolicy(
   options: WorkspacePolicyOptions = {},
 ): Promise<Confine> {
   const folder = check.path(givenRoot, 'root')
-  const { git, ...rules } = check.fields(options, 'options', ['git', 'network', 'write', 'hide', 'except'])
+  const { git, ...given } = check.fields(options, 'options', ['git', 'network', 'write', 'hide', 'except'])
   const mayCommit = check.optional(gitAccess, git, 'options.git') === 'commit'
-  checkConfine(rules, 'options')
+  checkConfine(given, 'options')
   const { network = {} } = options
 
   const { confine: can } = await runtime.capabilities()
@@ -54,8 +54,13 @@ export async function workspacePolicy(
       .query({ type: 'findLinks', patterns: patterns(layout).hide }, 'links')
     return paths.filter((link) => !isShown(wishes, link))
   })
+  const rules = lists(around, layout, repository, wishes, mayCommit)
+  // The caller may reach the workspace through a link in the hidden home.
+  const alias = posix.normalize(`${base}${folder}/.`)
+  if (posix.isAbsolute(alias) && !isWithin(alias, root) && !`${base}${folder}`.includes('..'))
+    rules.except.push(plain(alias))
   return {
-    ...lists(around, layout, repository, wishes, mayCommit),
+    ...rules,
     tmp: 'private',
     network: structuredClone(network),
     ...(can.sockets && { sockets: 'own' }),
@@ -77,9 +82,14 @@ function lists(
   const shownGit = gitFolders.filter((path) => mayCommit || !isWithin(path, top))
   const sources = [...repository.sources, ...around.sources]
   const [anywhere, linked] = [patterns(layout), repository.linked.map(plain)]
+  const isOpened = (entry: string): boolean =>
+    gitFolders.some((git) => isShown(wishes, git) && isWithin(entry, plain(git)))
+  const forRepository = gitProtections(layout, { ...repository, sources }, write, mayCommit).filter(
+    (entry) => !isOpened(entry),
+  )
   const rules = withWishes(wishes, root, {
     write: [...write, ...around.devices],
-    readOnly: [...anywhere.readOnly, ...gitProtections(layout, { ...repository, sources }, write, mayCommit)],
+    readOnly: [...anywhere.readOnly, ...forRepository],
     hide: [...[...around.closed, ...around.secret].map(plain), ...anywhere.hide, ...linked],
     except: [...[top, ...shownGit, ...around.shown].map(plain), ...anywhere.except],
     overlay: around.overlay,

@@ -130,6 +130,7 @@ impl Rules {
                 _ => _ = rules.contents.insert(place, text.clone()),
             }
         }
+        rules.links_to_show.extend(start.links.iter().cloned());
         if cwd.is_some() && start.path.exists() && !start.links.iter().any(|link| rules.may_have_made(link)) {
             rules.named.insert(start.path);
         }
