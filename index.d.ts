@@ -15,6 +15,7 @@ export * from './types/output.js'
 export * from './types/readiness.js'
 export * from './types/run.js'
 export * from './types/runtime.js'
+export * from './types/files.js'
 export * from './types/shell.js'
 export * from './types/shell-session.js'
 export * from './types/spec.js'
@@ -78,6 +79,15 @@ export declare const resolveShell: Runtime['resolveShell']
  * and `COMMAND_FAILED` if one leaves the shell. `DISPOSED` if the runtime is disposed of meanwhile.
  */
 export declare const createShellSession: Runtime['createShellSession']
+/**
+ * Reads and writes files under the rules of a confinement, or as another user.
+ *
+ * @throws What `run` throws if a command cannot start with these options.
+ * @example
+ * await using files = await createFiles({ cwd: root, confine: await workspacePolicy(root) })
+ * await files.writeFile('notes.txt', await files.readFile('README.md'))
+ */
+export declare const createFiles: Runtime['createFiles']
 /**
  * Finds the tree that any process of this user has started with this `name`, or gives `undefined`.
  *

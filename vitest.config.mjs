@@ -26,8 +26,10 @@ const core = [
 const portable = [
   'conformance/*',
   'child-process/differential',
+  'files/portable',
   'package/doctor',
   'remote/frames',
+  'shell/batch',
   'shell/powershell',
   'shell/session-portable',
   'named/attach',

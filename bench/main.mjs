@@ -6,6 +6,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { cpus, release, tmpdir } from 'node:os'
 import { parseArgs } from 'node:util'
 import { confinement, forwarding } from './confinement.mjs'
+import { files } from './files.mjs'
 import { limits } from './limits.mjs'
 import { footprint, jobs, leaks, output, regressions, scale, spawning, terminals } from './local.mjs'
 import { here } from './measure.mjs'
@@ -34,6 +35,7 @@ const PARTS = {
   confinement,
   forwarding,
   sessions,
+  files,
   named,
   delayed,
   narrow,

@@ -1,73 +1,154 @@
-// An agent's whole shell tool: a shell that remembers, jobs in the background, and output fit for a model.
+// An agent's tools: a confined shell that remembers, calls that may go on in the background, and files under
+// the same rules. Each method takes a model's arguments, and resolves with the text to hand back to it.
 
-import { createJobs, createShellSession, nonInteractiveEnv } from 'spawnkeep'
+import { dirname, isAbsolute } from 'node:path'
+import { createJobs, createRuntime, nonInteractiveEnv } from 'spawnkeep'
 
-const OUTPUT = { plain: true, spill: { maxBytes: 100_000_000 } }
+/** About 4,000 tokens. */
+const MAX_BYTES = 16_000
 
 /**
- * Each method resolves with the text to hand to the model.
- * @param {string} owner The conversation. It can neither see nor stop another's jobs.
- * @param {import('spawnkeep').Runtime} [runtime] Give it a remote one, and the tool runs there.
- * @param {import('spawnkeep').ShellSessionOptions} [options] Such as `cwd`, `profile` and `confine`.
+ * @typedef {object} OwnOptions
+ * @property {string} [cwd] The workspace, which is all that the model can change.
+ * @property {string[]} [domains] What it may reach without asking.
+ * @property {(domain: string) => boolean | Promise<boolean>} [askUser] Decides about any other, once.
+ *
+ * @param {string} owner The conversation.
+ * @param {import('spawnkeep').Runtime} [runtime] Give it a remote one, and the tools work there.
+ * @param {import('spawnkeep').ShellSessionOptions & OwnOptions} [options] With `confine: undefined`, nothing is
+ * confined. That is the only way outside Linux.
  */
-export function shellTool(owner, runtime, options) {
-  const jobs = createJobs({ runtime })
-  const create = runtime?.createShellSession ?? createShellSession
-  const opening = create({ ...options, env: { ...nonInteractiveEnv, ...options?.env } })
+export function shellTool(owner, runtime = createRuntime(), options = {}) {
+  const { cwd = '.', domains = [], askUser = () => false, env, ...rest } = options
+  const jobs = createJobs({ runtime, maxPollBytes: MAX_BYTES })
+  const opening = (async () => {
+    const confine =
+      'confine' in rest ? rest.confine : await runtime.workspacePolicy(cwd, { network: { domains } })
+    return await runtime.createShellSession({ ...rest, cwd, confine, env: { ...nonInteractiveEnv, ...env } })
+  })()
   opening.catch(() => {}) // Each method reports it.
-  /** @type {(id: string) => Promise<import('spawnkeep').Handle | undefined>} What a call has left running. */
-  const leftBy = async (id) => (await opening).list().find(({ pid }) => id === `call${pid}`)
+  const allowed = new Set(domains)
+  /** @type {Map<string, Promise<string>>} */
+  const verdicts = new Map()
+
+  /** @type {(host: string) => Promise<string>} */
+  async function ask(host) {
+    if (!(await askUser(host)))
+      return `the sandbox has refused a connection to ${host}, and the user does not allow it`
+    await (await opening).confinement?.setDomains([...allowed.add(host)])
+    return `the sandbox had refused a connection to ${host}; the user now allows it, so try again`
+  }
+
+  /** @type {(id: string, poll: import('spawnkeep').JobPoll) => Promise<string>} */
+  async function report(id, poll) {
+    for (const { host } of poll.refusedConnections) if (!verdicts.has(host)) verdicts.set(host, ask(host))
+    const notes = [
+      poll.truncated && poll.spillPaths.stdout && `the whole output is in ${poll.spillPaths.stdout}`,
+      ...poll.appeared.map((path) => `${path} is a name that the sandbox protects, so it may look empty`),
+      ...new Set(await Promise.all(poll.refusedConnections.map(({ host }) => verdicts.get(host)))),
+      stateOf(id, poll),
+    ]
+    return [poll.stdout.trimEnd(), ...notes.map((note) => note && `[${note}]`)].filter(Boolean).join('\n')
+  }
+
+  /** @type {<Call>(work: (call: Call, session: import('spawnkeep').ShellSession) => Promise<string>) => (call: Call) => Promise<string>} */
+  const tool = (work) => (call) =>
+    opening.then((session) => work(call, session)).catch((error) => `[failed: ${error.message}]`)
+
   return {
-    /**
-     * Runs a command, whose `cd`, variables and functions last. With `background`, `until` or a `cwd` of
-     * its own, it is a job instead: that starts from the same state, and may outlast `waitMs`.
-     * @param {{ command: string, waitMs?: number, background?: boolean, until?: string, cwd?: string }} call
-     */
-    async bash({ command, background, until, cwd, waitMs = background ? 1000 : 120_000 }) {
-      const session = await opening
-      if (background || until || cwd) {
-        const id = jobs.start(owner, { ...session.command(command), ...OUTPUT, cwd: cwd ?? session.cwd })
+    /** Runs a command. If it ends within `waitMs`, its `cd`, variables and functions last. If not, it goes on as a job. */
+    bash: tool(
+      async (
+        /** @type {Bash} */ { command, cwd: folder, terminal = false, waitMs = 30_000, until },
+        session,
+      ) => {
+        const id = jobs.start(owner, {
+          ...session.command(command, { remember: true }),
+          ...(folder && { cwd: isAbsolute(folder) ? folder : `${session.cwd}/${folder}` }),
+          ...(terminal ? { terminal } : { stdin: true, mergeStderr: true }),
+          plain: true,
+          spill: { maxBytes: 100_000_000 },
+        })
         // With `until`, the line may well come from a server that the shell has left behind.
-        return ofJob(id, await jobs.poll(owner, id, { waitMs, until, wakeOn: until ? [] : ['exit'] }))
-      }
-      const result = await session.run(command, { ...OUTPUT, timeoutMs: waitMs })
-      const { output, leftovers, timedOut, lostCwd, cwd: now } = result
-      const id = leftovers.length > 0 && !timedOut && `call${session.list().at(-1)?.pid}`
-      const moved = lostCwd ? `; ${lostCwd} had gone, and the directory is now ${now}` : ''
-      return render(result, [output.stdout.spillPath, output.stderr.spillPath], ending(result, id) + moved)
-    },
+        const poll = await jobs.poll(owner, id, {
+          waitMs,
+          until,
+          wakeOn: until ? [] : terminal ? ['exit', 'prompt'] : ['exit'],
+        })
+        // A call of `run` gets the session out of a directory that has gone.
+        const { lostCwd } = poll.status === 'failed' ? await session.run('') : {}
+        return lostCwd
+          ? `[not run: ${lostCwd} has gone, and the directory is now ${session.cwd}]`
+          : report(id, poll)
+      },
+    ),
 
-    /** @param {{ id: string, waitMs?: number, until?: string }} call */
-    poll: async ({ id, ...wait }) =>
-      (await leftBy(id)) ? '[running, unwatched]' : ofJob(id, await jobs.poll(owner, id, wait)),
+    /** Gives a job's new output. */
+    poll: tool(async (/** @type {Job} */ { id, waitMs, until }) =>
+      report(id, await jobs.poll(owner, id, { waitMs, until })),
+    ),
 
-    /** @param {{ id: string }} call */
-    async stop({ id }) {
-      const tree = await leftBy(id)
-      await tree?.[Symbol.asyncDispose]()
-      return tree ? '[stopped]' : ofJob(id, await jobs.stop(owner, id))
-    },
+    /** Types to a job. `end` closes its input. */
+    type: tool(
+      async (
+        /** @type {Job & { text: string, end?: boolean }} */ { id, text, end, waitMs = 1000, until },
+      ) => {
+        await jobs.write(owner, id, text, { end })
+        return report(id, await jobs.poll(owner, id, { waitMs, until }))
+      },
+    ),
+
+    /** Ends a job, with all that it has started. */
+    stop: tool(async (/** @type {Job} */ { id }) => report(id, await jobs.stop(owner, id))),
+
+    /** Gives as much of a file as suits a model, from the byte `offset` on. */
+    read: tool(async (/** @type {{ path: string, offset?: number }} */ { path, offset = 0 }, { files }) => {
+      const bytes = Buffer.concat(
+        await files.createReadStream(path, { start: offset, end: offset + MAX_BYTES }).toArray(),
+      )
+      if (bytes.length <= MAX_BYTES) return bytes.toString()
+      const length = bytes.lastIndexOf('\n') + 1 || MAX_BYTES
+      return `${bytes.subarray(0, length)}[more follows from offset ${offset + length}]`
+    }),
+
+    /** Makes a file, or replaces it. */
+    write: tool(async (/** @type {{ path: string, text: string }} */ { path, text }, { files }) => {
+      await files.mkdir(dirname(path), { recursive: true })
+      await files.writeFile(path, text)
+      return '[written]'
+    }),
+
+    /** Replaces the one place where a file has `old`. Its other bytes stay, even if they are not UTF-8. */
+    edit: tool(
+      async (/** @type {{ path: string, old: string, text: string }} */ { path, old, text }, { files }) => {
+        const bytes = await files.readFile(path)
+        const at = bytes.indexOf(old)
+        if (at === -1 || at !== bytes.lastIndexOf(old))
+          throw new Error(`${path} must have that text exactly once`)
+        await files.writeFile(
+          path,
+          Buffer.concat([
+            bytes.subarray(0, at),
+            Buffer.from(text),
+            bytes.subarray(at + Buffer.byteLength(old)),
+          ]),
+        )
+        return '[edited]'
+      },
+    ),
 
     /** Ends all that the conversation has started. */
-    close: () => Promise.all([jobs.shutdown(owner), opening.then((session) => session.dispose())]),
+    close: () => jobs.shutdown(owner).finally(async () => (await opening.catch(() => {}))?.dispose()),
   }
 }
 
-/** @type {(result: import('spawnkeep').Outcome & { timedOut: boolean }, id: string | false) => string} */
-const ending = ({ timedOut, signal, exitCode }, id) =>
-  (timedOut ? 'timed out' : (signal ?? `exit code ${exitCode}`)) +
-  (id ? `; what it started is still running as job ${id}` : '')
+/** @typedef {{ command: string, cwd?: string, terminal?: boolean, waitMs?: number, until?: string }} Bash */
+/** @typedef {{ id: string, waitMs?: number, until?: string }} Job */
 
 /** @type {(id: string, poll: import('spawnkeep').JobPoll) => string} */
-function ofJob(id, poll) {
-  const running = poll.endedBy ? ending(poll, id) : `still running as job ${id}`
-  const states = { running, exited: ending(poll, false), stopped: 'stopped', failed: `failed: ${poll.error}` }
-  return render(poll, Object.values(poll.spillPaths), states[poll.status])
-}
-
-/** @type {(output: { stdout: string, stderr: string, truncated: boolean }, files: unknown[], state: string) => string} */
-function render({ stdout, stderr, truncated }, files, state) {
-  const full = truncated && files.some(Boolean) && `[full output: ${files.filter(Boolean).join(', ')}]`
-  const parts = [stdout.trimEnd(), stderr && `[stderr]\n${stderr.trimEnd()}`, full, `[${state}]`]
-  return parts.filter(Boolean).join('\n')
+function stateOf(id, { status, endedBy, exitCode, signal, inputWaiting, error }) {
+  if (status === 'failed' || status === 'stopped') return error ? `failed: ${error}` : status
+  if (!endedBy) return `${inputWaiting ? 'waiting for input' : 'still running'} as job ${id}`
+  const ending = `${signal ? `killed by ${signal}` : `exit code ${exitCode}`}${endedBy === 'exit' ? '' : `; ended by: ${endedBy}`}`
+  return status === 'running' ? `${ending}; what it started is still running as job ${id}` : ending
 }

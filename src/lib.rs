@@ -9,6 +9,7 @@ mod buffer;
 pub mod descriptors;
 mod engine;
 pub mod exit;
+pub mod files;
 mod frames;
 #[cfg(unix)]
 pub mod ipc;

@@ -1,4 +1,5 @@
 import type { Confinement } from './confine.js'
+import type { Files } from './files.js'
 import type { Handle } from './handle.js'
 import type { RunResult, RunSpec } from './run.js'
 import type { CommandDefaults } from './runtime.js'
@@ -41,6 +42,8 @@ export interface ShellSession extends AsyncDisposable {
   readonly shell: Shell
   /** Where the next call runs. */
   readonly cwd: string
+  /** The files that its calls see. A relative path starts from `cwd`. */
+  readonly files: Files
   /** The confinement that its calls share, if it is confined. */
   readonly confinement: Confinement | undefined
   /**

@@ -1,8 +1,7 @@
 import { execFile } from 'node:child_process'
 import { readFileSync } from 'node:fs'
 import { promisify } from 'node:util'
-import { expect, onTestFinished, test } from 'vitest'
-import { shellTool } from '../../examples/shell-tool.mjs'
+import { expect, test } from 'vitest'
 import { livingIn, reapAfterTest, repository, scratch, write } from '../support/index.ts'
 
 test.for([
@@ -37,39 +36,6 @@ test('hidden-daemon, as macOS runs it', async () => {
   const { stdout } = await promisify(execFile)(process.execPath, [file], { cwd, env, timeout: 25_000 })
   expect(stdout).toMatch(/20000\n\nexit code 0, .*\nit left ".*SIGTERM.*" .* proven gone\n$/)
   expect(livingIn(cwd)).toEqual([])
-})
-
-test('shell-tool', async () => {
-  expect(readFileSync(`${repository}examples/shell-tool.mjs`, 'utf8').split('\n').length).toBeLessThan(80)
-  const [tool, cwd] = [shellTool('chat'), scratch()]
-  onTestFinished(() => tool.close())
-  expect(await tool.bash({ command: "printf '10%%\\r\\e[32mdone\\e[0m\\n'; echo oops >&2; exit 2" })).toBe(
-    'done\n[stderr]\noops\n[exit code 2]',
-  )
-  expect(await tool.bash({ command: 'true', cwd: '/no/such' })).toMatch(/^\[failed: cwd: /)
-
-  expect(
-    await tool.bash({ command: 'sleep 20 >/dev/null 2>&1 & echo boom >&2; exit 1', waitMs: 600_000 }),
-  ).toMatch(/^\[stderr\]\nboom\n\[exit code 1; what it started is still running as job \w+\]$/)
-
-  const [, spill] = /bytes omitted[^]*\[full output: (.*)\]/.exec(await tool.bash({ command: 'seq 99999' }))
-  expect(readFileSync(spill)).toHaveLength(588_888)
-
-  const [, id] = /^up\n\[still running as job (\w+)\]$/.exec(
-    await tool.bash({ command: 'echo up; setsid sleep 40 & sleep 1; echo more; wait', cwd, until: 'up' }),
-  )
-  expect(await tool.poll({ id, until: 'more', waitMs: 20_000 })).toMatch(/^more\n/)
-  expect([await tool.stop({ id }), livingIn(cwd)]).toEqual(['[stopped]', []])
-
-  const left = await tool.bash({
-    command: `cd ${cwd}; greet() { echo "hi $1"; }; sleep 40 >/dev/null 2>&1 &`,
-  })
-  expect(await tool.bash({ command: 'sleep 40', waitMs: 50 })).toBe('[timed out]')
-  expect(await tool.bash({ command: 'greet $PWD', background: true, waitMs: 20_000 })).toBe(
-    `hi ${cwd}\n[exit code 0]`,
-  )
-  expect(livingIn(cwd)).toHaveLength(1)
-  expect([await tool.stop({ id: /job (\w+)/.exec(left)[1] }), livingIn(cwd)]).toEqual(['[stopped]', []])
 })
 
 test('dev-command', async () => {

@@ -280,3 +280,17 @@ test.runIf(canConfine)("other commands can join a session's confinement", async 
   expect((await failureOf(runAlone(spec))).code).toBe('DISPOSED')
   expect((await open()).session.confinement).toBeUndefined()
 })
+
+test.runIf(canConfine)(
+  'a workspace that the host has made anew gives an error that names the cause',
+  async () => {
+    const cwd = scratch()
+    const { run } = await open({ cwd, confine: { write: [cwd], tmp: 'private' } })
+    rmSync(cwd, { recursive: true })
+    mkdirSync(cwd)
+    expect(await failureOf(run('touch file'))).toMatchObject({
+      code: 'ESTALE',
+      message: expect.stringContaining(cwd),
+    })
+  },
+)

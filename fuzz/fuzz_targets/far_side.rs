@@ -12,8 +12,8 @@ use libfuzzer_sys::fuzz_target;
 use spawnkeep_engine::collector::{Budget, Shared};
 use spawnkeep_engine::{Runner, Sink};
 use spawnkeep_link::{Client, LinkConfig};
-use spawnkeep_protocol::link::{Down, Packet, greeting};
 use spawnkeep_protocol::engine::{Event, Query};
+use spawnkeep_protocol::link::{Down, Packet, greeting};
 use spawnkeep_protocol::tree::TreeEvent;
 use spawnkeep_protocol::{Collect, Id, Spec, Stdio};
 
@@ -43,7 +43,9 @@ impl Sink for Host {
         for event in events {
             match event {
                 Event::Tree(TreeEvent::Started { pid }) => assert!(pid > 1),
-                Event::Tree(TreeEvent::Exited { .. } | TreeEvent::Gone { .. }) => _ = self.exits.fetch_add(1, Ordering::Relaxed),
+                Event::Tree(TreeEvent::Exited { .. } | TreeEvent::Gone { .. }) => {
+                    _ = self.exits.fetch_add(1, Ordering::Relaxed)
+                }
                 Event::Output { fd: 1, offset, bytes } => {
                     assert_eq!(offset, self.piped.fetch_add(bytes.len() as u64, Ordering::Relaxed));
                     let within_credit = offset + bytes.len() as u64 <= WINDOW.into();
@@ -61,7 +63,8 @@ fn connect(runtime: &tokio::runtime::Runtime, resumable: bool) -> (Client, Share
     let client = Client::new(config, None, runtime.handle(), Arc::new(Host::default()), Box::new(drop));
     let collect = Collect { max_bytes: 8, head_bytes: 4, ..Collect::default() };
     let stdio = vec![Stdio::Input, Stdio::Output, Stdio::Collect(collect)];
-    let collector = client.start(0, Spec { stdio, window: WINDOW, ..Spec::default() }.into()).remove(2).unwrap();
+    let collector =
+        client.start(0, Spec { stdio, window: WINDOW, ..Spec::default() }.into()).remove(2).unwrap();
     client.query(1, Query::Capabilities);
     client.feed(format!("{}\n", greeting("n")).as_bytes());
     (client, collector)

@@ -26,6 +26,7 @@ export const api: { [Name in keyof typeof declared as Exclude<Name, 'default'>]:
   resolveExecutable: defaultRuntime.resolveExecutable,
   resolveShell: defaultRuntime.resolveShell,
   createShellSession: defaultRuntime.createShellSession,
+  createFiles: defaultRuntime.createFiles,
   attach: defaultRuntime.attach,
   listNamed: defaultRuntime.listNamed,
   capabilities: defaultRuntime.capabilities,

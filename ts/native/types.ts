@@ -98,6 +98,12 @@ export declare class NativeEngine {
   cut(reason: string): void
 }
 
+export declare class NativeFileAnswers {
+  constructor()
+  /** The events that this chunk completes, as JSON. Throws if the stream is malformed. */
+  push(chunk: Uint8Array): string
+}
+
 export declare class NativeFrames {
   constructor(completion: string, maxFrameBytes: number)
   /** The payloads of the frames that this chunk completes, joined. */
@@ -142,6 +148,7 @@ export declare class NativeDecoder {
 
 export interface Addon {
   Engine: typeof NativeEngine
+  FileAnswers: typeof NativeFileAnswers
   Frames: typeof NativeFrames
   IpcSocket: typeof NativeIpcSocket
   Reader: typeof NativeReader

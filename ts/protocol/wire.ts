@@ -91,6 +91,10 @@ export type Program = {
  */
 file: string,
 /**
+ * Runs spawnkeep's own executable in place of `file`, wherever that is.
+ */
+ownExecutable?: boolean,
+/**
  * The arguments, from the zeroth.
  */
 argv: readonly string[],

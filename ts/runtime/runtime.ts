@@ -21,6 +21,7 @@ const policies = lazy<typeof import('../confinement/policy.ts')>(() => require('
 const confinements = lazy<typeof import('../confinement/shared.ts')>(() =>
   require('../confinement/shared.ts'),
 )
+const files = lazy<typeof import('../files/create.ts')>(() => require('../files/create.ts'))
 const named = lazy<typeof import('../named/attach.ts')>(() => require('../named/attach.ts'))
 const shells = lazy<typeof import('../shell/resolve.ts')>(() => require('../shell/resolve.ts'))
 const sessions = lazy<typeof import('../shell/session/create.ts')>(() =>
@@ -124,6 +125,9 @@ export class Runtime implements api.Runtime, Launcher {
   readonly createShellSession = async (options?: api.ShellSessionOptions): Promise<api.ShellSession> => {
     return await sessions().createShellSession(this, options)
   }
+
+  readonly createFiles = async (options?: api.FilesOptions): Promise<api.DisposableFiles> =>
+    await files().createFiles(this, options)
 
   readonly attach = async (name: string): Promise<api.AttachedTree | undefined> =>
     await named().attach(this, name)

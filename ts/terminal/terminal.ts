@@ -194,6 +194,10 @@ export class PseudoTerminal implements Terminal {
     return this.#handle.refusedConnections()
   }
 
+  appeared(): Promise<string[]> {
+    return this.#handle.appeared()
+  }
+
   waitFor(ready: Readiness): Promise<Ready> {
     return this.#handle.waitFor(ready)
   }

@@ -1,5 +1,5 @@
 //! `spawnkeep-keeper`, the static executable. The addon starts it as a nursery or a witness, and a transport
-//! starts it on the far side as a server. On Windows, the addon starts it as a helper.
+//! starts it on the far side as a server. On Windows, the addon starts it as a helper. As a command, it serves files.
 
 use std::io;
 use std::process::ExitCode;
@@ -26,6 +26,7 @@ fn main() -> ExitCode {
         ["probe"] => take_over(spawnkeep_warden::probe),
         #[cfg(target_os = "linux")]
         ["sockets", pid, family, count] => spawnkeep_warden::make_sockets(pid, family, count),
+        ["files"] => spawnkeep_files::serve(),
         ["serve", nonce, lease_ms] => match lease_ms.parse::<u32>() {
             Ok(ms) => spawnkeep_link::serve(nonce, Duration::from_millis(ms.into())),
             Err(error) => Err(io::Error::other(error)),

@@ -15,7 +15,7 @@ use spawnkeep_sys::spawn::{Identity, Preparation, Reason, Recipe, Spawning, Step
 use spawnkeep_sys::{Errno, Pid, fd, os_failure};
 
 use crate::account::Account;
-use crate::explain;
+use crate::{explain, own_executable};
 
 /// The descriptors that came with a launch order.
 pub struct Descriptors {
@@ -76,10 +76,15 @@ impl Starting {
     /// Forks the root, and closes the keeper's copies of the command's own descriptors.
     pub fn new(
         process: SingleThread,
-        order: Launch,
+        mut order: Launch,
         fds: &mut Descriptors,
         marker: Option<&str>,
     ) -> Result<Self, Failure> {
+        let own = order.program.own_executable.then(own_executable::locate).transpose();
+        let own = own.map_err(|error| os_failure(error, "cannot find spawnkeep-keeper"))?;
+        if let Some((path, _)) = &own {
+            order.program.file.clone_from(path);
+        }
         let as_user = order.program.user.as_deref().map(|user| {
             || Account::find(user).and_then(|account| recipe(&order, fds, marker, Some(&account)).ok())
         });

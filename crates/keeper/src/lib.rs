@@ -20,6 +20,7 @@ mod keeper;
 mod kernel;
 mod launch;
 mod nursery;
+mod own_executable;
 mod signaller;
 mod sweep;
 mod tracker;

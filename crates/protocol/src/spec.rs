@@ -107,6 +107,9 @@ pub struct Transcript {
 pub struct Program {
     /// A path, or a name to find in the command's `PATH`.
     pub file: String,
+    /// Runs spawnkeep's own executable in place of `file`, wherever that is.
+    #[ts(as = "Option<_>", optional)]
+    pub own_executable: bool,
     /// The arguments, from the zeroth.
     #[ts(type = "readonly string[]")]
     pub argv: Vec<String>,

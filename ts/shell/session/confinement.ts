@@ -36,6 +36,10 @@ export function withConfinement(setup: Setup, confine: Confinement | undefined):
 }
 
 function share({ runtime, defaults }: Setup, rules: Confine, cwd: string): Promise<Confinement> {
-  const { treeLimits, user } = defaults
-  return createConfinement(runtime.client(), rules, cwd, { memoryBytes: treeLimits?.memoryBytes, user })
+  const { treeLimits, user, env } = defaults
+  return createConfinement(runtime.client(), rules, cwd, {
+    memoryBytes: treeLimits?.memoryBytes,
+    user,
+    home: env?.HOME,
+  })
 }

@@ -1,6 +1,8 @@
 // A shell that remembers. Each call is a new shell, which restores the state and reports it afterwards.
 
 import type * as api from '../../../index.js'
+import { filesOf } from '../../files/files.ts'
+import { Service } from '../../files/service.ts'
 import type { CommandHandle } from '../../handle/handle.ts'
 import { codedError } from '../../protocol/errors.ts'
 import * as check from '../../spec/check.ts'
@@ -14,7 +16,9 @@ import { afterCall, EMPTY_STATE, type Report, type State } from './state.ts'
 export class ShellSession implements api.ShellSession {
   readonly shell: api.Shell
   readonly confinement: api.Confinement | undefined
+  readonly files: api.Files
   readonly #setup: Setup
+  readonly #fileService: Service
   readonly #release: Confined['release']
   /** The trees of its calls. */
   readonly #trees = new Set<CommandHandle>()
@@ -33,6 +37,9 @@ export class ShellSession implements api.ShellSession {
     this.shell = setup.shell
     this.confinement = confined?.confinement
     this.#setup = setup
+    const { user, confine } = setup.defaults
+    this.#fileService = new Service(setup.runtime, { cwd: setup.onWindows ? '\\' : '/', user, confine })
+    this.files = filesOf(this.#fileService, () => Buffer.from(this.#state.cwd ?? '', 'latin1'))
     this.#release = confined?.release
     this.#state = this.#restorable = state
     for (const tree of trees) hold(this.#trees, tree)
@@ -147,7 +154,8 @@ export class ShellSession implements api.ShellSession {
   async #dispose(): Promise<void> {
     this.#state = this.#restorable = { ...EMPTY_STATE, cwd: this.#state.cwd }
     try {
-      await allFinished([...[...this.#trees].map((tree) => tree[Symbol.asyncDispose]()), this.#queue])
+      const endings = [...this.#trees].map((tree) => tree[Symbol.asyncDispose]())
+      await allFinished([...endings, this.#fileService.dispose(), this.#queue])
     } finally {
       // Ending the confinement would end the commands in it, so it stays for as long as they do.
       const living = [...this.#commands].filter(({ hasEnded }) => !hasEnded)

@@ -70,11 +70,15 @@ pub fn watch(shared: &Shared, root: Arc<Process>, helper: &Helper) -> TreeEvent 
 /// The root is created suspended, and runs only if nobody has given up on it meanwhile.
 fn create_root(
     shared: &Shared,
-    start: Start,
+    mut start: Start,
     naming: Option<&Naming>,
     helper: &Helper,
     holder: &mut Option<Standby>,
 ) -> Result<Arc<Process>, Failure> {
+    if start.program.own_executable {
+        let path = helper.path().map_err(|error| os_failure(error, "cannot find spawnkeep-keeper"))?;
+        start.program.file = path.to_string_lossy().into_owned();
+    }
     let (root, console) = start.create(&shared.job)?;
     if let Some((terminal, console)) = shared.terminal.as_ref().zip(console) {
         terminal.adopt(console);

@@ -25,6 +25,7 @@ pub fn refuse_unsupported(program: &Program) -> Result<(), Failure> {
     // Every field is named, so a new one does not compile until it is either refused or honoured.
     let Program {
         file: _,
+        own_executable: _,
         argv: _,
         shown_argv: _,
         cwd: _,

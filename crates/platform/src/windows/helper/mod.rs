@@ -51,6 +51,14 @@ impl Helper {
         Ok(Self { executable, path: OnceLock::new() })
     }
 
+    /// The executable's file, which is made first if there is none.
+    pub fn path(&self) -> io::Result<&PathBuf> {
+        match self.path.get() {
+            Some(path) => Ok(path),
+            None => executable::locate(&self.executable).map(|path| self.path.get_or_init(|| path)),
+        }
+    }
+
     /// Sends Ctrl-C to the members of `job`, and says whether any got it.
     pub fn interrupt(&self, job: &Job) -> bool {
         let attempt = || {
@@ -86,10 +94,7 @@ impl Helper {
     }
 
     fn start(&self, task: &[&str], handles: &[BorrowedHandle<'_>], job: Option<&Job>) -> io::Result<Process> {
-        let program = match self.path.get() {
-            Some(path) => path,
-            None => executable::locate(&self.executable).map(|path| self.path.get_or_init(|| path))?,
-        };
+        let program = self.path()?;
         let argv: Vec<String> =
             ["spawnkeep-keeper", "helper"].iter().chain(task).map(ToString::to_string).collect();
         let spawn = Spawn {
