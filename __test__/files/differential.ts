@@ -111,7 +111,7 @@ export async function compareFiles(open, { seed, numRuns }) {
       const [ours, theirs] = ['ours', 'theirs'].map((side) => furnish(`${parent}/${side}-${count++}`))
       for (const each of operations) {
         const answers = await Promise.all([perform(files, ours, each), perform(NODE, theirs, each)])
-        expect(answers[0], JSON.stringify(each).slice(0, 200)).toEqual(answers[1])
+        expect(answers[0], each.slice(0, 2).join(' ')).toEqual(answers[1])
       }
       expect(contentsOf(ours)).toBe(contentsOf(theirs))
       await Promise.all([ours, theirs].map((root) => fs.rm(root, { recursive: true })))

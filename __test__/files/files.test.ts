@@ -212,12 +212,12 @@ test('a source is not read far ahead of a server that has stopped, and an abort 
   let given = 0
   async function* source() {
     process.kill(pid, 'SIGSTOP')
-    for (; given < 1000; given++) yield Buffer.alloc(1 << 20)
+    for (; given < 10_000; given++) yield Buffer.alloc(64 << 10)
   }
   const failure = failureOf(files.writeFile('file', source(), { signal: controller.signal }))
-  await eventually(() => expect(given).toBeGreaterThan(3))
+  await eventually(() => expect(given).toBeGreaterThan(63))
   controller.abort()
-  expect([(await failure).name, given]).toEqual(['AbortError', 4])
+  expect([(await failure).name, given]).toEqual(['AbortError', 64])
   process.kill(pid, 'SIGCONT')
 })
 

@@ -53,9 +53,9 @@ test('a large file passes both ways, and maxBytes refuses it', async () => {
   })
 })
 
-test('a source may use its buffer again', async () => {
+test.for([200_000, 600_000])('a source may use its buffer of %i bytes again', async (size) => {
   const { files } = await open()
-  const piece = Buffer.alloc(200_000)
+  const piece = Buffer.alloc(size)
   async function* source() {
     for (let value = 0; value < 50; value++) yield piece.fill(value)
   }

@@ -54,7 +54,7 @@ test('the examples compile', async () => {
     import { ${await names('spawnkeep/remote')} } from 'spawnkeep/remote'
     declare const handle: sk.Handle, terminal: sk.Terminal, reader: sk.OutputReader, runtime: sk.Runtime, jobs: sk.Jobs
     declare const shell: sk.Shell, session: sk.ShellSession, child: sk.ChildProcess, sandbox: E2bSandbox
-    declare const id: string, owner: string, root: string
+    declare const files: Awaited<ReturnType<typeof createFiles>>, id: string, owner: string, root: string
     ${examples.map(([, code]) => `{\n${code.replace(/^ *\* ?/gm, '')}\n}`).join('\n')}`
   const cwd = scratch()
   const compilerOptions = {

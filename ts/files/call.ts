@@ -85,15 +85,23 @@ export class Call implements Recipient {
 
   /** Sends more of the file, as the server makes room. `isLent` says that the caller may change the bytes afterwards. */
   async write(bytes: Uint8Array, isLent: boolean): Promise<void> {
-    const { frameBytes } = this.#server
+    const { frameBytes, handle } = this.#server
+    // Waiting until they have been sent saves a copy, which is worth it unless they are few or the way is long.
+    const waits = isLent && bytes.length >= frameBytes && !handle.client.link
+    let unsent = 0
     for (let start = 0; start < bytes.length; start += frameBytes) {
       while (!this.#isOver() && this.#unstoredBytes >= WINDOW_BYTES) await this.#nextChange()
       const piece = bytes.subarray(start, start + frameBytes)
       const cost = Math.max(piece.length, PIECE_COST)
       this.#unstored.push(cost)
       this.#unstoredBytes += cost
-      this.#server.send(this.#id, 'data', isLent ? Buffer.from(piece) : piece)
+      unsent++
+      this.#server.send(this.#id, 'data', isLent && !waits ? Buffer.from(piece) : piece, () => {
+        if (--unsent === 0 && waits) this.#notify()
+      })
     }
+    const isInUse = (): boolean => waits && unsent > 0
+    while (isInUse() && !this.#isOver()) await this.#nextChange()
   }
 
   /** From here on the write cannot be called off, so only the server can say how it has ended. */

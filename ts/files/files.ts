@@ -60,6 +60,8 @@ export function filesOf(service: Service, base: () => Uint8Array = () => new Uin
     })
     const signal = signalOf(given)
     let opening: Promise<Call> | undefined
+    const cancel = (): void =>
+      void opening?.then((call) => call.cancel(fileError(made, { code: 'ECANCELED' })), noop)
     return new Readable({
       ...(signal && { signal }),
       read() {
@@ -71,7 +73,7 @@ export function filesOf(service: Service, base: () => Uint8Array = () => new Uin
           )
       },
       destroy(error, callback) {
-        void opening?.then((call) => call.cancel(error ?? fileError(made, { code: 'ECANCELED' })), noop)
+        cancel()
         callback(error)
       },
     })
