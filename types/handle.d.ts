@@ -98,6 +98,15 @@ export interface Tree {
    */
   refusedConnections(): Promise<RefusedConnection[]>
   /**
+   * The first 100 paths that match `confine.hide` or `confine.readOnly`, and have come to exist while the
+   * tree lived. They are absolute.
+   *
+   * @throws `KEEPER_LOST` or `TRANSPORT_LOST` if the tree can no longer be asked.
+   * @example
+   * for (const path of await handle.appeared()) console.log(path)
+   */
+  appeared(): Promise<string[]>
+  /**
    * Resolves when all of `ready` holds. It never ends the tree.
    *
    * @throws `NOT_READY` if the tree ends or the time runs out first. The signal's reason if it aborts.
@@ -109,15 +118,6 @@ export interface Tree {
 
 /** A command and its tree. Disposing of it terminates the tree and waits for the proof. */
 export interface Handle extends Tree, AsyncDisposable {
-  /**
-   * The first 100 paths that match `confine.hide` or `confine.readOnly`, and have come to exist while the
-   * tree lived. They are absolute.
-   *
-   * @throws `KEEPER_LOST` or `TRANSPORT_LOST` if the tree can no longer be asked.
-   * @example
-   * for (const path of await handle.appeared()) console.log(path)
-   */
-  appeared(): Promise<string[]>
   /** The root's id. It is -1 after a failed start, and for a remote command until `started`. */
   readonly pid: number
   /** Resolves with the root's id once it runs its program. It rejects with the errno if the start fails. */

@@ -54,6 +54,7 @@ describePolicy('workspacePolicy', () => {
     ['.bashrc', 'greet() { echo hello; }; export API_TOKEN=DUMMY; touch ~/profile-wrote'],
     ['.bash_profile', '. ~/.bashrc'],
     ['.config/git/ignore', '*.mine\n'],
+    ['.cache/pip', 'not a folder'],
     ['notes/today', 'notes\n'],
   ])
   const env = (home) => ({ PATH: `${home}:${home}/.ssh:${home}/.config:${home}/bin:/usr/bin:/bin` })

@@ -86,16 +86,12 @@ export function surroundings(
 
   // A folder that is not there can be made up only where the home is hidden.
   const canMakeUp = (path: string): boolean => isWithinAny(path, hiddenHomes) && !isWithin(path, root)
+  const isCache = (path: string): boolean =>
+    !isWithin(path, root) && ![...homes, ...closed, '/tmp'].some((wide) => isWithin(wide, path))
+  // A private `/tmp` is empty and writable already.
+  const needsCover = (path: string): boolean => isCache(path) && (canMakeUp(path) || !isWithin(path, '/tmp'))
   const scratch = found('scratch').flatMap(([path, real]) =>
-    (
-      real
-        ? !isWithin(real, root) &&
-          !isWithin(path, root) &&
-          ![...homes, ...closed, '/tmp'].some((it) => isWithin(it, real))
-        : canMakeUp(path)
-    )
-      ? path
-      : [],
+    (real ? [path, real].every(needsCover) : canMakeUp(path)) ? path : [],
   )
   const caches = [...showable('cache').map(([path]) => path), ...chosenCaches.filter(canMakeUp)]
   const absent = found('cache').flatMap(([path, real]) =>

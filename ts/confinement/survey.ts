@@ -13,6 +13,8 @@ place() {
   case $2 in /?*) ;; *) return ;; esac
   if cd -P -- "$2"; then say "$1" "$2" "$PWD"; elif [ -e "$2" ]; then say "$1" "$2" "$2"; else say "$1" "$2"; fi
 }
+# A file that has a cache's name is none.
+folder() { [ -e "$2" ] && ! cd -- "$2" || place "$@"; }
 say root "$root"
 uid=$(id -u)
 say uid "$uid"
@@ -30,8 +32,8 @@ for home in "$HOME" "$listed"; do
   gopath=\${gopath%%:*}
   say config "$config" "$pnpm"
   ${calls('place toolchain', TOOLCHAINS)}
-  ${calls('place scratch', SCRATCH)}
-  ${calls('place cache', CACHES)}
+  ${calls('folder scratch', SCRATCH)}
+  ${calls('folder cache', CACHES)}
   ${calls('place credential', CREDENTIALS)}
   ${calls('place personal', PERSONAL)}
   ${Object.entries(SETTINGS)

@@ -1,6 +1,6 @@
 // Patterns, `except`, `overlay`, `contents`, `tmp: 'folder'` and `appeared`, and the files that the host opens for a confined command.
 
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs'
 import { createJobs } from 'spawnkeep'
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest'
 import { folderWith, serve } from '../../support/confinement.ts'
@@ -111,7 +111,7 @@ test("an overlay's changes are the tree's own, and contents cannot be changed", 
     expect(await failureOf(inside(':', cwd, missing))).toMatchObject({ code: 'ENOENT', path: 'missing' })
 })
 
-test.for([{}, { write: [] }, { write: [], hide: ['/tmp'] }])(
+test.for([{}, { write: [] }, { write: [], readOnly: ['/usr'] }, { write: [], hide: ['/tmp'] }])(
   "tmp: 'folder' goes with the tree, beside %j",
   async (rules) => {
     const script = 'cd $TMPDIR && mkdir -p a/b && chmod 0 a && stat -c %a . && pwd'
@@ -169,6 +169,16 @@ test('folders that are replaced from outside leave no mounts behind', async () =
     rmSync(`${cwd}/a`, { recursive: true })
     folderWith({ 'a/b/secret': 'secret' }, cwd)
     expect(await say(count, cwd, confine)).toBe(first)
+  }
+})
+
+test('a file that is given back follows a save from outside', async () => {
+  const cwd = folderOf('h/version')
+  const confine = await share({ hide: [`${cwd}/h`], except: [`${cwd}/h/version`] })
+  const script = 'cat h/version; grep -c h/version /proc/self/mountinfo'
+  for (const round of ['one ', 'two ']) {
+    renameSync(write(cwd, 'new', round), `${cwd}/h/version`)
+    expect(await say(script, cwd, confine)).toBe(`${round}1\n`)
   }
 })
 

@@ -31,11 +31,11 @@ pub fn attach(mount: impl AsFd, place: impl AsFd) -> io::Result<()> {
 
 /// Takes a mount away. A process that is inside a folder would then see under the masks in it.
 pub fn detach(mount: impl AsFd) -> io::Result<()> {
-    Ok(unmount(path_of(mount), UnmountFlags::DETACH)?)
+    Ok(unmount(path_of(&mount), UnmountFlags::DETACH)?)
 }
 
-/// A path for the calls that take no descriptor.
-pub fn path_of(fd: impl AsFd) -> PathBuf {
+/// A path for the calls that take no descriptor. It works only while `fd` is open.
+pub fn path_of(fd: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }
 

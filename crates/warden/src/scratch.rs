@@ -89,7 +89,7 @@ impl Scratch {
     pub fn overlay(&mut self, lower: impl AsFd) -> io::Result<OwnedFd> {
         let (upper, work) = (self.blank_folder(Some(Status::of(&lower)?))?, self.blank_folder(None)?);
         let [lower_path, upper_path, work_path] =
-            [lower.as_fd(), upper.as_fd(), work.as_fd()].map(mounts::path_of);
+            [mounts::path_of(&lower), mounts::path_of(&upper), mounts::path_of(&work)];
         let options = format!(
             "lowerdir={},upperdir={},workdir={}{}",
             lower_path.display(),
