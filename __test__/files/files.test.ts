@@ -3,6 +3,7 @@
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import { PassThrough } from 'node:stream'
+import { finished } from 'node:stream/promises'
 import { capabilities, createFiles } from 'spawnkeep'
 import { describe, expect, test } from 'vitest'
 import {
@@ -219,6 +220,19 @@ test('a source is not read far ahead of a server that has stopped, and an abort 
   controller.abort()
   expect([(await failure).name, given]).toEqual(['AbortError', 64])
   process.kill(pid, 'SIGCONT')
+})
+
+test('an abort ends a read that is under way', async () => {
+  const controller = new AbortController()
+  await using files = await createFiles()
+  const { signal } = controller
+  const stream = files.createReadStream('/dev/zero', { signal })
+  const failures = [files.readFile('/dev/zero', { signal, maxBytes: 2 ** 31 }), finished(stream)].map(
+    failureOf,
+  )
+  stream.once('data', () => controller.abort())
+  expect(await Promise.all(failures)).toMatchObject([{ code: 'ABORT_ERR' }, { code: 'ABORT_ERR' }])
+  expect((await files.stat('/')).type).toBe('directory')
 })
 
 const frame = (id, kind, payload) => {

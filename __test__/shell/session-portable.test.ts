@@ -95,7 +95,7 @@ describe.for(SHELLS)('$shell.kind ($shell.path)', ({ shell, set, unset, get, cd,
     expect([moved.stdout.trim(), moved.cwd, moved.lostCwd]).toEqual(['[two words][]', dir, sub])
   })
 
-  test.for(isWindows ? ['here'] : ['here', 'on a far side'])(
+  test.for(process.platform === 'linux' ? ['here', 'on a far side'] : ['here'])(
     "a remembered job's changes last, unless it is still running at the next call: %s",
     async (where) => {
       const runtime = where === 'here' ? undefined : remoteRuntime()

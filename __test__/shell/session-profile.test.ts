@@ -194,3 +194,11 @@ test.runIf(canEnforce.hide).for(fullShells)(
     expect(existsSync(`${cwd}/by-file`)).toBe(false)
   },
 )
+
+test("the scrub sees a profile's values, and not only its names", async () => {
+  const text = `export DATABASE_URL='postgres://me:dummy@db/app' SITE_URL='https://example.com/a b' MAX_TOKENS=100`
+  for (const shell of posixShells) {
+    const { say } = await withProfile(shell, text)
+    expect(await say('echo "$DATABASE_URL,$SITE_URL,$MAX_TOKENS"')).toBe(',https://example.com/a b,100')
+  }
+})
