@@ -1,6 +1,7 @@
 // bash, from 3.2 on, and Git Bash.
 
 import { REPORT_FD } from '../../../handle/side-pipes.ts'
+import globalsScript from '../scripts/bash-globals.sh'
 import optionsScript from '../scripts/bash-options.sh'
 import profileScript from '../scripts/bash-profile.sh'
 import promptScript from '../scripts/bash-prompt.sh'
@@ -34,6 +35,8 @@ const EXIT_TRAP = quote(quietly(`((\${__spawnkeep_saved-0})) || { ${SAVE}; }`))
 /** Words that expand to the names of all variables. */
 const EVERY_NAME = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_'.replace(/./g, '"${!$&@}" ')
 
+const snapshot = (onWindows: boolean): string => fill(snapshotScript, { PWD_FLAG: onWindows ? '-W' : '-L' })
+
 /** Where the report goes. On Windows that is a file. */
 const toReport = (onWindows: boolean): string => (onWindows ? '>>"$__spawnkeep_report"' : `>&${REPORT_FD}`)
 
@@ -41,7 +44,7 @@ const toReport = (onWindows: boolean): string => (onWindows ? '>>"$__spawnkeep_r
 function hooks(onWindows: boolean): string {
   const save = fill(saveScript, {
     OPTIONS: optionsScript,
-    SNAPSHOT: snapshotScript,
+    SNAPSHOT: snapshot(onWindows),
     IS_OPEN: onWindows ? '1' : REPORT_IS_OPEN.join(' || '),
     TO_REPORT: toReport(onWindows),
   })
@@ -51,7 +54,7 @@ function hooks(onWindows: boolean): string {
     AFTER_TRAP: quote(`\n\n${quietly(SAVE)}`),
   })
   return `builtin readonly __spawnkeep_save=${quote(save)} __spawnkeep_trap=${quote(trap)}
-builtin readonly __spawnkeep_pwd_flag=${onWindows ? '-W' : '-L'} __spawnkeep_names=${quote(EVERY_NAME)}
+builtin readonly __spawnkeep_globals=${quote(globalsScript)}
 trap() { builtin eval "$__spawnkeep_trap"; } 27>&2 2>/dev/null`
 }
 
@@ -98,15 +101,14 @@ function code({ state, directories, script, reportPath }: Call, setHooks: string
     reportPath ? `{ ${commands}\n} ${toReport(onWindows)} 2>/dev/null` : '((1))'
   // Functions that use extended patterns cannot be parsed without `extglob`. The last part is one group, so
   // that it is parsed before its aliases and options take effect, and does nothing unless it has come whole.
-  return `${reportPath ? `builtin readonly __spawnkeep_report=${quote(reportPath)}` : '__spawnkeep_save='}
-${report(`builtin printf '\\0before\\0'\n${optionsScript}\nbuiltin declare -F; builtin printf '\\0'`)}
-${enter(directories, 'builtin ')}
+  return `${enter(directories, 'builtin ')}
+${reportPath ? `builtin readonly __spawnkeep_report=${quote(reportPath)} __spawnkeep_names=${quote(EVERY_NAME)}` : '__spawnkeep_save='}
+${report(`builtin printf '\\0before\\0\\0'\n${optionsScript}\nbuiltin declare -F; builtin printf '\\0'\n${snapshot(onWindows)}`)}
 ${LEAVE_POSIX_MODE}
 ${reportPath ? setHooks : ''}
 builtin shopt -s extglob
 ${state.functions.join('')}
 ${RESUME_POSIX_MODE}
-${report(snapshotScript)}
 ${restore(state.variables, 'builtin ')}
 ${state.variables.has('OLDPWD') ? '' : 'builtin export OLDPWD'}
 { __spawnkeep_script[0]=${quote(script)}; builtin shopt -u extglob; builtin shopt -s expand_aliases
@@ -115,7 +117,7 @@ ${report("builtin printf '\\0end\\0'")}
 { ((1))\n${state.settings.join('\n')}\n} >/dev/null 2>&1 || ((1)); }\n`
 }
 
-/** Each record has three lists of options, then its functions, its directory and its variables. */
+/** Each record has the variables that local ones hide, three lists of options, then its functions, its directory and its variables. */
 function parse(report: Bytes, state: State): Report {
   const [first, last] = [record(report, 'before'), record(report, 'after')]
   if (!first) return {}
@@ -128,9 +130,9 @@ function parse(report: Bytes, state: State): Report {
   }
   const before = { cwd, variables }
   if (!last) return { before }
-  const [, , , defined = '', , declarations = '', aliases, umask, uncovered, , ...directories] = last
+  const [, , , , defined = '', , declarations = '', aliases, umask, , ...directories] = last
   // The next shell inherits these from its environment again, though the script may have removed them.
-  const inherited = statements(first[3]).map(
+  const inherited = statements(first[4]).map(
     (entry) => `builtin unset -f -- ${quote(entry.replace(/^\S+ \S+ /, ''))}\n`,
   )
   const functions = [...inherited, ...defined.split(/(?<=\n)(?=\S+ \(\) \n\{ \n)/)]
@@ -145,7 +147,7 @@ function parse(report: Bytes, state: State): Report {
     ),
     ...disabledBuiltins(report),
   ]
-  return { before, after: { ...snapshotOf(last, before.variables, uncovered), functions, settings } }
+  return { before, after: { ...snapshotOf(last, before.variables), functions, settings } }
 }
 
 /** Saving turns some of them on again, so they are listed before it, between the records. */
@@ -158,9 +160,8 @@ function disabledBuiltins(report: Bytes): Bytes[] {
 
 /** The value of a variable that a local one hides comes from `uncovered` if it is there, or else from `earlier`. */
 function snapshotOf(
-  [, , oldOptions, , cwd, declarations = '']: Bytes[],
+  [uncovered = '', , , oldOptions, , cwd, declarations = '']: Bytes[],
   earlier: Variables,
-  uncovered = '',
 ): Snapshot {
   // bash 3 prints its own escape before the two bytes that it uses as marks.
   // oxlint-disable-next-line no-control-regex
@@ -193,7 +194,7 @@ function variablesIn(declarations: Bytes): Variables {
 
 /** `set -o` comes first, as POSIX mode changes some of the others. */
 function optionChanges(before: Bytes[], after: Bytes[]): string[] {
-  const options = ([set = '', shopt = '', oldShopt = '']: Bytes[]): [string[], string[]] => {
+  const options = ([, set = '', shopt = '', oldShopt = '']: Bytes[]): [string[], string[]] => {
     const kept = (names: string[]): string[] => names.filter((name) => name && !OPTIONS_NOT_KEPT.test(name))
     return [kept(set.split(':')), kept(oldShopt ? (oldShopt.match(/^\w+/gm) ?? []) : shopt.split(':'))]
   }

@@ -1,7 +1,7 @@
 # Prints the fields of a snapshot: the directory and the variables.
 
 # In POSIX mode, `pwd` fails in a directory that has gone.
-\builtin pwd "$__spawnkeep_pwd_flag" || \builtin printf '%s\n' "${PWD-}"
+\builtin pwd @PWD_FLAG@ || \builtin printf '%s\n' "${PWD-}"
 \builtin printf '\0'
 if ((BASH_VERSINFO > 3)); then
   \builtin declare -p
