@@ -3,7 +3,6 @@
 
 import node from 'node:child_process'
 import { syncBuiltinESMExports } from 'node:module'
-import { promisify } from 'node:util'
 import type { Restriction } from '../spec/options.ts'
 import type { Container } from './container.ts'
 import { hooks, installNodeHooks, originalOf } from './hooks.ts'
@@ -11,6 +10,9 @@ import { isNode } from './recognise.ts'
 import { warnUncontained } from './warning.ts'
 
 export type Callable = (...args: never[]) => unknown
+
+/** This is `util.promisify.custom`. Importing `node:util` for it would run all of that module's lazy getters. */
+const PROMISIFIED = Symbol.for('nodejs.util.promisify.custom')
 
 export const NAMES = ['spawn', 'exec', 'execFile', 'fork', 'spawnSync', 'execSync', 'execFileSync'] as const
 
@@ -38,9 +40,9 @@ export function standIn<F extends Callable>(given: F, wrap: (original: Callable)
   const original = originalOf(given)
   const wrapper = wrap(original)
   Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } })
-  const custom = (original as { [promisify.custom]?: Callable })[promisify.custom]
+  const custom = (original as { [PROMISIFIED]?: Callable })[PROMISIFIED]
   if (custom && custom !== original)
-    Object.defineProperty(wrapper, promisify.custom, { value: standIn(custom, wrap) })
+    Object.defineProperty(wrapper, PROMISIFIED, { value: standIn(custom, wrap) })
   hooks.originals.set(wrapper, original)
   return wrapper as F
 }

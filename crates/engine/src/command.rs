@@ -391,7 +391,9 @@ impl Command {
         let closing =
             is_rendered && self.replies.is_empty() && self.answers.is_empty() && self.requests.is_empty();
         if closing {
-            self.inputs.iter_mut().for_each(|input| input.break_off(&mut self.events));
+            for input in &mut self.inputs {
+                input.break_off(&mut self.events);
+            }
             self.events.push(Event::Closed);
         }
         closing

@@ -129,7 +129,9 @@ impl Renderer {
         self.work_left = self.work_left.map(|left| left.saturating_sub(turn.took.min(10 * TURN)));
         self.replies.push_str(&turn.replies);
         events.append(&mut turn.events);
-        turn.confirmations.into_iter().for_each(|sender| _ = sender.send(()));
+        for sender in turn.confirmations {
+            _ = sender.send(());
+        }
         self.begin_turn(cx);
         Poll::Ready(())
     }

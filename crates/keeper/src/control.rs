@@ -46,7 +46,9 @@ impl Control {
 /// Sends reports in one write, so that the engine wakes once and a kill cannot cut one in half.
 pub fn report(mut socket: &UnixStream, reports: &[Report]) {
     let mut bytes = Vec::new();
-    reports.iter().for_each(|report| encode(report, &mut bytes));
+    for report in reports {
+        encode(report, &mut bytes);
+    }
     // A failure means that the engine has gone, which the next read shows.
     let _ = io::Write::write_all(&mut socket, &bytes);
 }

@@ -59,8 +59,9 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
         Step::Join(_) | Step::Confine(_) => "confine: cannot confine the command".into(),
         Step::Nice(nice) => format!("nice: cannot set it to {nice}"),
         Step::Limit(resource, value) => {
-            let field =
-                crate::launch::limits(program).find(|limit| limit.1 == *resource).map(|limit| limit.0);
+            let field = crate::limits::listed(&program.limits)
+                .find(|limit| limit.1 == *resource)
+                .map(|limit| limit.0);
             format!("{}: cannot set it to {value}", field.unwrap_or("limits"))
         }
         Step::Become(_) => {

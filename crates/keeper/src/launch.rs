@@ -8,14 +8,14 @@ use std::rc::Rc;
 
 use rustix::process::{self, Resource};
 use spawnkeep_protocol::keeper::{Launch, Placement, Slot};
-use spawnkeep_protocol::{Failure, NameCase, Program};
+use spawnkeep_protocol::{Failure, Program};
 use spawnkeep_sys::confine::Confinement;
 use spawnkeep_sys::process::SingleThread;
 use spawnkeep_sys::spawn::{Identity, Preparation, Reason, Recipe, Spawning, Step};
 use spawnkeep_sys::{Errno, Pid, fd, os_failure};
 
 use crate::account::Account;
-use crate::{explain, own_executable};
+use crate::{environment, explain, limits, own_executable};
 
 /// The descriptors that came with a launch order.
 pub struct Descriptors {
@@ -125,11 +125,37 @@ fn recipe(
     account: Option<&Account>,
 ) -> Result<Recipe, Failure> {
     let program = &order.program;
+    // Every field is named, so that a new one cannot be forgotten here.
+    let Program {
+        file,
+        argv,
+        cwd,
+        like_execvp,
+        user,
+        // The functions that are called below read these.
+        env: _,
+        uid: _,
+        gid: _,
+        nice: _,
+        oom_score_adj: _,
+        limits: _,
+        cgroup: _,
+        confine: _,
+        // The keeper itself acts on these.
+        own_executable: _,
+        grace_ms: _,
+        tree_limits: _,
+        honours_inner_releases: _,
+        // These mean nothing to a process on Unix.
+        shown_argv: _,
+        windows_verbatim_arguments: _,
+        windows_hide: _,
+    } = program;
     let mut steps = Vec::new();
     if !matches!(order.placement, Placement::HostGroup(_)) {
         steps.push(Step::NewSession);
     }
-    if keeps_directory(program) {
+    if program.keeps_directory() {
         steps.extend(fds.directory.as_ref().map(|directory| Step::EnterDescriptor(directory.as_raw_fd())));
     }
     let mut passed = fds.passed.iter().map(AsRawFd::as_raw_fd);
@@ -148,41 +174,27 @@ fn recipe(
     }
     steps.push(Step::Umask(order.umask));
     // Limits may need privileges, and the directory is entered without them.
-    add_limits(program, &mut steps)?;
+    steps.extend(program.cgroup.as_deref().map(c_string).transpose()?.map(Step::JoinCgroup));
+    steps.extend(limits::steps(program)?);
     let confinement = confinement(order, fds, account).map(Rc::new);
     // Confining opens descriptors, so the limit on those waits until after it.
     let is_late = |step: &mut Step| confinement.is_some() && matches!(step, Step::Limit(Resource::Nofile, _));
     let late: Vec<Step> = steps.extract_if(.., is_late).collect();
     steps.extend(confinement.clone().map(Step::Join));
     steps.extend(identity(program, account).map(Step::Become));
-    if let Some(cwd) = program.cwd.as_deref().or(program.user.as_ref().and(Some("."))) {
+    if let Some(cwd) = cwd.as_deref().or(user.as_ref().and(Some("."))) {
         steps.push(Step::Enter(c_string(cwd)?));
     }
     steps.extend(confinement.map(Step::Confine).into_iter().chain(late));
 
-    let names = account.iter().flat_map(|account| {
-        [("HOME", &account.home), ("USER", &account.name), ("LOGNAME", &account.name)]
-            .map(|(name, value)| format!("{name}={value}"))
-    });
-    // A command that was promised an empty base gets nothing of ours either.
-    let marker = marker.filter(|_| !program.env.base.is_empty()).map(String::from);
-    let mut own: Vec<String> = names.chain(marker).collect();
-    if let Some(confine) = &program.confine {
-        own.extend(confine.environment(|name| {
-            let env = program.env.build(&[], NameCase::Sensitive);
-            let mut entries = env.split(|&byte| byte == 0);
-            let value = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
-            Some(String::from_utf8_lossy(value).into_owned())
-        }));
-    }
-    let env = program.env.build(&own, NameCase::Sensitive);
+    let env = environment::build(program, marker, account);
     let path = env.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(b"PATH="));
     Ok(Recipe {
         steps,
-        candidates: c_strings(candidates(&program.file, path))?,
-        argv: c_strings(program.argv.iter().map(String::as_str))?,
+        candidates: c_strings(candidates(file, path))?,
+        argv: c_strings(argv.iter().map(String::as_str))?,
         env,
-        shell_fallback: program.like_execvp,
+        shell_fallback: *like_execvp,
         descriptors: order.slots.len() as RawFd,
     })
 }
@@ -196,41 +208,6 @@ pub fn candidates(command: &str, path: Option<&[u8]>) -> Vec<Vec<u8>> {
     directories
         .map(|dir| [if dir.is_empty() { b"." } else { dir }, b"/", command.as_bytes()].concat())
         .collect()
-}
-
-/// The limits that a program asks for, with their fields' names.
-pub fn limits(program: &Program) -> impl Iterator<Item = (&'static str, Resource, u64)> {
-    let limits = &program.limits;
-    [
-        ("limits.cpuSeconds", Resource::Cpu, limits.cpu_seconds),
-        ("limits.openFiles", Resource::Nofile, limits.open_files),
-        ("limits.fileBytes", Resource::Fsize, limits.file_bytes),
-        ("limits.dataBytes", Resource::Data, limits.data_bytes),
-    ]
-    .into_iter()
-    .filter_map(|(field, resource, value)| Some((field, resource, value?)))
-}
-
-fn add_limits(program: &Program, steps: &mut Vec<Step>) -> Result<(), Failure> {
-    steps.extend(program.cgroup.as_deref().map(c_string).transpose()?.map(Step::JoinCgroup));
-    steps.extend(program.oom_score_adj.map(|score| Step::OomScore(score.to_string())));
-    steps.extend(program.nice.map(Step::Nice));
-    for (field, resource, value) in limits(program) {
-        // Root could raise the hard limit, but a command never gets more than its host has.
-        if let Some(hard) = process::getrlimit(resource).maximum.filter(|&hard| value > hard) {
-            return Err(Failure::system(
-                "EPERM",
-                format!("{field}: {value} is above the hard limit of {hard}"),
-            ));
-        }
-        steps.push(Step::Limit(resource, value));
-    }
-    Ok(())
-}
-
-/// Whether the program's directory is the host's, or starts from there.
-fn keeps_directory(program: &Program) -> bool {
-    !program.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/'))
 }
 
 fn confinement(order: &Launch, fds: &Descriptors, account: Option<&Account>) -> Option<Confinement> {
@@ -248,7 +225,7 @@ fn confinement(order: &Launch, fds: &Descriptors, account: Option<&Account>) -> 
             Placement::Terminal => false,
         },
         door: fds.door.as_ref().map(AsRawFd::as_raw_fd),
-        keeps_directory: keeps_directory(&order.program),
+        keeps_directory: order.program.keeps_directory(),
         admitted: Default::default(),
     })
 }

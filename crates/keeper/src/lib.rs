@@ -15,10 +15,12 @@
 
 mod account;
 mod control;
+mod environment;
 mod explain;
 mod keeper;
 mod kernel;
 mod launch;
+mod limits;
 mod nursery;
 mod own_executable;
 mod signaller;

@@ -55,7 +55,9 @@ impl<K: Kernel> Signaller<K> {
                 continue;
             }
             reached.insert(group);
-            signals.iter().for_each(|&each| _ = self.kernel.signal_group(group, each));
+            for &each in signals.iter() {
+                _ = self.kernel.signal_group(group, each);
+            }
             // It may have left that group just before the signal.
             if self.kernel.group_of(member.pid).is_some_and(|now| now != group) {
                 one_by_one(member);

@@ -23,7 +23,9 @@ pub fn sweep(root: Pid, born_by: u64) {
             (has_root && (entry.pid == root || entry.session == Some(root)))
                 || found.contains(&(entry.pid, entry.born))
         });
-        members.iter().for_each(|member| _ = signal::to_entry(member, signal));
+        for member in members.iter() {
+            _ = signal::to_entry(member, signal);
+        }
         found = members.iter().map(|member| (member.pid, member.born)).collect();
     }
 }

@@ -18,7 +18,9 @@ pub fn with_descendants(table: Vec<Entry>, is_member: impl Fn(&Entry) -> bool) -
     let (mut members, others): (Vec<_>, Vec<_>) = table.into_iter().partition(is_member);
     members.sort_by_key(|member| (member.born, member.pid));
     let mut by_parent: HashMap<Pid, Vec<Entry>> = HashMap::new();
-    others.into_iter().for_each(|entry| by_parent.entry(entry.parent).or_default().push(entry));
+    for entry in others {
+        by_parent.entry(entry.parent).or_default().push(entry);
+    }
     let mut next = 0;
     while let Some(&parent) = members.get(next) {
         // The table was not read in one instant. A child that is older than its parent belonged to

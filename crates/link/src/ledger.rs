@@ -190,7 +190,9 @@ impl Ledger {
             }
             TreeEvent::Exited { .. } | TreeEvent::Gone { .. } => {
                 self.owes_proof &= !matches!(event, TreeEvent::Gone { .. });
-                self.streams.iter_mut().for_each(|stream| stream.credit += EXIT_CREDIT);
+                for stream in &mut self.streams {
+                    stream.credit += EXIT_CREDIT;
+                }
             }
             TreeEvent::Failed { .. } | TreeEvent::Cancelled => {
                 self.owes_proof = false;

@@ -71,7 +71,9 @@ struct EventQueue(UnboundedSender<Down>);
 
 impl Sink for EventQueue {
     fn emit(&self, id: Id, events: Vec<Event>) {
-        events.into_iter().for_each(|event| _ = self.0.send(Down::Event { id, event }));
+        for event in events {
+            _ = self.0.send(Down::Event { id, event });
+        }
     }
 
     fn evicted(&self, path: &str) {

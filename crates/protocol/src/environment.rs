@@ -10,7 +10,7 @@ use ts_rs::TS;
 use crate::scrub::is_credential;
 
 /// An environment in layers: the filtered base, then the platform's own entries, then the overrides.
-#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize, Deserialize, TS)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, Deserialize, TS)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Environment {
     /// `NAME=value` entries, each ended by NUL. Filled in on the machine that runs the command.

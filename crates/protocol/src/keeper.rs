@@ -84,7 +84,8 @@ pub struct Launch {
     pub program: Program,
     pub placement: Placement,
     pub umask: u32,
-    /// Whether the host's directory is passed. If not, the nursery was started in it.
+    /// Whether the host's directory is passed. If not, the program does not need it, or the nursery was
+    /// started in it.
     pub directory: bool,
     /// One for each of the command's descriptors, from 0 up.
     pub slots: Vec<Slot>,

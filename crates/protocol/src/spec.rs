@@ -160,6 +160,11 @@ impl Program {
     /// No kernel takes more than this in arguments and environment, so it is refused unsent.
     pub const MAX_BYTES: usize = 8 << 20;
 
+    /// Whether its directory is the host's, or starts from there. This is for Unix.
+    pub fn keeps_directory(&self) -> bool {
+        !self.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/'))
+    }
+
     /// The arguments that others are shown.
     pub fn listed_argv(&self) -> &[String] {
         self.shown_argv.as_ref().unwrap_or(&self.argv)

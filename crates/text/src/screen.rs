@@ -38,7 +38,9 @@ impl Screen {
         let (page, Surroundings { history, .. }) = self.emulator.parts();
         if !page.has_size(rows, cols) {
             let rewrapped = page.resize(rows, cols, history.take_all(), history.max_rows);
-            rewrapped.into_iter().for_each(|row| history.push(row));
+            for row in rewrapped {
+                history.push(row);
+            }
         }
     }
 

@@ -120,7 +120,9 @@ impl Output {
     }
 
     pub fn give_up_stalled_spill(&mut self) {
-        self.spill.iter_mut().for_each(Spill::give_up_if_stalled);
+        if let Some(spill) = &mut self.spill {
+            spill.give_up_if_stalled();
+        }
     }
 
     pub fn grant(&mut self, bytes: u64) {

@@ -65,7 +65,9 @@ impl Command {
     /// Answers once each renderer has dealt with the output so far, and then done a task.
     fn after_rendering(&mut self, task: fn() -> Task, answer: Answer) -> Later<Answer> {
         if self.stage != Stage::Starting {
-            self.outputs.iter_mut().for_each(|output| output.feed_renderer(&mut self.events));
+            for output in &mut self.outputs {
+                output.feed_renderer(&mut self.events);
+            }
         }
         let tasks = self.renderers().map(|renderer| {
             renderer.order(task());

@@ -36,7 +36,9 @@ impl Command {
             TreeEvent::Exited { .. } => {
                 self.stage = Stage::Draining;
                 if self.has_terminal {
-                    self.inputs.iter_mut().for_each(|input| input.break_off(&mut self.events));
+                    for input in &mut self.inputs {
+                        input.break_off(&mut self.events);
+                    }
                 }
                 for output in self.outputs.iter_mut().filter(|output| Some(output.fd) == self.root_only_fd) {
                     output.drain(AfterDrain::Discard, &mut self.events);
@@ -82,7 +84,9 @@ impl Command {
 
     /// Tells of an exit or the proof, and passes on all that was written before it.
     fn announce(&mut self, event: Event) {
-        self.outputs.iter_mut().for_each(|output| output.drain(AfterDrain::Continue, &mut self.events));
+        for output in &mut self.outputs {
+            output.drain(AfterDrain::Continue, &mut self.events);
+        }
         self.events.push(event);
         for output in &mut self.outputs {
             output.grant(EXIT_CREDIT);

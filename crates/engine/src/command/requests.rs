@@ -76,7 +76,9 @@ impl Command {
         self.host_is_exiting = true;
         self.timers.cancel_timeouts();
         // A cleanup handler must be able to print, and a reader of stdin must see its end.
-        self.outputs.iter_mut().for_each(|output| output.drain(AfterDrain::Discard, &mut self.events));
+        for output in &mut self.outputs {
+            output.drain(AfterDrain::Discard, &mut self.events);
+        }
         self.inputs.clear();
         // A released tree is asked too, and answers that it is left running. By then it bears the mark
         // that an outer keeper looks for.

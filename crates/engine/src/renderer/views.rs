@@ -109,7 +109,9 @@ impl Turn {
         match task {
             Task::Render(bytes) if skips_output => {
                 self.rendered_bytes += bytes.len();
-                transcript.iter_mut().for_each(|transcript| transcript.skip(bytes.len()));
+                if let Some(transcript) = transcript {
+                    transcript.skip(bytes.len());
+                }
             }
             Task::Render(mut bytes) => {
                 let (front, _) = bytes.as_slices();

@@ -16,7 +16,9 @@ async fn exit(spec: Spec, prepare: impl FnOnce(&Bench), last: Option<TreeEvent>)
     let (began, tree) = (Instant::now(), bench.tree.clone());
     tokio::spawn(async move {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        last.into_iter().for_each(|report| tree.report(report));
+        for report in last {
+            tree.report(report);
+        }
     });
     bench.engine.end_trees().await;
     (began.elapsed(), bench.tree.orders())

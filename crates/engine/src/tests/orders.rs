@@ -85,10 +85,14 @@ async fn play(spec: Spec, reports: Vec<TreeEvent>, steps: Vec<Step>) -> (Bench, 
         let is_open = usize::from(!events.contains(&Event::Closed));
         match step {
             Step::Report { noticed: true } => {
-                reports.next().into_iter().for_each(|report| bench.tree.report(report))
+                if let Some(report) = reports.next() {
+                    bench.tree.report(report);
+                }
             }
             Step::Report { .. } => {
-                reports.next().into_iter().for_each(|report| bench.tree.report_unnoticed(report))
+                if let Some(report) = reports.next() {
+                    bench.tree.report_unnoticed(report);
+                }
             }
             Step::Survive if is_alive => bench.tree.report(TreeEvent::SURVIVORS),
             Step::Print(fd) if is_alive && !account.failed[usize::from(fd)] => {
@@ -132,7 +136,9 @@ async fn play(spec: Spec, reports: Vec<TreeEvent>, steps: Vec<Step>) -> (Bench, 
     // In the end the tree always finishes, and the host always reads.
     bench.tree.report(TreeEvent::Escalated);
     reports.for_each(|report| bench.tree.report(report));
-    [1, 2].into_iter().for_each(|fd| request(Request::Credit { fd, bytes: 1 << 20 }));
+    for fd in [1, 2] {
+        request(Request::Credit { fd, bytes: 1 << 20 });
+    }
     events.extend(bench.after(600_000).await);
     (bench, account, events)
 }

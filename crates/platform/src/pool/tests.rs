@@ -83,7 +83,9 @@ fn waiting(nursery: &Seen) -> usize {
 async fn it_keeps_a_bounded_number_and_shrinks_to_one() {
     let (pool, nursery) = pool();
     let leases: Vec<_> = (0..40).map(|_| pool.take(0).unwrap()).collect();
-    leases.into_iter().for_each(|lease| pool.give_back(lease, true));
+    for lease in leases {
+        pool.give_back(lease, true);
+    }
     sleep(IDLE_LIFE / 2).await;
     assert_eq!(waiting(&nursery(0)), MAX_IDLE);
     sleep(IDLE_LIFE).await;

@@ -4,18 +4,42 @@ use std::io;
 use std::path::PathBuf;
 
 use rustix::termios::LocalModes;
-use spawnkeep_protocol::{ErrorCode, Failure, Program};
+use spawnkeep_protocol::{ErrorCode, Failure, Limits, Program};
 use spawnkeep_sys::os_failure;
 
 /// Fails if the spec asks for something that macOS would not enforce.
 pub fn refuse_unsupported(program: &Program) -> Result<(), Failure> {
+    // Every field is named, so that a new one cannot be forgotten here.
+    let Program {
+        oom_score_adj,
+        cgroup,
+        limits: Limits { cpu_seconds, data_bytes, open_files: _, file_bytes: _ },
+        // A confinement is refused where it is made.
+        confine: _,
+        file: _,
+        argv: _,
+        own_executable: _,
+        shown_argv: _,
+        cwd: _,
+        env: _,
+        grace_ms: _,
+        like_execvp: _,
+        windows_verbatim_arguments: _,
+        windows_hide: _,
+        honours_inner_releases: _,
+        user: _,
+        uid: _,
+        gid: _,
+        nice: _,
+        tree_limits: _,
+    } = program;
     let fields = [
-        ("oomScoreAdj", program.oom_score_adj.is_some(), ""),
-        ("cgroup", program.cgroup.is_some(), ""),
+        ("oomScoreAdj", oom_score_adj.is_some(), ""),
+        ("cgroup", cgroup.is_some(), ""),
         // The kernel sends one SIGXCPU, which a program can ignore, and never kills.
-        ("limits.cpuSeconds", program.limits.cpu_seconds.is_some(), "; use treeLimits.cpuMs"),
+        ("limits.cpuSeconds", cpu_seconds.is_some(), "; use treeLimits.cpuMs"),
         // The kernel compares it with the whole address space, which is always larger.
-        ("limits.dataBytes", program.limits.data_bytes.is_some(), "; use treeLimits.memoryBytes"),
+        ("limits.dataBytes", data_bytes.is_some(), "; use treeLimits.memoryBytes"),
     ];
     match fields.into_iter().find(|&(_, is_set, _)| is_set) {
         Some((name, _, advice)) => {
@@ -31,9 +55,6 @@ pub fn with_absolute_cwd(
     mut program: Program,
     own_directory: impl FnOnce() -> io::Result<PathBuf>,
 ) -> Result<Program, Failure> {
-    if program.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/')) {
-        return Ok(program);
-    }
     let mut path = own_directory().map_err(|error| os_failure(error, "cannot find the host's directory"))?;
     path.extend(&program.cwd);
     program.cwd = Some(path.to_string_lossy().into_owned());
@@ -50,8 +71,6 @@ pub fn looks_like_prompt(modes: LocalModes, mut asleep: impl ExactSizeIterator<I
 
 #[cfg(test)]
 mod tests {
-    use spawnkeep_protocol::Limits;
-
     use super::*;
 
     #[test]
@@ -70,7 +89,7 @@ mod tests {
             let program = Program { cwd: cwd.map(String::from), ..Program::default() };
             with_absolute_cwd(program, || Ok("/home".into())).unwrap().cwd.unwrap()
         };
-        assert_eq!([None, Some("sub"), Some("/tmp")].map(cwd), ["/home", "/home/sub", "/tmp"]);
+        assert_eq!([None, Some("sub")].map(cwd), ["/home", "/home/sub"]);
     }
 
     #[test]

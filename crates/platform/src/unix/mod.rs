@@ -97,8 +97,8 @@ impl Platform for Unix {
         if let Some(own_pool) = own_pool {
             settings = own_pool.settings_for(settings, &mut program);
         }
-        let (directory, program) = match fd::working_directory() {
-            Ok(directory) => (Some(directory), program),
+        let (directory, program) = match program.keeps_directory().then(fd::working_directory).transpose() {
+            Ok(directory) => (directory, program),
             #[cfg(target_os = "macos")]
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 (None, macos::with_absolute_cwd(program, std::env::current_dir)?)
@@ -255,9 +255,9 @@ pub fn close_descriptor(fd: i32) {
 pub fn environment() -> Vec<u8> {
     let mut entries = Vec::with_capacity(4096);
     for (name, value) in std::env::vars_os() {
-        [name.as_bytes(), b"=", value.as_bytes(), b"\0"]
-            .iter()
-            .for_each(|part| entries.extend_from_slice(part));
+        for part in [name.as_bytes(), b"=", value.as_bytes(), b"\0"] {
+            entries.extend_from_slice(part);
+        }
     }
     entries
 }

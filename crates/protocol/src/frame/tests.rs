@@ -10,7 +10,9 @@ use super::*;
 
 fn stream(payloads: &[Vec<u8>]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    payloads.iter().for_each(|payload| encode(payload, &mut bytes));
+    for payload in payloads {
+        encode(payload, &mut bytes);
+    }
     bytes.extend(format!("{COMPLETION}\n").bytes());
     bytes
 }

@@ -51,7 +51,9 @@ fn with_returns(text: &str) -> String {
 }
 
 fn rendered<'a>(mut plain: Plain, pieces: impl IntoIterator<Item = &'a str>) -> String {
-    pieces.into_iter().for_each(|piece| plain.push(piece));
+    for piece in pieces {
+        plain.push(piece);
+    }
     plain.flush();
     plain.take()
 }

@@ -72,7 +72,11 @@ pub fn hold(pipe_name: &str, pid: u32, grace: Duration, handles: [OwnedHandle; 4
         // The name is free before anybody hears of the proof.
         drop(record);
         // One turn, for the callers to be told. Any that is missed reads the record.
-        poll_fn(|cx| Poll::Ready(serve(&mut server, cx))).await;
+        poll_fn(|cx| {
+            serve(&mut server, cx);
+            Poll::Ready(())
+        })
+        .await;
         tokio::time::sleep(Duration::from_millis(1)).await;
     });
     Ok(())
