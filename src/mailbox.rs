@@ -12,9 +12,9 @@ use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi::{Env, Result, Status};
 use parking_lot::{Condvar, Mutex};
 use serde_json::json;
-use spawnkeep_engine::{ParcelSink, Sink};
+use spawnkeep_engine::{Sink, SplicedSink};
 use spawnkeep_link::LinkEvent;
-use spawnkeep_platform::Parcel;
+use spawnkeep_platform::SplicedBytes;
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::engine::Event;
 use spawnkeep_protocol::tree::TreeEvent;
@@ -28,11 +28,11 @@ pub enum QueuedEvent {
     Command(Id, Event),
     /// Several events of one command. Only [`Mailbox::pop`] makes these.
     Batch(Id, Vec<Event>),
-    Parcel {
+    Spliced {
         id: Id,
         fd: u8,
         offset: u64,
-        parcel: Box<dyn Parcel>,
+        spliced: Box<dyn SplicedBytes>,
     },
     Link(LinkEvent),
 }
@@ -130,7 +130,7 @@ impl Mailbox {
             let found = state
                 .queue
                 .range(searched..)
-                .position(|queued| matches!(queued, QueuedEvent::Command(of, _) | QueuedEvent::Parcel { id: of, .. } if *of == id));
+                .position(|queued| matches!(queued, QueuedEvent::Command(of, _) | QueuedEvent::Spliced { id: of, .. } if *of == id));
             if let Some(index) = found {
                 return state.queue.remove(searched + index);
             }
@@ -178,14 +178,14 @@ impl Sink for Mailbox {
         self.post(events.into_iter().map(|event| QueuedEvent::Command(id, event)));
     }
 
-    fn parcels(self: Arc<Self>) -> Option<Arc<dyn ParcelSink>> {
+    fn for_spliced(self: Arc<Self>) -> Option<Arc<dyn SplicedSink>> {
         Some(self)
     }
 }
 
-impl ParcelSink for Mailbox {
-    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel>) {
-        self.post([QueuedEvent::Parcel { id, fd, offset, parcel }]);
+impl SplicedSink for Mailbox {
+    fn emit_spliced(&self, id: Id, fd: u8, offset: u64, spliced: Box<dyn SplicedBytes>) {
+        self.post([QueuedEvent::Spliced { id, fd, offset, spliced }]);
     }
 }
 
@@ -218,9 +218,9 @@ impl QueuedEvent {
             Self::Command(id, Event::Output { fd, offset, bytes }) => {
                 return output(id, fd, offset, copy(bytes)?);
             }
-            Self::Parcel { id, fd, offset, parcel } => {
-                let length = parcel.length();
-                let bytes = match buffer::unpack(env, parcel)? {
+            Self::Spliced { id, fd, offset, spliced } => {
+                let length = spliced.length();
+                let bytes = match buffer::unpack(env, spliced)? {
                     Ok(bytes) => bytes,
                     Err(failure) => {
                         return Self::Command(id, Event::OutputEnded { fd, failure: Some(failure) })

@@ -134,8 +134,8 @@ impl Command {
                     Spill::new(config, fd, store.clone(), collector).within(spill_guard.clone())
                 });
                 output.collect(collector.clone(), spill, collect.tee);
-            } else if let Some(sink) = sink.clone().parcels() {
-                output.send_parcels(sink, id);
+            } else if let Some(sink) = sink.clone().for_spliced() {
+                output.splice_to(sink, id);
             }
             output
         });

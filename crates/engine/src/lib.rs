@@ -25,7 +25,7 @@ use std::sync::Arc;
 pub use backlog::Backlog;
 pub use engine::{Config, Engine};
 pub use route::KILL_LIMIT;
-use spawnkeep_platform::Parcel;
+use spawnkeep_platform::SplicedBytes;
 use spawnkeep_protocol::Id;
 use spawnkeep_protocol::engine::{Event, Query, Request, Start};
 
@@ -40,15 +40,15 @@ pub trait Sink: Send + Sync + 'static {
     fn evicted(&self, _path: &str) {}
 
     /// Where a flood of piped output can go in place of `Output` events, if anywhere.
-    fn parcels(self: Arc<Self>) -> Option<Arc<dyn ParcelSink>> {
+    fn for_spliced(self: Arc<Self>) -> Option<Arc<dyn SplicedSink>> {
         None
     }
 }
 
 /// A [`Sink`] that can take output without the engine copying it.
-pub trait ParcelSink: Sink {
+pub trait SplicedSink: Sink {
     /// Like an `Output` event, and in order with the command's others.
-    fn emit_parcel(&self, id: Id, fd: u8, offset: u64, parcel: Box<dyn Parcel>);
+    fn emit_spliced(&self, id: Id, fd: u8, offset: u64, spliced: Box<dyn SplicedBytes>);
 }
 
 /// Somewhere that commands run. No method waits for a process, and failures come as events.

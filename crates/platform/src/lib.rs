@@ -48,7 +48,7 @@ use spawnkeep_protocol::named::{NamedTree, TreeAddress};
 use spawnkeep_protocol::{
     Confine, ConfineSupport, Domain, ErrorCode, Failure, Id, Occupant, Program, Size, Stdio,
 };
-pub use stream::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
+pub use stream::{Chunk, Duplex, ReadLimits, Reader, SplicedBytes, Writer};
 pub use tree::{Control, Foreground, Listener, Tree};
 pub use variables::Variables;
 

@@ -12,7 +12,7 @@ pub type Duplex = (Box<dyn Reader>, Box<dyn Writer>);
 /// The reading end of a stream. Dropping it closes the stream.
 pub trait Reader: Send {
     /// Takes the next bytes, when there are any. They are appended to `buffer`, unless they come as
-    /// a parcel. An error means that output may have been lost, so a normal end is never an error.
+    /// spliced bytes. An error means that output may have been lost, so a normal end is never an error.
     fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
@@ -31,19 +31,19 @@ pub trait Reader: Send {
     }
 }
 
-/// How much one read may take. A reader may always take less, and need never make a parcel.
+/// How much one read may take. A reader may always take less, and need never splice.
 #[derive(Debug, Clone, Copy)]
 pub struct ReadLimits {
     /// The most bytes to append to the buffer. It is never zero.
     pub bytes: usize,
-    /// The most bytes in a parcel, or zero if the caller takes none.
-    pub parcel_bytes: usize,
+    /// The most bytes to splice, or zero if the caller takes none.
+    pub spliced_bytes: usize,
 }
 
 impl ReadLimits {
-    /// Up to this many bytes, and no parcel.
+    /// Up to this many bytes, and none spliced.
     pub fn bytes(bytes: usize) -> Self {
-        Self { bytes, parcel_bytes: 0 }
+        Self { bytes, spliced_bytes: 0 }
     }
 }
 
@@ -51,15 +51,15 @@ impl ReadLimits {
 pub enum Chunk {
     /// At least one byte has been appended to the buffer.
     Bytes,
-    /// The bytes are in this parcel.
-    Parcel(Box<dyn Parcel>),
+    /// The bytes are still in the kernel.
+    Spliced(Box<dyn SplicedBytes>),
     /// Every writer has closed the stream.
     End,
 }
 
 /// Output that is still in the kernel, so that the host can copy it straight to where it is wanted.
-/// The parcels of one stream must be unpacked in order.
-pub trait Parcel: Send {
+/// The pieces of one stream must be unpacked in order.
+pub trait SplicedBytes: Send {
     /// How many bytes it holds, which is at least one.
     fn length(&self) -> usize;
 

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use spawnkeep_platform::{Chunk, Parcel, ReadLimits, Reader};
+use spawnkeep_platform::{Chunk, ReadLimits, Reader, SplicedBytes};
 use spawnkeep_protocol::engine::{EXIT_CREDIT, Event};
 use spawnkeep_protocol::{Failure, Id};
 use tokio::time::Instant;
 
-use crate::ParcelSink;
+use crate::SplicedSink;
 use crate::collector::Shared;
 use crate::renderer::{Renderer, Task};
 use crate::spill::Spill;
@@ -41,7 +41,7 @@ pub struct Output {
     pub renderer: Option<Box<Renderer>>,
     /// `None` once it is closed.
     reader: Option<Box<dyn Reader>>,
-    parcels: Option<(Arc<dyn ParcelSink>, Id)>,
+    spliced_sink: Option<(Arc<dyn SplicedSink>, Id)>,
     /// How many bytes have been passed on.
     offset: u64,
     /// Whether bytes go to the host, which makes them subject to `credit`.
@@ -63,7 +63,7 @@ impl Output {
             fd,
             renderer,
             reader: Some(reader),
-            parcels: None,
+            spliced_sink: None,
             offset: 0,
             forwarding: true,
             credit: credit.into(),
@@ -80,9 +80,9 @@ impl Output {
         (self.collector, self.spill, self.forwarding) = (Some(collector), spill, tee);
     }
 
-    /// Lets the reader make parcels, which go to `sink` as output of the command `id`.
-    pub fn send_parcels(&mut self, sink: Arc<dyn ParcelSink>, id: Id) {
-        self.parcels = Some((sink, id));
+    /// Lets the reader splice bytes, which go to `sink` as output of the command `id`.
+    pub fn splice_to(&mut self, sink: Arc<dyn SplicedSink>, id: Id) {
+        self.spliced_sink = Some((sink, id));
     }
 
     pub fn is_collected(&self) -> bool {
@@ -223,7 +223,7 @@ impl Output {
             // The file is written first, so that it is never behind an offset that a reader has seen.
             Ok(Chunk::Bytes) if self.spill.as_mut().is_some_and(|spill| spill.offer(&buffer)) => {}
             Ok(Chunk::Bytes) => self.deliver(&mut buffer, events),
-            Ok(Chunk::Parcel(parcel)) => self.deliver_parcel(parcel, events),
+            Ok(Chunk::Spliced(spliced)) => self.deliver_spliced(spliced, events),
             Ok(Chunk::End) => {
                 self.is_judged = true;
                 self.close(None, events);
@@ -243,19 +243,19 @@ impl Output {
         let credit = usize::try_from(self.credit).unwrap_or(usize::MAX);
         ReadLimits {
             bytes: credit.min(CHUNK_BYTES),
-            parcel_bytes: if self.parcels.is_some() && self.renderer.is_none() { credit } else { 0 },
+            spliced_bytes: if self.spliced_sink.is_some() && self.renderer.is_none() { credit } else { 0 },
         }
     }
 
-    fn deliver_parcel(&mut self, parcel: Box<dyn Parcel>, events: &mut Vec<Event>) {
-        let Some((sink, id)) = &self.parcels else { return };
+    fn deliver_spliced(&mut self, spliced: Box<dyn SplicedBytes>, events: &mut Vec<Event>) {
+        let Some((sink, id)) = &self.spliced_sink else { return };
         let offset = self.offset;
-        self.offset += parcel.length() as u64;
-        self.credit -= parcel.length() as u64;
+        self.offset += spliced.length() as u64;
+        self.credit -= spliced.length() as u64;
         if !events.is_empty() {
             sink.emit(*id, std::mem::take(events));
         }
-        sink.emit_parcel(*id, self.fd, offset, parcel);
+        sink.emit_spliced(*id, self.fd, offset, spliced);
     }
 
     fn deliver(&mut self, buffer: &mut Vec<u8>, events: &mut Vec<Event>) {

@@ -1,9 +1,9 @@
 //! Linux and macOS, where each tree is held by a keeper process.
 
-mod boost;
 mod channel;
 mod confinement;
 mod describe;
+mod enlarged_pipe;
 mod executable;
 #[cfg(target_os = "linux")]
 mod input_wait;

@@ -14,13 +14,13 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{Sleep, sleep};
 
-use super::boost::Boost;
-use crate::{Chunk, Duplex, Parcel, ReadLimits, Reader, Writer};
+use super::enlarged_pipe::EnlargedPipe;
+use crate::{Chunk, Duplex, ReadLimits, Reader, SplicedBytes, Writer};
 
-/// A pipe asks for a boost each time that it has carried this much more.
+/// A pipe asks to be enlarged each time that it has carried this much more.
 const BUSY_BYTES: usize = 256 << 10;
 
-/// There are few boosts, so a pipe that has been silent for this long gives its own back.
+/// Only a few pipes can be enlarged, so one that has been silent for this long shrinks again.
 const QUIET: Duration = Duration::from_millis(250);
 
 /// What is behind a descriptor. Each kind has its own way of saying that the other end has closed.
@@ -55,7 +55,7 @@ fn duplex(input: i32, output: i32) -> Result<Duplex, Failure> {
 }
 
 pub fn reader(source: OwnedFd, kind: Kind) -> io::Result<Box<dyn Reader>> {
-    let state = Reading { kind, total: 0, boost: None };
+    let state = Reading { kind, total: 0, enlarged: None };
     Ok(Box::new(FdReader { source: fd::watch(source, Interest::READABLE)?, state, quiet: None }))
 }
 
@@ -91,20 +91,20 @@ pub fn would_block(error: &io::Error) -> bool {
 struct FdReader {
     source: AsyncFd<OwnedFd>,
     state: Reading,
-    /// When to look whether a boosted pipe has been silent, and how many bytes it had carried before.
+    /// When to look whether an enlarged pipe has been silent, and how many bytes it had carried before.
     quiet: Option<(Pin<Box<Sleep>>, usize)>,
 }
 
 impl FdReader {
     /// For a pipe that is empty now.
-    fn give_back_unused_boost(&mut self, cx: &mut Context<'_>) {
-        while self.state.boost.is_some() {
+    fn shrink_if_unused(&mut self, cx: &mut Context<'_>) {
+        while self.state.enlarged.is_some() {
             let (timer, total) = self.quiet.get_or_insert_with(|| (Box::pin(sleep(QUIET)), self.state.total));
             if timer.as_mut().poll(cx).is_pending() {
                 return;
             }
-            if *total == self.state.total && Boost::undo(&self.source) {
-                self.state.boost = None;
+            if *total == self.state.total && EnlargedPipe::shrink(&self.source) {
+                self.state.enlarged = None;
             }
             self.quiet = None;
         }
@@ -114,7 +114,7 @@ impl FdReader {
 struct Reading {
     kind: Kind,
     total: usize,
-    boost: Option<Arc<Boost>>,
+    enlarged: Option<Arc<EnlargedPipe>>,
 }
 
 impl Reader for FdReader {
@@ -126,7 +126,7 @@ impl Reader for FdReader {
     ) -> Poll<Result<Chunk, Failure>> {
         let poll = poll_read_with(cx, &self.source, || self.state.read(&self.source, buffer, limits));
         if poll.is_pending() {
-            self.give_back_unused_boost(cx);
+            self.shrink_if_unused(cx);
         }
         poll.map(|result| result.map(|chunk| chunk.unwrap_or(Chunk::End)).map_err(read_failure))
     }
@@ -149,7 +149,7 @@ fn read_failure(error: io::Error) -> Failure {
 
 impl Reading {
     fn read(&mut self, source: impl AsFd, buffer: &mut Vec<u8>, limits: ReadLimits) -> io::Result<Chunk> {
-        if let Some(chunk) = self.read_boosted(&source, buffer, limits)? {
+        if let Some(chunk) = self.read_enlarged(&source, buffer, limits)? {
             return Ok(chunk);
         }
         let count = match self.read_plain(&source, buffer, limits.bytes)? {
@@ -158,30 +158,35 @@ impl Reading {
         };
         let before = self.total;
         self.total = before.wrapping_add(count);
-        if self.kind == Kind::Pipe && self.boost.is_none() && before / BUSY_BYTES != self.total / BUSY_BYTES {
-            self.boost = Boost::apply(source);
+        if self.kind == Kind::Pipe
+            && self.enlarged.is_none()
+            && before / BUSY_BYTES != self.total / BUSY_BYTES
+        {
+            self.enlarged = EnlargedPipe::new(source);
         }
         Ok(Chunk::Bytes)
     }
 
     /// `None` means that the pipe must be read in the plain way, which finds its end or its error too.
-    fn read_boosted(
+    fn read_enlarged(
         &mut self,
         source: impl AsFd,
         buffer: &mut Vec<u8>,
         limits: ReadLimits,
     ) -> io::Result<Option<Chunk>> {
-        let wants_parcel = limits.parcel_bytes > 0;
-        // Bytes that wait in the second pipe belong to their parcels, and must not be read past.
-        let Some(boost) = self.boost.as_ref().filter(|boost| wants_parcel || !boost.has_waiting()) else {
+        let wants_splice = limits.spliced_bytes > 0;
+        // Bytes that wait in the second pipe have been handed out, and must not be read past.
+        let Some(enlarged) =
+            self.enlarged.as_ref().filter(|enlarged| wants_splice || !enlarged.has_waiting())
+        else {
             return Ok(None);
         };
-        let taken = boost.take(source, if wants_parcel { limits.parcel_bytes } else { limits.bytes });
+        let taken = enlarged.take(source, if wants_splice { limits.spliced_bytes } else { limits.bytes });
         if let Ok(Some(waiting)) = &taken {
             self.total = self.total.wrapping_add(waiting.length());
         }
         match taken {
-            Ok(Some(waiting)) if wants_parcel => Ok(Some(Chunk::Parcel(Box::new(waiting)))),
+            Ok(Some(waiting)) if wants_splice => Ok(Some(Chunk::Spliced(Box::new(waiting)))),
             Ok(Some(waiting)) => waiting.append_to(buffer).map(|()| Some(Chunk::Bytes)),
             Ok(None) => Ok(Some(Chunk::End)),
             // Either the first pipe is empty or the second is full, and the host may empty that one at
@@ -190,7 +195,7 @@ impl Reading {
             // A sandbox may refuse `splice`. No byte has moved, so nothing is lost, and from now on
             // the pipe is read like any other stream.
             Err(_) => {
-                (self.boost, self.kind) = (None, Kind::Socket);
+                (self.enlarged, self.kind) = (None, Kind::Socket);
                 Ok(None)
             }
         }
@@ -251,21 +256,21 @@ impl Drop for FdWriter {
 mod tests {
     use super::*;
 
-    /// The host can claim every parcel just after `splice` has found the second pipe full. Dropping
-    /// the parcels unread makes that moment last.
+    /// The host can claim every piece just after `splice` has found the second pipe full. Dropping
+    /// the pieces unread makes that moment last.
     #[test]
     fn a_full_second_pipe_is_not_taken_for_an_empty_first() {
         let (source, sink) = fd::pipe().unwrap();
-        let mut reading = Reading { kind: Kind::Pipe, total: 0, boost: Boost::apply(&source) };
-        let limits = ReadLimits { bytes: 1, parcel_bytes: 1 };
+        let mut reading = Reading { kind: Kind::Pipe, total: 0, enlarged: EnlargedPipe::new(&source) };
+        let limits = ReadLimits { bytes: 1, spliced_bytes: 1 };
         let mut buffer = Vec::new();
-        let mut parcels = 0;
+        let mut pieces = 0;
         while buffer.is_empty() {
             nix::unistd::write(&sink, b"x").unwrap();
             let chunk = reading.read(&source, &mut buffer, limits).expect("a byte is waiting");
-            parcels += usize::from(matches!(chunk, Chunk::Parcel(_)));
+            pieces += usize::from(matches!(chunk, Chunk::Spliced(_)));
         }
-        assert!(parcels > 0);
+        assert!(pieces > 0);
         assert_eq!(buffer, b"x");
     }
 }
