@@ -28,11 +28,13 @@ async function forwarded(onConnection) {
   return { handle, port, forward: await handle.forward(port) }
 }
 
-test('200 half-closed connections at once each get their own bytes back, and the port closes with the tree', async () => {
+test('many half-closed connections at once each get their own bytes back, and the port closes with the tree', async () => {
   const { handle, port, forward } = await forwarded(
     "const chunks = []; peer.on('data', (chunk) => chunks.push(chunk)).on('end', () => peer.end(Buffer.concat(chunks)))",
   )
-  const sent = Array.from({ length: 200 }, (_, index) => randomBytes(index === 0 ? 3 << 20 : index * 10))
+  // macOS resets what overflows a server's backlog, which holds at most 128.
+  const length = process.platform === 'darwin' ? 100 : 200
+  const sent = Array.from({ length }, (_, index) => randomBytes(index === 0 ? 3 << 20 : index * 10))
   const received = await Promise.all(sent.map((bytes) => exchange(forward, bytes)))
   expect(received.map(digest)).toEqual(sent.map(digest))
   expect((await failureOf(handle.forward(port, { localPort: forward.port }))).code).toBe('EADDRINUSE')

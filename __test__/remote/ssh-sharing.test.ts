@@ -1,4 +1,4 @@
-// With `ControlMaster auto`, the user's other ssh sessions outlive a runtime.
+// A runtime beside the user's own ssh configuration and sessions.
 
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
@@ -8,7 +8,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { ownRuntime, scratch, write } from '../support/index.ts'
 import { hasSshd, startSshd } from '../support/sshd.mjs'
 
-describe.skipIf(!hasSshd && !process.env.CI)('connection sharing', () => {
+describe.skipIf(!hasSshd && !process.env.CI)("the user's configuration", () => {
   let sshd
   beforeAll(async () => void (sshd = await startSshd(scratch())))
   afterAll(() => sshd.stop())
@@ -49,6 +49,26 @@ describe.skipIf(!hasSshd && !process.env.CI)('connection sharing', () => {
     const stillWorks = await usersSession(config)
     await runtime.dispose()
     expect(await stillWorks()).toBe(true)
+  })
+
+  test('its tunnels and its local command are left out', async () => {
+    const mark = `${scratch()}/ran`
+    const { config } = configure({
+      LocalForward: `127.0.0.1:${sshd.client.port} 127.0.0.1:${sshd.client.port}`,
+      ExitOnForwardFailure: 'yes',
+      PermitLocalCommand: 'yes',
+      LocalCommand: `touch ${mark}`,
+    })
+    const runtime = ownRuntime({ transport: ssh('127.0.0.1', { args: ['-F', config] }) })
+    expect((await runtime.run({ argv: ['echo', 'hi'] })).stdout).toBe('hi\n')
+    expect(existsSync(mark)).toBe(false)
+  })
+
+  test('an entry that is made for a tunnel works with the options that the manual gives', async () => {
+    const { config } = configure({ SessionType: 'none', StdinNull: 'yes' })
+    const options = { SessionType: 'default', StdinNull: 'no', ForkAfterAuthentication: 'no' }
+    const runtime = ownRuntime({ transport: ssh('127.0.0.1', { args: ['-F', config], options }) })
+    expect((await runtime.run({ argv: ['echo', 'hi'] })).stdout).toBe('hi\n')
   })
 
   test("the user's own master is used, and survives", async () => {

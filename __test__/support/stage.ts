@@ -5,7 +5,9 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 
 export default function stage() {
-  const root = realpathSync.native(mkdtempSync(join(tmpdir(), 'sk-test-')))
+  // A socket's path has at most 104 bytes on macOS, and the user's own temporary folder would take half of them.
+  const base = process.platform === 'darwin' ? '/tmp' : tmpdir()
+  const root = realpathSync.native(mkdtempSync(join(base, 'sk-test-')))
   chmodSync(root, 0o1777)
   mkdirSync(join(root, 'node_modules/spawnkeep'), { recursive: true })
   for (const name of ['package.json', 'index.d.ts', 'types', 'dist', 'native']) {

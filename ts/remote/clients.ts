@@ -7,6 +7,14 @@ import { carriedBy, COMMAND_TRANSPORT_KEYS } from './command.ts'
 
 const CLIENT_KEYS = [...COMMAND_TRANSPORT_KEYS, 'command', 'args'] as const
 
+/** What the user has set up for their own logins, such as a tunnel whose port is busy, must not break a link. */
+const SSH_DEFAULTS = [
+  'BatchMode=yes',
+  'RemoteCommand=none',
+  'ClearAllForwardings=yes',
+  'PermitLocalCommand=no',
+]
+
 export function ssh(host: string, options: SshOptions = {}): Transport {
   const given = check.fields(options, 'options', [...CLIENT_KEYS, 'port', 'identity', 'user', 'options'])
   const port = check.optional(check.integer(1, 65_535), given.port, 'port')
@@ -23,7 +31,7 @@ export function ssh(host: string, options: SshOptions = {}): Transport {
     ...settings.flatMap(([key, value]) => ['-o', `${key}=${check.text(value, `options.${key}`)}`]),
     ...extra(given),
     // The caller's settings come before these, and so override them.
-    ...['BatchMode=yes', 'RemoteCommand=none'].flatMap((setting) => ['-o', setting]),
+    ...SSH_DEFAULTS.flatMap((setting) => ['-o', setting]),
     '-T',
     '--',
     check.word(host, 'host'),

@@ -21,7 +21,7 @@ const OBSTACLES: [(&str, &str, &str); 3] = [
     (
         "kernel/apparmor_restrict_unprivileged_userns",
         "1",
-        "give spawnkeep-keeper an AppArmor profile that allows userns, as docs/limits.md shows",
+        "give spawnkeep-keeper an AppArmor profile that allows userns, as docs/confinement.md shows",
     ),
 ];
 

@@ -20,6 +20,7 @@ pub mod kinfo {
     pub(super) const START_MICROSECONDS: usize = 8;
     pub(super) const STAT: usize = 36;
     pub(super) const PID: usize = 40;
+    pub(super) const OPPID: usize = 44;
     pub(super) const SIGIGNORE: usize = 232;
     pub(super) const SIGCATCH: usize = 236;
     pub(super) const COMM: usize = 243;
@@ -39,7 +40,8 @@ pub fn entry(record: &[u8; kinfo::SIZE], session_of: impl FnOnce(Pid) -> Option<
     let ignored = word(record, kinfo::SIGIGNORE)? & !(1 << (Signal::SIGCHLD as i32 - 1));
     Some(Entry {
         pid,
-        parent: id(kinfo::PPID)?,
+        // A debugger becomes the parent of whatever it attaches to, and the kernel then notes the real one.
+        parent: id(kinfo::OPPID).filter(|real| real.as_raw() != 0).or_else(|| id(kinfo::PPID))?,
         group: id(kinfo::PGID)?,
         session: session_of(pid),
         born: long(record, kinfo::START_SECONDS)?

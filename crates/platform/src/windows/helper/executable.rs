@@ -44,6 +44,13 @@ pub fn locate(executable: &Executable) -> io::Result<PathBuf> {
     }
 }
 
+/// A copy for a helper that may outlive its host. Windows cannot delete a program that is running, so one
+/// that ran from `node_modules` would make the next `npm ci` fail.
+pub fn outside_package(executable: &Executable) -> Option<PathBuf> {
+    let Executable::Embedded { bytes, cache: Some(cache), .. } = executable else { return None };
+    copy_into(cache, bytes).ok()
+}
+
 /// A copy under its hash, in a directory of this user's own.
 fn copy_into(directory: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
     let mut hasher = DefaultHasher::new();

@@ -36,6 +36,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Helper {
     executable: Executable,
     path: OnceLock<PathBuf>,
+    /// For the tasks that last as long as a released tree does.
+    lasting_path: OnceLock<Option<PathBuf>>,
 }
 
 /// A helper that begins its task when this is dropped, as it is when the host dies.
@@ -48,7 +50,7 @@ pub struct Standby {
 impl Helper {
     pub fn new(executable: Executable) -> Result<Self, Failure> {
         executable::check(&executable)?;
-        Ok(Self { executable, path: OnceLock::new() })
+        Ok(Self { executable, path: OnceLock::new(), lasting_path: OnceLock::new() })
     }
 
     /// The executable's file, which is made first if there is none.
@@ -64,7 +66,7 @@ impl Helper {
         let attempt = || {
             // While the helper holds the job's handle, the host's death does not kill the tree. So it kills the helper.
             let own_job = Job::new()?;
-            let process = self.start(&["interrupt"], &[job.as_handle()], Some(&own_job))?;
+            let process = start(self.path()?, &["interrupt"], &[job.as_handle()], Some(&own_job))?;
             io::Result::Ok(wait::any(&[process.as_handle()], Some(PATIENCE))? && process.exit_code()? == 0)
         };
         attempt().unwrap_or(false)
@@ -72,50 +74,63 @@ impl Helper {
 
     /// Has `outputs` read to their ends, and thrown away.
     pub fn read_later<'a>(&self, outputs: impl Iterator<Item = BorrowedHandle<'a>>) -> io::Result<Standby> {
-        self.stand_by(&["read"], &outputs.collect::<Vec<_>>())
+        self.stand_by_lasting(&["read"], &outputs.collect::<Vec<_>>())
     }
 
     /// Has a named tree held until it is gone. Unless it has been released, it ends when the result is dropped.
     pub fn hold(&self, naming: &Naming, job: &Job, root: &Process, grace: Duration) -> io::Result<Standby> {
         let task =
             ["hold", &pipe_name(&naming.socket), &root.pid().to_string(), &grace.as_millis().to_string()];
-        self.stand_by(&task, &[job.as_handle(), root.as_handle(), naming.record.as_handle()])
+        self.stand_by_lasting(&task, &[job.as_handle(), root.as_handle(), naming.record.as_handle()])
     }
 
     /// Has `directory` removed.
     pub fn remove_later(&self, directory: &Path) -> io::Result<Standby> {
-        self.stand_by(&["remove", &directory.display().to_string()], &[])
+        stand_by(self.path()?, &["remove", &directory.display().to_string()], &[])
     }
 
-    fn stand_by(&self, task: &[&str], handles: &[BorrowedHandle<'_>]) -> io::Result<Standby> {
-        let (theirs, pipe) = io::pipe()?;
-        let process = self.start(task, &[&[theirs.as_handle()], handles].concat(), None)?;
-        Ok(Standby { process, pipe })
+    fn stand_by_lasting(&self, task: &[&str], handles: &[BorrowedHandle<'_>]) -> io::Result<Standby> {
+        let copy = self.lasting_path.get_or_init(|| executable::outside_package(&self.executable));
+        // A policy may forbid programs in the user's cache.
+        match copy.as_ref().map(|copy| stand_by(copy, task, handles)) {
+            Some(Ok(standby)) => Ok(standby),
+            _ => stand_by(self.path()?, task, handles),
+        }
     }
+}
 
-    fn start(&self, task: &[&str], handles: &[BorrowedHandle<'_>], job: Option<&Job>) -> io::Result<Process> {
-        let program = self.path()?;
-        let argv: Vec<String> =
-            ["spawnkeep-keeper", "helper"].iter().chain(task).map(ToString::to_string).collect();
-        let spawn = Spawn {
-            program,
-            command_line: &command_line::join(&argv),
-            environment: Some(""),
-            // A directory cannot be removed while it is a process's working directory.
-            directory: &windows::system_directory()?,
-            // They come after the standard three, which attaching to a console would replace.
-            descriptors: &[None; tasks::FIRST_HANDLE]
-                .into_iter()
-                .chain(handles.iter().copied().map(Some))
-                .collect::<Vec<_>>(),
-            job,
-            console: Console::None,
-            hide_window: true,
-            nice: None,
-        };
-        let created = spawn.create()?;
-        created.resume().map(|()| created.process)
-    }
+fn stand_by(program: &Path, task: &[&str], handles: &[BorrowedHandle<'_>]) -> io::Result<Standby> {
+    let (theirs, pipe) = io::pipe()?;
+    let process = start(program, task, &[&[theirs.as_handle()], handles].concat(), None)?;
+    Ok(Standby { process, pipe })
+}
+
+fn start(
+    program: &Path,
+    task: &[&str],
+    handles: &[BorrowedHandle<'_>],
+    job: Option<&Job>,
+) -> io::Result<Process> {
+    let argv: Vec<String> =
+        ["spawnkeep-keeper", "helper"].iter().chain(task).map(ToString::to_string).collect();
+    let spawn = Spawn {
+        program,
+        command_line: &command_line::join(&argv),
+        environment: Some(""),
+        // A directory cannot be removed while it is a process's working directory.
+        directory: &windows::system_directory()?,
+        // They come after the standard three, which attaching to a console would replace.
+        descriptors: &[None; tasks::FIRST_HANDLE]
+            .into_iter()
+            .chain(handles.iter().copied().map(Some))
+            .collect::<Vec<_>>(),
+        job,
+        console: Console::None,
+        hide_window: true,
+        nice: None,
+    };
+    let created = spawn.create()?;
+    created.resume().map(|()| created.process)
 }
 
 impl Standby {

@@ -36,6 +36,13 @@ fn a_record_gives_a_process() {
 }
 
 #[test]
+fn a_debugger_is_not_taken_for_the_parent_of_what_it_has_attached_to() {
+    let (real, debugger) = (50i32.to_ne_bytes(), 80i32.to_ne_bytes());
+    let record = structure(&[(44, &real), (560, &debugger)]);
+    assert_eq!(entry(&record, |_| None).unwrap().parent.as_raw(), 50);
+}
+
+#[test]
 fn a_process_that_is_exiting_is_alive_and_in_no_known_session() {
     let entry = process(2, b"sleep", None);
     assert_eq!((entry.state, entry.session), (State::Running, None));
