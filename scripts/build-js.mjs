@@ -3,8 +3,8 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'n
 import { createRequire } from 'node:module'
 import { resolve } from 'node:path'
 import { build } from 'esbuild'
+import { ADDON_HINTS } from './addon-hints.mjs'
 import { planBundles } from './bundles.mjs'
-import { TARGETS } from './targets.mjs'
 
 /**
  * Turns a shell script into a string. Every call of a session parses it, so comments and indentation are left out.
@@ -49,13 +49,7 @@ export async function buildJavaScript() {
   ])
   chmodSync('dist/cli.cjs', 0o755)
 
-  const requires = Object.values(TARGETS).flatMap(({ triple }) =>
-    [`../native/spawnkeep.${triple}.node`, `spawnkeep-${triple}`].map(
-      (id) => `  try { if (triple === '${triple}') return require('${id}') } catch {}\n`,
-    ),
-  )
-  write('addon-bun.cjs', `module.exports = (triple) => {\n${requires.join('')}}\n`)
-  write('addon-none.cjs', 'module.exports = undefined\n')
+  for (const [name, text] of Object.entries(ADDON_HINTS)) write(name, text)
   // Node would take `module.exports = require(...)` for a re-export, and scan all of the core for its
   // names whenever this file is imported. That takes as long as loading the core does.
   write('index.cjs', "const { api } = require('./core.cjs')['api/api.ts']\n\nmodule.exports = api\n")

@@ -47,7 +47,7 @@ function pack(manifest, files) {
 }
 
 const { scripts: _scripts, devDependencies: _tools, ...main } = readJson('package.json')
-const contents = ['dist', 'index.d.ts', 'types', 'docs', 'README.md']
+const contents = [...main.files.filter((/** @type {string} */ name) => name !== 'native'), 'README.md']
 main.optionalDependencies = {}
 
 for (const { triple, machine } of Object.values(TARGETS)) {

@@ -155,6 +155,7 @@ jobs:
           if [[ $version == *-* ]]; then tag=next; fi
           for tarball in spawnkeep-[a-z]*.tgz "spawnkeep-$version.tgz"; do
             # A run that failed half way can be repeated.
-            if [ -n "$(npm view "${tarball%"-$version.tgz"}@$version" version 2>/dev/null)" ]; then continue; fi
+            name=$(tar -xOf "$tarball" package/package.json | jq -r .name)
+            if [ -n "$(npm view "$name@$version" version 2>/dev/null)" ]; then continue; fi
             npm publish --access public --tag "$tag" "./$tarball"
           done

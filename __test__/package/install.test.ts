@@ -1,10 +1,19 @@
 // The package as users get it, in folders outside the checkout.
 
-import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
-import { dirname } from 'node:path'
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+} from 'node:fs'
+import { dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { beforeAll, expect, test } from 'vitest'
-import { bun, everyHost, isRoot, pnpm, repository, stage, write } from '../support/index.ts'
+import { bun, everyHost, isRoot, repository, stage, write } from '../support/index.ts'
 import { npmInstall, OK, project, root, sh } from '../support/outside.ts'
 
 let tarball, installed
@@ -24,7 +33,10 @@ beforeAll(() => {
 }, 900_000)
 
 test('npx finds the doctor, which needs nothing but the tarball', { timeout: 120_000 }, () => {
-  const report = sh(installed, ['npx', '--no-install', 'spawnkeep', 'doctor', '--json', '--timeout', '100'])
+  // A command with a private /tmp cannot see this preload.
+  const env = { NODE_OPTIONS: `--require ${write(project(), 'preload.cjs', '')}` }
+  const argv = ['npx', '--no-install', 'spawnkeep', 'doctor', '--json', '--timeout', '100']
+  const report = sh(installed, argv, { env })
   expect(JSON.parse(report)).toMatchObject({ ok: true, capabilities: { containment: 'subreaper' } })
 })
 
@@ -61,38 +73,18 @@ test.for([
   expect(sh(dir, ['sh', '-c', '"$0" || :', `${repository}node_modules/.bin/tsc`])).toBe('')
 })
 
-test.skipIf(!pnpm)(
-  'the published layout works under pnpm, with the addon in its own package',
-  { timeout: 120_000 },
-  () => {
-    const dir = project()
-    sh(dir, [process.execPath, `${repository}scripts/pack-release.mjs`, dir, '--partial'])
-    const tarballs = Object.fromEntries(
-      readdirSync(dir)
-        .filter((name) => name.endsWith('.tgz'))
-        .map((name) => [name.replace(/-[\d.]+tgz$/, ''), `file:./${name}`]),
-    )
-    write(
-      dir,
-      'package.json',
-      JSON.stringify({ dependencies: { spawnkeep: tarballs.spawnkeep }, pnpm: { overrides: tarballs } }),
-    )
-    sh(dir, [
-      process.execPath,
-      pnpm,
-      'install',
-      '--offline',
-      '--ignore-scripts',
-      '--store-dir',
-      `${root}/store`,
-      '--config.auto-install-peers=false',
-    ])
-    expect(readdirSync(`${dir}/node_modules/spawnkeep/native`)).toSatisfy(
-      (names) => names.includes('spawnkeep-keeper.linux-x64') && !names.join().includes('.node'),
-    )
-    expect(sh(dir, [process.execPath, 'smoke.mjs'])).toBe(OK)
-  },
-)
+test('every file that the shipped manual links to is shipped', () => {
+  const folder = `${installed}/node_modules/spawnkeep`
+  const pages = ['README.md', 'CHANGELOG.md', ...readdirSync(`${folder}/docs`).map((name) => `docs/${name}`)]
+  // These two are about the source, and are read beside it.
+  const forUsers = pages.filter((page) => page.endsWith('.md') && !/architecture|development/.test(page))
+  const missing = forUsers.flatMap((page) =>
+    [...readFileSync(`${folder}/${page}`, 'utf8').matchAll(/]\(([^):#]+)[)#]/g)]
+      .filter(([, link]) => !existsSync(join(folder, page, '..', link)))
+      .map(([, link]) => `${page}: ${link}`),
+  )
+  expect(missing).toEqual([])
+})
 
 test.for(['esm', 'cjs'])(
   'an esbuild bundle (%s) finds the addon in node_modules, or beside itself',

@@ -18,17 +18,9 @@ test('the workflow builds and tries every package in npm/', () => {
 
 test('every package is packed with its binaries and the given repository', { timeout: 120_000 }, () => {
   const copy = scratch()
-  for (const name of [
-    'package.json',
-    'README.md',
-    'LICENSE',
-    'index.d.ts',
-    'types',
-    'docs',
-    'dist',
-    'npm',
-    'scripts',
-  ])
+  const { files } = JSON.parse(readFileSync(`${repository}package.json`, 'utf8'))
+  const shipped = files.filter((name) => name !== 'native')
+  for (const name of [...shipped, 'package.json', 'README.md', 'LICENSE', 'npm', 'scripts'])
     cpSync(`${repository}${name}`, `${copy}/${name}`, { recursive: true })
   mkdirSync(`${copy}/native`)
   for (const { triple, machine } of Object.values(TARGETS))
@@ -48,14 +40,19 @@ test('every package is packed with its binaries and the given repository', { tim
       .toSorted()
   const address = { type: 'git', url: 'git+https://example.com/a/b.git' }
   for (const { triple, machine } of Object.values(TARGETS)) {
-    expect(manifestOf(`spawnkeep-${triple}`)).toMatchObject({ version, repository: address })
+    expect(manifestOf(`spawnkeep-${triple}`)).toMatchObject({
+      name: `@spawnkeep/${triple}`,
+      version,
+      repository: address,
+    })
     expect(binariesOf(`spawnkeep-${triple}`)).toEqual([executableName(machine), `spawnkeep.${triple}.node`])
   }
   const { repository: given, optionalDependencies } = manifestOf('spawnkeep')
   expect(given).toEqual(address)
   expect(optionalDependencies).toEqual(
-    Object.fromEntries(packages.map((name) => [`spawnkeep-${name}`, version])),
+    Object.fromEntries(packages.map((name) => [`@spawnkeep/${name}`, version])),
   )
+  expect(tar('-tf', 'spawnkeep')).toMatch(/^(?=.*\/CHANGELOG\.md)(?=.*\/examples\/)/s)
   expect(binariesOf('spawnkeep')).toEqual(['spawnkeep-keeper.linux-arm64', 'spawnkeep-keeper.linux-x64'])
 
   rmSync(`${copy}/native/spawnkeep.linux-x64-gnu.node`)

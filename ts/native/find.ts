@@ -12,12 +12,11 @@ export function find(name: string, platformPackage: string | undefined): string 
   if (here === undefined) return undefined
   // The folder above a bundle is not its own, and anybody may have put something there.
   const isInPackage = /[\\/]dist[\\/]core\.cjs$/.test(here)
-  const within = (packageName: string, folder: string): string =>
-    join(createRequire(here).resolve(`${packageName}/package.json`), '..', folder, name)
+  const resolved = (id: string): string => createRequire(here).resolve(id)
   return (
     existing(() => join(here, isInPackage ? '../../native' : '..', name)) ??
-    existing(() => platformPackage && within(platformPackage, '.')) ??
-    existing(() => within('spawnkeep', 'native'))
+    existing(() => platformPackage && resolved(`${platformPackage}/${name}`)) ??
+    existing(() => join(resolved('spawnkeep/package.json'), '../native', name))
   )
 }
 

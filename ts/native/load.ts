@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs'
 import { homedir, type } from 'node:os'
 import { dirname, isAbsolute, join, resolve } from 'node:path'
 import { codedError, messageOf } from '../protocol/errors.ts'
+import { asset, withFile } from './asset.ts'
 import { find } from './find.ts'
 import type { Addon } from './types.ts'
 
@@ -31,8 +32,9 @@ export function keeperPlaces(): { keeper: string | undefined; beside: string; ca
 /** The static executable for a Linux machine of this architecture, if the package has it. */
 export function linuxKeeper(arch: 'x64' | 'arm64'): Buffer | undefined {
   if (process.platform === 'linux' && process.arch === arch) return addon().embeddedKeeper()
-  const file = find(`spawnkeep-keeper.linux-${arch}`, undefined)
-  return file === undefined ? undefined : readFileSync(file)
+  const name = `spawnkeep-keeper.linux-${arch}`
+  const file = find(name, undefined)
+  return file === undefined ? asset(name) : readFileSync(file)
 }
 
 function load(): { addon: Addon; directory: string } {
@@ -54,17 +56,25 @@ function open(): { addon: Addon; directory: string } {
     throw new Error(`there is none for ${process.platform} on ${type()}`)
   const triple = [process.platform, process.arch, ...libc()].join('-')
   const name = `spawnkeep.${triple}.node`
-  const file = process.env.SPAWNKEEP_ADDON || find(name, `spawnkeep-${triple}`)
-  if (file === undefined) {
-    // Under Bun this is a plain `require` of the addon, which `bun build --compile` can see and embed.
-    const bundled = require('#bundled-addon') as ((triple: string) => unknown) | undefined
-    const embedded = bundled?.(triple)
-    if (embedded) return { addon: embedded as Addon, directory: dirname(process.execPath) }
-    throw new Error(`${name} is not in the package, in spawnkeep-${triple}, or beside the program`)
-  }
+  const file = process.env.SPAWNKEEP_ADDON || find(name, `@spawnkeep/${triple}`)
+  if (file !== undefined) return { addon: dlopen(resolve(file)), directory: dirname(resolve(file)) }
+  const embedded = inSingleExecutable(name, triple)
+  if (embedded !== undefined) return { addon: embedded, directory: dirname(process.execPath) }
+  throw new Error(`${name} is not in the package, in @spawnkeep/${triple}, or beside the program`)
+}
+
+function inSingleExecutable(name: string, triple: string): Addon | undefined {
+  const bytes = asset(name)
+  if (bytes !== undefined) return withFile(name, bytes, cacheDirectory(), dlopen)
+  // scripts/addon-hints.mjs makes this module.
+  const hints = require('#bundled-addon') as { embedded?: (triple: string) => Addon | undefined }
+  return hints.embedded?.(triple)
+}
+
+function dlopen(file: string): Addon {
   const module = { exports: {} }
-  process.dlopen(module, resolve(file))
-  return { addon: module.exports as Addon, directory: dirname(resolve(file)) }
+  process.dlopen(module, file)
+  return module.exports as Addon
 }
 
 /** The C library is part of an addon's name, since one for glibc can crash a musl host as it loads. */

@@ -60,7 +60,8 @@ async function attempt(name: Key, context: Context): Promise<string | undefined>
   mkdirSync(folder)
   let result
   try {
-    result = await runtime.run({ argv, cwd: '/', confine, signal })
+    // A preload, such as Yarn's, may be out of the confinement's sight.
+    result = await runtime.run({ argv, cwd: '/', env: { NODE_OPTIONS: undefined }, confine, signal })
   } catch (error) {
     if (isOffered || (error as { code?: unknown }).code !== 'UNSUPPORTED') throw error
     return messageOf(error)
