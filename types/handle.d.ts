@@ -186,6 +186,7 @@ export interface Handle extends Tree, AsyncDisposable {
   processes(): Promise<ProcessInfo[]>
   /**
    * Lets the tree outlive its runtime and the host, and ends its timeouts. A later `terminate()` takes that back.
+   * If the tree is already being ended, this releases nothing, and waits until it is gone.
    *
    * @throws `KEEPER_LOST` or `TRANSPORT_LOST` if the tree can no longer be asked.
    * @example

@@ -37,7 +37,7 @@ export type CommandDefaults = Omit<CommandSpec, 'argv' | 'argv0' | 'signal'>
 
 /** What `createRuntime` takes. */
 export interface RuntimeOptions {
-  /** For every command and job of this runtime. A spec's own field wins, and the two `env` objects are merged. */
+  /** For every command and job of this runtime. A spec's own field wins. `env`, `confine` and both kinds of limits are merged. */
   defaults?: CommandDefaults | undefined
   /** The way to another machine, from `spawnkeep/remote`. Default: this machine. */
   transport?: Transport | undefined

@@ -16,7 +16,7 @@ export interface CommandSpec {
   cwd?: string | URL | undefined
   /** Variables to set on top of the base. `undefined` removes one. */
   env?: Env | undefined
-  /** The base environment. `'scrubbed'`, the default, drops credential-like names. `'minimal'` keeps only what programs need. */
+  /** The base environment. `'scrubbed'`, the default, drops what looks like a credential. `'minimal'` keeps only what programs need. */
   inheritEnv?: 'scrubbed' | 'all' | 'none' | 'minimal' | undefined
   /** More names to drop from the base, such as `'AWS_*'`. `*` is any text, and case is ignored. */
   dropEnv?: readonly string[] | undefined
