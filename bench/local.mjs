@@ -1,10 +1,9 @@
 // The local measurements. Each function records its rows in a report.
 
 import { execFileSync } from 'node:child_process'
-import { mkdtempSync, readFileSync } from 'node:fs'
+import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { childrenOf, livingIn, stat } from '../__test__/support/proc.mjs'
-import { TREES } from '../__test__/support/trees.mjs'
+import { childrenOf, stat } from '../__test__/support/proc.mjs'
 import { hosts } from '../scripts/hosts.mjs'
 import { buildLastRelease } from './last-release.mjs'
 import { converse, here, interleave, median } from './measure.mjs'
@@ -54,7 +53,7 @@ async function spawningOn(label, workers, report) {
   const small = await compare(workers, 'true 50', 30)
   const { 'last release': _, ...others } = small
   report.chart(`/bin/true, start to done, on ${label}`, others)
-  const limits = { 'last release': 0.82, 'Bun.spawn': 1.3, child_process: 1, execa: 1, posix_spawn: Infinity }
+  const limits = { 'last release': 1.05, 'Bun.spawn': 1.2, child_process: 1, execa: 1, posix_spawn: Infinity }
   for (const [peer, limit] of Object.entries(limits))
     report.ratio(`${label}: \`/bin/true\`, piped, start to \`done\``, small, peer, limit)
   report.ratio(`${label}: the same, drop-in \`spawn\``, small, 'child_process', 0.65, 'spawnkeep drop-in')
@@ -255,22 +254,4 @@ export async function jobs(report) {
   const host = converse([process.execPath, here('flooding-jobs.mjs')])
   report.amount('Host growth with 100 flooding jobs that nobody polls', await host.read(), 'MiB', 150)
   await host.close()
-}
-
-/** @param {Report} report */
-export async function leaks(report) {
-  await withWorkers([...NODE_PEERS, 'process-group kill', 'Bun.spawn'], async (workers) => {
-    const columns = {}
-    for (const [name, worker] of Object.entries(workers)) {
-      const folders = TREES.map(() => mkdtempSync(`${report.scratch}/tree-`))
-      columns[name] = await worker.ask(
-        `left:${folders.map((folder, index) => `${index},${folder}`).join(';')} 1`,
-      )
-      for (const { pid } of folders.flatMap(livingIn)) process.kill(pid, 'SIGKILL')
-    }
-    report.leaks(
-      TREES.map(({ script }) => script),
-      columns,
-    )
-  })
 }

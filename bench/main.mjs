@@ -6,9 +6,11 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { cpus, release, tmpdir } from 'node:os'
 import { parseArgs } from 'node:util'
 import { confinement, forwarding } from './confinement.mjs'
+import { connections } from './connections.mjs'
 import { files } from './files.mjs'
+import { leaks } from './leaks.mjs'
 import { limits } from './limits.mjs'
-import { footprint, jobs, leaks, output, regressions, scale, spawning, terminals } from './local.mjs'
+import { footprint, jobs, output, regressions, scale, spawning, terminals } from './local.mjs'
 import { here } from './measure.mjs'
 import { neighbours, resizes } from './neighbours.mjs'
 import { named } from './named.mjs'
@@ -34,6 +36,7 @@ const PARTS = {
   limits,
   confinement,
   forwarding,
+  connections,
   sessions,
   files,
   named,

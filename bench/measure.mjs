@@ -38,7 +38,7 @@ export function converse([file, ...args]) {
     read,
     ask: (line) => (child.stdin.write(`${line}\n`), read()),
     // It is not left to call `process.exit()`, where Node 24 can deadlock with its own compiler thread.
-    close: () => (child.kill(), exit),
+    close: () => (child.kill('SIGKILL'), exit),
   }
 }
 

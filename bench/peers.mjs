@@ -15,14 +15,14 @@ export const LAST_RELEASE = {
  * @typedef {(argv: string[], cwd?: string) => Started} Start
  */
 
-/** @type {(spawn: Function, detached?: boolean) => Start} */
+/** @type {(spawn: Function) => Start} */
 const childProcess =
-  (spawn, detached = false) =>
+  (spawn) =>
   ([file, ...args], cwd) => {
-    const child = spawn(file, args, { cwd, detached, stdio: ['ignore', 'pipe', 'pipe'] })
+    const child = spawn(file, args, { cwd, stdio: ['ignore', 'pipe', 'pipe'] })
     child.stdout.resume()
     child.stderr.resume()
-    const stop = () => (detached ? process.kill(-child.pid) : child.kill())
+    const stop = () => child.kill()
     return { done: new Promise((resolve) => child.on('close', resolve)), stop }
   }
 
@@ -45,6 +45,16 @@ const onTerminal =
     return { done, stop: async () => (await opening).terminate() }
   }
 
+/** @type {(options: object) => Promise<Start>} Version 10 needs Node 22, so an older Node gets version 9. */
+async function withExeca(options) {
+  const isNew = Number.parseInt(process.versions.node) >= 22
+  const { execa } = await import(isNew ? '../__test__/hosts/node_modules/execa10/index.js' : 'execa')
+  return ([file, ...args], cwd) => {
+    const child = execa(file, args, { cwd, stdin: 'ignore', reject: false, ...options })
+    return { done: child, stop: () => child.kill() }
+  }
+}
+
 /** @type {(peer: string) => Promise<typeof import('spawnkeep')>} */
 export const packageOf = (peer) =>
   import(peer.startsWith('last release') ? `${LAST_RELEASE.folder}/dist/index.mjs` : 'spawnkeep')
@@ -61,14 +71,8 @@ export const PEERS = {
   ...waysOf('spawnkeep'),
   ...waysOf('last release'),
   child_process: async () => childProcess((await import('node:child_process')).spawn),
-  'process-group kill': async () => childProcess((await import('node:child_process')).spawn, true),
-  async execa() {
-    const { execa } = await import('execa')
-    return ([file, ...args], cwd) => {
-      const child = execa(file, args, { cwd, stdin: 'ignore', reject: false })
-      return { done: child, stop: () => child.kill() }
-    }
-  },
+  execa: () => withExeca({}),
+  'execa, killDescendants': () => withExeca({ killDescendants: true }),
   async tinyexec() {
     const { x } = await import('tinyexec')
     return ([file, ...args], cwd) => {
@@ -85,8 +89,8 @@ export const PEERS = {
   },
   async 'node-pty'() {
     const { spawn } = (await import('@lydell/node-pty')).default
-    return ([file, ...args]) => {
-      const terminal = spawn(file, args, { encoding: null })
+    return ([file, ...args], cwd) => {
+      const terminal = spawn(file, args, { cwd, encoding: null })
       terminal.onData(() => {})
       return { done: new Promise((resolve) => terminal.onExit(resolve)), stop: () => terminal.kill() }
     }

@@ -82,10 +82,10 @@ export class Report {
     this.#panels.push({ title, bars: Object.entries(times).toSorted((a, b) => a[1] - b[1]) })
   }
 
-  /** @type {(scripts: string[], columns: Record<string, number[]>) => void} */
-  leaks(scripts, columns) {
-    const rows = scripts.map((script, index) => [
-      `\`${script}\``,
+  /** @type {(cases: string[], columns: Record<string, number[]>) => void} */
+  leaks(cases, columns) {
+    const rows = cases.map((words, index) => [
+      words,
       ...Object.values(columns).map((counts) => counts[index]),
     ])
     this.#leaks = table([['Command', ...Object.keys(columns)], ...rows])

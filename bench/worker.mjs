@@ -51,6 +51,13 @@ const TASKS = {
   },
   /** How many GiB are now held. */
   ballast: async () => ballast.push(Buffer.alloc(2 ** 30, 1)),
+  /** Starts a tree, and leaves it running. */
+  async begin(detail) {
+    const [index, cwd] = detail.split(',')
+    start(['bash', '-c', TREES[index].script], cwd)
+    return sleep(500, 0)
+  },
+  exit: () => process.exit(),
   /** How many processes of a tree outlive the peer's way to stop it. */
   async left(detail) {
     const [index, cwd] = detail.split(',')
