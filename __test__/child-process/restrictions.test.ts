@@ -108,12 +108,18 @@ test.for(['confine', 'treeLimits', 'limits', 'env'])('%s refuses what only looks
   ])
 })
 
-test.skipIf(!isRoot())('user is honoured, and so is a cgroup that cannot be joined', async () => {
+test.for(HOSTS)('on $name, a cgroup that cannot be joined fails the call', async ({ path, flags, env }) => {
+  const script = `const codeOf = (call) => { try { call('true', { cgroup: '/no/such/cgroup' }) } catch ({ code, path }) { return [code, path] } }
+    console.log(JSON.stringify([sk.spawn, sk.spawnSync].map(codeOf)))`
+  const failure = ['ENOENT', '/no/such/cgroup']
+  expect(await inHost(script, { path, flags, env })).toEqual([failure, failure])
+})
+
+test.skipIf(!isRoot())('user is honoured', async () => {
   expect(execFileSync('id', ['-un'], { user: 'nobody', encoding: 'utf8' })).toBe('nobody\n')
   const registered = await inHost(
     "console.log(JSON.stringify(cp.execSync('id -un', { user: 'nobody', encoding: 'utf8' })))",
     { prelude: "import 'spawnkeep/register'; import cp from 'node:child_process'" },
   )
   expect(registered).toBe('nobody\n')
-  expect(() => execFileSync('true', { cgroup: '/no/such/cgroup' })).toThrow('cgroup')
 })

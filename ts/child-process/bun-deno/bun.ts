@@ -6,8 +6,8 @@ import { types } from 'node:util'
 import { errnoOf } from '../../protocol/errors.ts'
 import type { Container } from '../container.ts'
 import { spawnError } from '../errors.ts'
-import { CAUSES, warnUncontained } from '../warning.ts'
-import { runSync, type Environment, type HostRuntime, type Program } from './runtime.ts'
+import { warnUncontained } from '../warning.ts'
+import { runSync, type Environment, type HostRuntime } from './runtime.ts'
 
 /** What `child_process` passes to `Bun.spawnSync`. */
 interface BunOptions {
@@ -31,7 +31,7 @@ export function bun(): HostRuntime | undefined {
   const { Bun } = globalThis as { Bun?: BunGlobal }
   if (Bun === undefined || process.versions.bun === undefined) return undefined
   return {
-    prepare,
+    prepare: (program) => program,
     openSocket: (fd, options) => connect({ ...options, fd } as unknown as NetConnectOpts),
     datagramHandle: (fd) => ({ fd, exclusive: true }),
     hookSync(currentContainer) {
@@ -51,22 +51,22 @@ export function bun(): HostRuntime | undefined {
   }
 }
 
-function prepare(program: Program, options: object): Program | string {
-  return Reflect.get(options, 'cgroup') == null ? program : CAUSES.options
-}
-
 function spawnSyncContained(container: Container, options: BunOptions): object | string {
   const [file = '', ...rest] = options.cmd
   const args = [options.argv0, ...rest]
   const [first] = options.stdio
   const input = types.isArrayBufferView(first) ? (first as ArrayBufferView) : undefined
-  const result = runSync(container, prepare({ file, args, env: options.env ?? process.env }, options), {
-    ...options,
-    input,
-    // By now, Bun has turned 'ignore' into null.
-    stdio: options.stdio.map((item) => (item === null || item === input ? 'ignore' : item)),
-    killSignal: options.killSignal ?? constants.signals.SIGTERM,
-  })
+  const result = runSync(
+    container,
+    { file, args, env: options.env ?? process.env },
+    {
+      ...options,
+      input,
+      // By now, Bun has turned 'ignore' into null.
+      stdio: options.stdio.map((item) => (item === null || item === input ? 'ignore' : item)),
+      killSignal: options.killSignal ?? constants.signals.SIGTERM,
+    },
+  )
   if (typeof result === 'string') return result
   const { error, status, signal, output, pid } = result
   const exitedDueToTimeout = error === errnoOf('ETIMEDOUT')
