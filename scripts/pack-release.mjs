@@ -13,6 +13,7 @@ import { tmpdir } from 'node:os'
 import { basename, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
+import { platformHint } from './addon-hints.mjs'
 import { executableName, TARGETS } from './targets.mjs'
 
 const { values, positionals } = parseArgs({
@@ -29,11 +30,13 @@ const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'))
 /**
  * @param {object} manifest
  * @param {[from: string, to: string][]} files
+ * @param {string} [mainText]
  */
-function pack(manifest, files) {
+function pack(manifest, files, mainText) {
   const folder = mkdtempSync(join(tmpdir(), 'spawnkeep-pack-'))
   for (const [from, to] of [...files, ['LICENSE', 'LICENSE']])
     cpSync(from, join(folder, to), { recursive: true })
+  if (mainText !== undefined) writeFileSync(join(folder, 'index.js'), mainText)
   const repository = values.repository && { type: 'git', url: `git+${values.repository}.git` }
   writeFileSync(
     join(folder, 'package.json'),
@@ -57,6 +60,7 @@ for (const { triple, machine } of Object.values(TARGETS)) {
   pack(
     manifest,
     binaries.map((path) => [path, basename(path)]),
+    platformHint(triple),
   )
   main.optionalDependencies[manifest.name] = main.version
   if (machine.startsWith('linux')) contents.push(binaries[1])

@@ -80,7 +80,7 @@ describe.skipIf(!pnpm)('the published layout', { timeout: 180_000 }, () => {
   })
 
   test("Yarn's Plug'n'Play runs commands, and the doctor", () => {
-    const dir = projectWith({ resolutions: tarballs })
+    const dir = projectWith({ type: 'module', resolutions: tarballs })
     const env = {
       YARN_GLOBAL_FOLDER: `${root}/yarn`,
       YARN_ENABLE_NETWORK: '0',
