@@ -121,6 +121,7 @@ test('capabilities names the mechanism', async () => {
     survivesHostKill: true,
     canConfine: expect.any(Boolean),
     confine: expect.any(Object),
+    confinement: expect.stringMatching(/^(namespaces|broker|landlock|none)$/),
   })
 })
 
