@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Worker } from 'node:worker_threads'
 import { capabilities, createJobs, spawn } from 'spawnkeep'
 import { stat } from '../__test__/support/proc.mjs'
+import { AGENT_FATES } from './agent.mjs'
 import { CONFINED_FATES } from './confined.mjs'
 import { NAMED_FATES } from './named.mjs'
 
@@ -24,6 +25,7 @@ let files = 0
 export const FATES = {
   ...CONFINED_FATES,
   ...NAMED_FATES,
+  ...AGENT_FATES,
   async echoed({ runtime, cwd, random }) {
     const input = 'x'.repeat(random(100_000))
     assert.equal((await runtime.run({ argv: ['cat'], cwd, input })).stdout, input)
