@@ -88,7 +88,7 @@ impl Keeper {
                     tree.note_signal_to_keeper(signal);
                 }
                 if ready[3] {
-                    tree.warden_has_gone(&mut self.reports);
+                    tree.read_door(&mut self.reports);
                 }
                 tree.discard(&ready[4..outputs_end]);
             }

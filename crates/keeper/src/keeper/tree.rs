@@ -71,9 +71,13 @@ impl Tree {
         self.door.as_ref().filter(|_| self.members.root.has_started()).map(AsFd::as_fd)
     }
 
-    /// Nothing would put a lost mount back now, so the tree gets no grace.
-    pub fn warden_has_gone(&mut self, reports: &mut Vec<Report>) {
+    /// For a door that is readable. It may only hold the admission of a root that was killed before reading it.
+    pub fn read_door(&mut self, reports: &mut Vec<Report>) {
+        if self.door.as_ref().is_some_and(|door| matches!(rustix::io::read(door, &mut [0; 4096]), Ok(1..))) {
+            return;
+        }
         self.door = None;
+        // Nothing would put a lost mount back now, so the tree gets no grace.
         self.tell(Input::Terminate { signal: KILL, cause: Cause::ConfinementLost }, reports);
     }
 
