@@ -2,7 +2,7 @@
 // the same rules. Each method takes a model's arguments, and resolves with the text to hand back to it.
 
 import { dirname, isAbsolute } from 'node:path'
-import { createJobs, createRuntime, nonInteractiveEnv } from 'spawnkeep'
+import spawnkeep, { createJobs, nonInteractiveEnv } from 'spawnkeep'
 
 /** About 4,000 tokens. */
 const MAX_BYTES = 16_000
@@ -18,13 +18,13 @@ const MAX_BYTES = 16_000
  * @param {import('spawnkeep').ShellSessionOptions & OwnOptions} [options] With `confine: undefined`, nothing is
  * confined. That is the only way outside Linux.
  */
-export function shellTool(owner, runtime = createRuntime(), options = {}) {
+export function shellTool(owner, runtime, options = {}) {
   const { cwd = '.', domains = [], askUser = () => false, env, ...rest } = options
   const jobs = createJobs({ runtime, maxPollBytes: MAX_BYTES })
+  const { workspacePolicy, createShellSession } = runtime ?? spawnkeep
   const opening = (async () => {
-    const confine =
-      'confine' in rest ? rest.confine : await runtime.workspacePolicy(cwd, { network: { domains } })
-    return await runtime.createShellSession({ ...rest, cwd, confine, env: { ...nonInteractiveEnv, ...env } })
+    const confine = 'confine' in rest ? rest.confine : await workspacePolicy(cwd, { network: { domains } })
+    return await createShellSession({ ...rest, cwd, confine, env: { ...nonInteractiveEnv, ...env } })
   })()
   opening.catch(() => {}) // Each method reports it.
   const allowed = new Set(domains)

@@ -10,6 +10,9 @@ import { isLast, type Recipient, type Server } from './server.ts'
 /** How much of a file may be on its way, in either direction. */
 const WINDOW_BYTES = 4 << 20
 
+/** A local read may get this far ahead of a reader that keeps up. With less, the server would wait for its credit. */
+const FAST_WINDOW_BYTES = 16 << 20
+
 /** What a piece of data counts for at least, so that a flood of tiny ones is bounded too. */
 const PIECE_COST = 256
 
@@ -34,6 +37,7 @@ export class Call implements Recipient {
   #credit = 0
   /** How much has been read since the last credit. */
   #owed = 0
+  #window = WINDOW_BYTES
   /** How much more the answers may hold in all. */
   #room: number
   #isDelivered = false
@@ -74,12 +78,7 @@ export class Call implements Recipient {
     while (this.#data.length === 0 && !this.#isOver()) await this.#nextChange()
     const piece = this.#data.shift()
     this.#owed += piece?.length ?? 0
-    if (this.#owed >= WINDOW_BYTES / 4 && !this.#last) {
-      const amount = Buffer.alloc(4)
-      amount.writeUInt32LE(this.#owed)
-      this.#server.send(this.#id, 'credit', amount)
-      ;[this.#credit, this.#owed] = [this.#credit + this.#owed, 0]
-    }
+    if (this.#owed >= this.#window / 4 && !this.#last) this.#grantCredit()
     return piece
   }
 
@@ -171,6 +170,18 @@ export class Call implements Recipient {
         this.#stopWatchingSignal()
         return type === 'write' ? this.#isCommitted : type !== 'stat'
     }
+  }
+
+  #grantCredit(): void {
+    const growth = this.#server.handle.client.link
+      ? 0
+      : Math.min(this.#owed, FAST_WINDOW_BYTES - this.#window)
+    const amount = Buffer.alloc(4)
+    amount.writeUInt32LE(this.#owed + growth)
+    this.#server.send(this.#id, 'credit', amount)
+    this.#credit += this.#owed + growth
+    this.#window += growth
+    this.#owed = 0
   }
 
   /** Throws if the call has failed. */

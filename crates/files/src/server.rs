@@ -16,7 +16,7 @@ use std::thread;
 use parking_lot::{FairMutex, Mutex};
 
 use self::fault::Fault;
-use crate::protocol::{Answer, HEADER_BYTES, Kind, Request, header, parse_header};
+use crate::protocol::{Answer, HEADER_BYTES, Kind, MAX_PAYLOAD_BYTES, Request, header, parse_header};
 
 /// What the host says to a call that is under way. If it cancels the call or goes, the channel closes.
 enum Order {
@@ -49,14 +49,21 @@ impl Server {
     /// This never waits for a call. The host bounds how much it sends ahead.
     fn dispatch<'scope>(
         &'scope self,
-        mut input: impl Read,
+        mut input: BufReader<File>,
         scope: &'scope thread::Scope<'scope, '_>,
     ) -> io::Result<()> {
         let malformed = || io::Error::other("a request is malformed");
+        let mut is_wide = false;
         loop {
             let mut head = [0; HEADER_BYTES];
             input.read_exact(&mut head)?;
             let (id, kind, length) = parse_header(head).ok_or_else(malformed)?;
+            // A user's pipes share one allowance, so this one is wide only while a large file comes through it.
+            let wants_wide =
+                length == MAX_PAYLOAD_BYTES || (is_wide && !matches!(kind, Kind::Commit | Kind::Cancel));
+            if std::mem::replace(&mut is_wide, wants_wide) != wants_wide {
+                system::set_pipe_size(input.get_ref(), if wants_wide { 1 << 20 } else { 64 << 10 });
+            }
             let spare = (kind == Kind::Data).then(|| self.spare_buffers.lock().pop());
             let mut payload = spare.flatten().unwrap_or_default();
             payload.resize(length, 0);

@@ -20,6 +20,15 @@ pub fn take_standard_streams() -> io::Result<(File, File)> {
     Ok((io::stdin().as_fd().try_clone_to_owned()?.into(), io::stdout().as_fd().try_clone_to_owned()?.into()))
 }
 
+/// It only saves time, so a refusal does not matter.
+#[cfg(target_os = "linux")]
+pub fn set_pipe_size(pipe: &File, bytes: usize) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn set_pipe_size(_pipe: &File, _bytes: usize) {}
+
 pub fn path_from(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
 }

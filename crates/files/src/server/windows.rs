@@ -12,6 +12,8 @@ pub fn take_standard_streams() -> io::Result<(File, File)> {
     Ok((input.as_handle().try_clone_to_owned()?.into(), output.as_handle().try_clone_to_owned()?.into()))
 }
 
+pub fn set_pipe_size(_pipe: &File, _bytes: usize) {}
+
 pub fn path_from(bytes: Vec<u8>) -> PathBuf {
     String::from_utf8_lossy(&bytes).into_owned().into()
 }

@@ -167,7 +167,7 @@ function snapshotOf(
   // oxlint-disable-next-line no-control-regex
   const unescaped = oldOptions ? declarations.replace(/\x01([\x01\x7f])/g, '$1') : declarations
   const visible = variablesIn(unescaped)
-  if (!/^declare -tx? __spawnkeep_marked=/m.test(unescaped)) return { cwd: line(cwd), variables: visible }
+  if (!/^declare -t __spawnkeep_marked=/m.test(unescaped)) return { cwd: line(cwd), variables: visible }
 
   const globals = variablesIn(uncovered)
   const variables = new Map<string, Bytes>()

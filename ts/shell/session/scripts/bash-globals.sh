@@ -1,5 +1,7 @@
 # After an `exit` in a function, its local variables are still there. So the global ones are marked
-# with `-t`, which means nothing for a variable.
+# with `-t`, which means nothing for a variable. Under `set -a`, that would export them too.
+[[ -o allexport ]] && __spawnkeep_exporting=-a || __spawnkeep_exporting=+a
+\builtin set +a
 ((BASH_VERSINFO * 100 + BASH_VERSINFO[1] >= 402)) &&
   \builtin eval '\builtin declare -gt __spawnkeep_marked=1' "$__spawnkeep_names"
 # For a reference, that has marked its target.
@@ -7,6 +9,7 @@
   \builtin eval "for __spawnkeep_name in $__spawnkeep_names"'; do
     [[ ! -R $__spawnkeep_name ]] || \builtin declare -gnt "$__spawnkeep_name"
   done'
+\builtin set "$__spawnkeep_exporting"
 
 # Prints the global variables that local ones hide. An `unset` in a deeper function takes one layer away.
 ((BASH_VERSINFO * 100 + BASH_VERSINFO[1] >= 404)) && (
