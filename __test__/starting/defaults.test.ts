@@ -57,3 +57,13 @@ test('a missing program is not taken for one that has passed a tiny memory limit
       (await failureOf(run({ argv: ['no-such-program'], treeLimits: { memoryBytes: 4096 } }))).code,
     ).toBe('ENOENT')
 })
+
+test("a spec's cwd, dropEnv and contents take nothing from the default's", async () => {
+  const cwd = folderWith({ '.env': 'secret', 'src/a': 'a', 'src/b': 'b' })
+  const confine = { hide: ['.env'], contents: { [`${cwd}/src/a`]: 'A' } }
+  const runtime = ownRuntime({ defaults: { cwd, confine, dropEnv: ['HOME'] } })
+  const argv = bash('cat ../.env a b; printenv HOME PATH')
+  const own = { argv, cwd: `${cwd}/src`, dropEnv: ['PATH'] }
+  expect((await runtime.run(own)).stdout).toBe('Ab')
+  expect((await runtime.run({ ...own, confine: { contents: { b: 'B' } } })).stdout).toBe('AB')
+})

@@ -41,7 +41,7 @@ export function describePolicy(name, body) {
 }
 
 /** `wrapper` goes before the far side's shell. The caller is to `close` the result. */
-export function livedIn({ files = {}, env = {}, wrapper = [] } = {}) {
+export function livedIn({ files = {}, env = {}, wrapper = [], defaults } = {}) {
   // A private /tmp would hide a home under it, whatever the policy said.
   const home = mkdtempSync('/var/tmp/sk-home-')
   const secrets = Object.fromEntries(HOME_SECRETS.map((name) => [name, `DUMMY ${name}\n`]))
@@ -67,7 +67,7 @@ export function livedIn({ files = {}, env = {}, wrapper = [] } = {}) {
     home,
     ...Object.entries(variables).map((pair) => pair.join('=')),
   ]
-  const runtime = createRuntime({ transport: viaCommand([...asUser, ...wrapper, 'sh']) })
+  const runtime = createRuntime({ transport: viaCommand([...asUser, ...wrapper, 'sh']), defaults })
 
   /** Runs a script unconfined, as the user would. It must succeed. */
   async function outside(script, cwd = home) {

@@ -15,6 +15,11 @@ export function plain(path: string): string {
   return path.replaceAll('*', '\\*')
 }
 
+export function absoluteEntry(entry: string, start: string, home: string): string {
+  if (entry.startsWith('~/')) return posix.join(home, entry.slice(2))
+  return posix.join(posix.isAbsolute(entry) ? '/' : start, entry)
+}
+
 /** Whether an absolute entry matches `path` or, with `orAbove`, one of the folders that hold it. */
 export function matches(entry: string, path: string, orAbove = false): boolean {
   const parts = entry.split('/').filter(Boolean)

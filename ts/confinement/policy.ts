@@ -6,12 +6,13 @@ import type { Launcher } from '../handle/launcher.ts'
 import { codedError } from '../protocol/errors.ts'
 import { run } from '../run/run.ts'
 import * as check from '../spec/check.ts'
-import { checkConfine } from '../spec/confine.ts'
+import { checkConfine, rulesOf } from '../spec/confine.ts'
 import { ownFiles } from './git.ts'
 import { surroundings, type Surroundings } from './home.ts'
 import { layoutOf, type Layout } from './layout.ts'
 import { isWithin, isWithinAny, plain } from './paths.ts'
 import { inspect, type Repository } from './repository.ts'
+import { protectedBy, respectingDefaults } from './runtime-rules.ts'
 import type { Run } from './script.ts'
 import { createConfinement } from './shared.ts'
 import { survey } from './survey.ts'
@@ -34,7 +35,7 @@ export async function workspacePolicy(
   const { confine: can } = await runtime.capabilities()
   if (!can.readOnly || (typeof network === 'object' && !can.privateNetwork))
     await explainRefusal(runtime, network)
-  const { cwd, env, user, inheritEnv } = runtime.withDefaults<CommandDefaults>({})
+  const { cwd, env, user, inheritEnv, confine = {} } = runtime.withDefaults<CommandDefaults>({})
   const base = cwd === undefined || posix.isAbsolute(folder) ? '' : `${check.path(cwd, 'cwd')}/`
   const runAsUser: Run = (spec) => run(runtime.start, { ...spec, env, user, inheritEnv })
 
@@ -45,7 +46,10 @@ export async function workspacePolicy(
     runtime.isRemote ? undefined : process.execPath,
   )
   const [[root = folder] = []] = found('root')
-  const around = surroundings(found, root, !can.sockets, typeof network === 'object')
+  const usual: Confine = rulesOf(confine)
+  const start = cwd !== undefined && posix.isAbsolute(check.path(cwd, 'cwd')) ? check.path(cwd, 'cwd') : root
+  const everything = surroundings(found, root, !can.sockets, typeof network === 'object')
+  const around = respectingDefaults(everything, usual, start)
   const wishes = wishesOf(options, root, around.home)
   const layout = layoutOf(found, root, around, wishes.write)
   const repository = await inspect(runAsUser, layout, around, async () => {
@@ -55,6 +59,9 @@ export async function workspacePolicy(
     return paths.filter((link) => !isShown(wishes, link))
   })
   const rules = lists(around, layout, repository, wishes, mayCommit)
+  // The exception that shows the workspace would also lift a default that keeps it from being changed.
+  if (protectedBy(usual.readOnly, usual, start, around.home)(root))
+    rules.write = rules.write.filter((path) => path !== root)
   // The caller may reach the workspace through a link in the hidden home.
   const alias = posix.normalize(`${base}${folder}/.`)
   if (posix.isAbsolute(alias) && !isWithin(alias, root) && !`${base}${folder}`.includes('..'))

@@ -2,7 +2,7 @@
 
 import { posix } from 'node:path'
 import type { WorkspacePolicyOptions } from '../../index.js'
-import { distinct, isWithinAny, matches, plain } from './paths.ts'
+import { absoluteEntry, distinct, isWithinAny, matches, plain } from './paths.ts'
 
 /** The caller's lists, with absolute paths. `shown` has the entries of both `except` and `write`. */
 export type Wishes = Record<'write' | 'hide' | 'shown', string[]>
@@ -17,9 +17,7 @@ export function wishesOf(
   home: string,
 ): Wishes {
   const absolute = (entry: string, escape: (path: string) => string): string =>
-    entry.startsWith('~/')
-      ? posix.join(escape(home), entry.slice(2))
-      : posix.join(posix.isAbsolute(entry) ? '/' : escape(root), entry)
+    absoluteEntry(entry, escape(root), escape(home))
   const places = write.map((entry) => posix.resolve(absolute(entry, String)))
   return {
     write: places,

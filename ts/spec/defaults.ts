@@ -21,13 +21,29 @@ export function checkDefaults(value: unknown, name: string): CommandDefaults {
   return { ...copy, cwd, env: { ...(env as object) } } as CommandDefaults
 }
 
+/** A spec's own `cwd` moves the default's relative rules. Those that protect also stay where they were. */
+function anchored(defaults: CommandDefaults): CommandDefaults {
+  const folder = check.optional(check.path, defaults.cwd, 'cwd')
+  if (!folder?.startsWith('/') || defaults.confine === undefined || isConfinement(defaults.confine))
+    return defaults
+  const confine: Fields = { ...defaults.confine }
+  for (const key of JOINED) {
+    const entries = confine[key] as string[] | undefined
+    const relative = entries?.filter((entry) => !/^~?\//.test(entry)) ?? []
+    if (entries)
+      confine[key] = [...entries, ...relative.map((entry) => `${folder.replaceAll('*', '\\*')}/${entry}`)]
+  }
+  return { ...defaults, confine }
+}
+
 /** A field of the spec wins, unless it is `undefined`. Objects such as `env` and `limits` are merged. */
 export function withDefaults<Spec extends CommandDefaults>(
   spec: Spec,
-  defaults: CommandDefaults | undefined,
+  ofRuntime: CommandDefaults | undefined,
 ): Spec {
-  if (defaults === undefined) return spec
+  if (ofRuntime === undefined) return spec
   const given = Object.entries(check.record(spec, 'spec')).filter(([, value]) => value !== undefined)
+  const defaults = spec.cwd === undefined ? ofRuntime : anchored(ofRuntime)
   const merged: Fields = { ...defaults, ...Object.fromEntries(given), [STARTER]: Reflect.get(spec, STARTER) }
   for (const key of MERGED_KEYS) {
     const [own, usual] = [(spec as Fields)[key], (defaults as Fields)[key]]
@@ -38,6 +54,7 @@ export function withDefaults<Spec extends CommandDefaults>(
 
 /** Each key of `own` wins. One that is `undefined` drops the default's on purpose. */
 function merge(name: string, usual: unknown, own: unknown): unknown {
+  if (Array.isArray(usual)) return [...usual, ...check.texts(own, name)]
   // A shared confinement was merged with the default when it was made.
   if (isConfinement(own)) return own
   const [first, second] = [usual as Fields, check.record(own, name)]
@@ -52,6 +69,8 @@ function merge(name: string, usual: unknown, own: unknown): unknown {
     const lists = [first[key], second[key]]
     if (lists.every(Array.isArray)) merged[key] = [...new Set(lists.flat())]
   }
+  if (name === 'confine' && first.contents && second.contents)
+    merged.contents = { ...first.contents, ...check.record(second.contents, 'confine.contents') }
   // What the default gives back must lift no rule of the spec, so the spec's are also judged by themselves.
   const mayLift = name === 'confine' && (first.except ?? first.contents) !== undefined
   return mayLift ? { [FIRM]: second, ...merged } : merged

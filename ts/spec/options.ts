@@ -29,7 +29,7 @@ type Row<Key> = {
   restricts?: true
   /** Whether it belongs to one command, and so cannot be a default. */
   isUnique?: true
-  /** Whether it is an object that is merged with its default, key by key. */
+  /** Whether it adds to its default: an object key by key, and a list at its end. */
   merges?: true
 }
 
@@ -39,7 +39,7 @@ const OPTIONS = {
   cwd: { to: 'program', check: check.path },
   env: { to: 'environment', check: overrides, merges: true },
   inheritEnv: { to: 'environment', check: inheritance },
-  dropEnv: { to: 'environment', check: check.texts },
+  dropEnv: { to: 'environment', check: check.texts, merges: true },
   keepEnv: { to: 'environment', check: check.texts },
   graceMs: { to: 'program', check: check.delay },
   timeoutMs: { to: 'spec', check: check.deadline },

@@ -18,6 +18,21 @@ const QUANTITIES: &str = "AGE BITS BUDGET COUNT DAYS EXPIRATION EXPIRY HOURS INT
 /// With one of these, a number of `TOKENS` is the length of a model's text.
 const OF_TOKENS: &str = "BUDGET COMPLETION CONTEXT INPUT MAX MIN NUM OUTPUT PER PROMPT THINKING TOTAL";
 
+/// How the keys of well-known services begin, whatever their variable is called.
+const KEY_PREFIXES: [&str; 11] = [
+    "sk-ant-",
+    "sk-proj-",
+    "sk_live_",
+    "sk_test_",
+    "rk_live_",
+    "ghp_",
+    "gho_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+];
+
 /// Whether the scrub drops this variable.
 pub fn is_credential(name: &str, value: &[u8]) -> bool {
     let name = with_word_breaks(name);
@@ -29,8 +44,14 @@ pub fn is_credential(name: &str, value: &[u8]) -> bool {
         _ if words.iter().any(|word| names_a_secret(word)) => !is_quantity(&words, value),
         // Without its proxy a command could reach nothing.
         [.., "PROXY"] => false,
-        _ => (hints_at_a_secret(&words) && !is_switch(value)) || has_password(value),
+        _ => (hints_at_a_secret(&words) && !is_switch(value)) || has_password(value) || is_known_key(value),
     }
+}
+
+fn is_known_key(value: &[u8]) -> bool {
+    KEY_PREFIXES
+        .iter()
+        .any(|prefix| value.strip_prefix(prefix.as_bytes()).is_some_and(|rest| !rest.is_empty()))
 }
 
 /// In upper case, with a break where `camelCase` has one.
@@ -145,9 +166,10 @@ mod tests {
     }
 
     #[test]
-    fn a_password_is_found_in_any_value() {
+    fn a_password_or_a_known_key_is_found_in_any_value() {
         let entries = "DATABASE_URL=postgres://u:p@h/db A=redis://:p@h B=https://h,amqp://u:p%40@h GOPROXY=https://u:p@h \
-                       C=jdbc:x://h/db?user=u&password=p D=Server=h;Password=p; GIT_CONFIG_KEY_0=url.https://u:p@h/.insteadOf";
+                       C=jdbc:x://h/db?user=u&password=p D=Server=h;Password=p; GIT_CONFIG_KEY_0=url.https://u:p@h/.insteadOf \
+                       STRIPE_SK=sk_test_dummy GH=ghp_dummy";
         assert_eq!(wrongly_judged(entries, true), [""; 0]);
     }
 
