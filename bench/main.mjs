@@ -5,6 +5,7 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { cpus, release, tmpdir } from 'node:os'
 import { parseArgs } from 'node:util'
+import { broker } from './broker.mjs'
 import { confinement, forwarding } from './confinement.mjs'
 import { connections } from './connections.mjs'
 import { files } from './files.mjs'
@@ -35,6 +36,7 @@ const PARTS = {
   jobs,
   limits,
   confinement,
+  broker,
   forwarding,
   connections,
   sessions,

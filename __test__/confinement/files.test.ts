@@ -7,7 +7,7 @@ import { createServer } from 'node:net'
 import { basename } from 'node:path'
 import { capabilities, run, spawn } from 'spawnkeep'
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest'
-import { folderWith, SYSTEM } from '../support/confinement.ts'
+import { folderWith, isBrokered, SYSTEM } from '../support/confinement.ts'
 import { bash, eventually, failureOf, scratch, write } from '../support/index.ts'
 
 let can
@@ -86,24 +86,27 @@ describe('readOnly and hide', () => {
     expect([exitCode, statSync(`${cwd}/a/free`).mode & 0o777]).toEqual([1, 0o644])
   })
 
-  test('a file that is replaced from outside, or appears later, is protected again', async () => {
-    const cwd = folderWith({ '.env': 'old', config: 'old' })
-    const confine = { write: ['.'], hide: ['.env', 'later/key'], readOnly: ['config'] }
-    const handle = spawn({ argv: ['sleep', '25'], cwd, confine })
-    onTestFinished(() => handle[Symbol.asyncDispose]())
-    const view = `/proc/${await handle.started}/root${cwd}`
-    for (const round of ['1', '2']) {
-      for (const name of ['.env', 'config']) renameSync(write(cwd, 'new', round), `${cwd}/${name}`)
-      rmSync(`${cwd}/later`, { recursive: true, force: true })
-      folderWith({ 'later/key': round }, cwd)
-      await eventually(() => {
-        expect(
-          ['.env', 'later/key', 'config'].map((name) => readFileSync(`${view}/${name}`, 'utf8')),
-        ).toEqual(['', '', round])
-        expect(() => write(view, 'config', round)).toThrow('EROFS')
-      })
-    }
-  })
+  test.skipIf(isBrokered)(
+    'a file that is replaced from outside, or appears later, is protected again',
+    async () => {
+      const cwd = folderWith({ '.env': 'old', config: 'old' })
+      const confine = { write: ['.'], hide: ['.env', 'later/key'], readOnly: ['config'] }
+      const handle = spawn({ argv: ['sleep', '25'], cwd, confine })
+      onTestFinished(() => handle[Symbol.asyncDispose]())
+      const view = `/proc/${await handle.started}/root${cwd}`
+      for (const round of ['1', '2']) {
+        for (const name of ['.env', 'config']) renameSync(write(cwd, 'new', round), `${cwd}/${name}`)
+        rmSync(`${cwd}/later`, { recursive: true, force: true })
+        folderWith({ 'later/key': round }, cwd)
+        await eventually(() => {
+          expect(
+            ['.env', 'later/key', 'config'].map((name) => readFileSync(`${view}/${name}`, 'utf8')),
+          ).toEqual(['', '', round])
+          expect(() => write(view, 'config', round)).toThrow('EROFS')
+        })
+      }
+    },
+  )
 
   test('a missing readOnly path fails the start, and so does hiding everything', async () => {
     expect(await failureOf(inside(':', { readOnly: ['missing'] }))).toMatchObject({
@@ -116,7 +119,7 @@ describe('readOnly and hide', () => {
   })
 })
 
-describe("tmp: 'private'", () => {
+describe.skipIf(isBrokered)("tmp: 'private'", () => {
   test("it is empty, writable and not the machine's, whatever read and write say", async () => {
     const name = basename(scratch())
     const script = `ls -A /tmp /dev/shm; for folder in /tmp /dev/shm; do echo x >$folder/${name}; cat $folder/${name}; done`

@@ -6,7 +6,7 @@ import fc from 'fast-check'
 import { capabilities, createRuntime, run, spawn } from 'spawnkeep'
 import { beforeEach, expect, onTestFinished, test } from 'vitest'
 import { actor } from '../support/actors.ts'
-import { exchange, folderWith, serve } from '../support/confinement.ts'
+import { exchange, folderWith, isBrokered, serve } from '../support/confinement.ts'
 import { bash, inHost, scratch } from '../support/index.ts'
 
 let can
@@ -23,7 +23,7 @@ test("a command can call its own server, and cannot reach the machine's", async 
   const port = await serve()
   const script = `from socket import *
 print(socket().connect_ex(('127.0.0.1', ${port})) == 0, [name for _, name in if_nameindex()])
-server = create_server(('127.0.0.1', ${port})); print(socket().connect_ex(server.getsockname()) == 0)
+server = create_server(('127.0.0.1', ${isBrokered ? 0 : port})); print(socket().connect_ex(server.getsockname()) == 0)
 try: socket(AF_VSOCK)
 except PermissionError: print('refused')`
   const { stdout } = await run({ argv: ['/usr/bin/python3', '-c', script], confine: { network: {} } })
@@ -75,7 +75,7 @@ test('a released tree keeps its way out and its masks after the host has gone', 
   const { promise: called, resolve } = deferred()
   const port = await serve((request, response) => (resolve(request.url), response.end()))
   const cwd = scratch()
-  const script = `for _ in {1..2000}; do [ -e go -a ! -s late ] && break; sleep 0.01; done; curl -s "127.0.0.1:${port}/[$(cat late)]" -g`
+  const script = `for _ in {1..2000}; do [ -e go -a -z "$(cat late)" ] && break; sleep 0.01; done; curl -s "127.0.0.1:${port}/[$(cat late)]" -g`
   const spec = { argv: bash(script), cwd, confine: { hide: ['late'], network: { hostPorts: [port] } } }
   await inHost(
     `const tree = sk.spawn(${JSON.stringify(spec)}); await tree.started; await tree.release(); console.log(0)`,
@@ -103,6 +103,7 @@ test.for([
         !process.env.CI &&
         (await run({ argv: bash('command -v bwrap') })).exitCode !== 0,
     )
+    skip(name === 'a private network' && isBrokered)
     const port = await serve()
     const script = `require('node:net').createServer((peer) => peer.end('inner')).listen(${port}); await sleep(25000)`
     const handle = spawn({ ...wrap(actor(script)), cwd: '/', graceMs: 0 })

@@ -7,6 +7,7 @@ import { createServer } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { capabilities } from 'spawnkeep'
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest'
+import { isBrokered } from '../support/confinement.ts'
 import { describePolicy, HOME_SECRETS, livedIn, REPOSITORY } from '../support/home.ts'
 import { bash, repository, scratch } from '../support/index.ts'
 
@@ -82,7 +83,10 @@ describePolicy('workspacePolicy', () => {
     test("has its caches where they are, and the user's copies never change", async () => {
       const script = `set -e; cd; cat ${CACHES.join(' ')}; for file in ${CACHES.join(' ')}; do echo new >$file; done
         mkdir -p .cache/unknown .npm/_cacache .gradle/native; cat ${CACHES[0]}; echo "[$XDG_CACHE_HOME$npm_config_cache]"`
-      expect(await say(script, await project())).toBe(`${CACHES.join('\n')}\nnew\n[]\n`)
+      // The broker has no overlays, so there the first write fails.
+      expect(await say(script, await project())).toBe(
+        `${CACHES.join('\n')}\n${isBrokered ? '' : 'new\n[]\n'}`,
+      )
       expect(await outside(`cat ${CACHES.join(' ')}; ls -d .cache/unknown .npm 2>/dev/null || :`)).toBe(
         `${CACHES.join('\n')}\n`,
       )
@@ -176,6 +180,19 @@ describePolicy('workspacePolicy', () => {
       const root =
         await project(`${REPOSITORY} mkdir web; echo public | tee .env.test web/.env kept >/dev/null; ln -s ../.env web/.env.local
         git add .; git commit -qm more; echo DUMMY >>web/.env; echo DUMMY >.env; echo b >b; touch b.mine`)
+      if (isBrokered) {
+        // git sees that the real file has changed. It must not record that file's size and time with the old text.
+        const refused = await say(
+          'cat web/.env; git diff; git add -A || git commit -qam all || echo refused',
+          root,
+          { git: 'commit' },
+        )
+        expect([refused, await outside('git status -s web', root)]).toEqual([
+          'public\nrefused\n',
+          ' M web/.env\n',
+        ])
+        await outside('git checkout -q web/.env', root)
+      }
       const script = `set -e; cat .env.test web/.env web/.env.local kept; git reset -q --hard HEAD 2>/dev/null || :; git status -s; git add -A; git commit -qam work
         echo more >>a; git stash -qu; git reset -q --hard; git clean -qfd; git add -f .env 2>/dev/null || echo refused`
       expect(await inside(script, root, { git: 'commit' })).toMatchObject({
@@ -183,6 +200,7 @@ describePolicy('workspacePolicy', () => {
         stderr: '',
       })
       await say('git commit -qam hidden', root, { git: 'commit', hide: ['kept'] })
+      if (isBrokered) await outside('echo DUMMY >>web/.env', root)
       expect(await outside('git diff --name-only HEAD~; git status -s; cat .env web/.env', root)).toBe(
         'b\nweb/.env\n M web/.env\n?? .env\nDUMMY\npublic\nDUMMY\n',
       )
@@ -280,7 +298,7 @@ describePolicy('workspacePolicy', () => {
     })
 
     test('before Linux 7.1, no service outside answers on a socket', async ({ skip }) => {
-      skip(!(await capabilities()).confine.sockets)
+      skip(!(await capabilities()).confine.sockets || isBrokered)
       const user = livedIn({ wrapper: [older, '4'] })
       onTestFinished(user.close)
       const root = await user.project()

@@ -33,7 +33,7 @@ const TRIALS = {
   signals: [{ signals: 'own' }, 'kill -0 $PPID'],
 }
 
-/** Tries every key in a host of its own, and then `more`. */
+/** Tries every key in a host of its own, and then `more`. Unless `options.env` is given, there is no broker. */
 function tryAll(options, more = {}) {
   const cwd = folderWith({ 'in/a/file': '', 'out/secret': 'secret', 'out/open': 'open' })
   const script = `import { readlinkSync } from 'node:fs'
@@ -47,7 +47,7 @@ function tryAll(options, more = {}) {
     for (const [key, trial] of Object.entries(${JSON.stringify({ ...TRIALS, ...more })})) outcomes[key] = await attempt(...trial)
     const policy = await sk.workspacePolicy('.').then((confine) => attempt(confine, 'touch in/new'), ({ code }) => code)
     console.log(JSON.stringify({ ...(await sk.capabilities()), outcomes, policy }))`
-  return inHost(script, options)
+  return inHost(script, { env: { SPAWNKEEP_CONFINEMENT: 'namespaces' }, ...options })
 }
 
 function expectOnlyMissing(missing, { confine, canConfine, outcomes, policy }) {
@@ -136,6 +136,19 @@ test('root needs no user namespace, even with the first Landlock', async () => {
 
 test('where a namespace can be made but not used, as on Ubuntu 24.04', async () => {
   expectOnlyMissing(needingMounts(), await tryAll(both(refusing('mount'), refusing('loopback'))))
+})
+
+test('there, the broker stands in for every key but the two that need mounts', async ({ skip }) => {
+  skip(landlock() < 2)
+  const privateNetwork = [{ network: {} }, `perl -e 'socket S, 2, 2, 0 or die'`]
+  const options = { ...both(refusing('mount'), refusing('loopback')), env: { SPAWNKEEP_CONFINEMENT: '' } }
+  const { confinement, outcomes, policy } = await tryAll(options, { privateNetwork })
+  const unstopped = Object.keys(outcomes).filter((key) => outcomes[key] !== 'stopped')
+  expect([confinement, policy, unstopped]).toEqual([
+    'broker',
+    'succeeded',
+    ['overlay', 'tmp', ...(here.signals ? [] : ['signals'])],
+  ])
 })
 
 test('where a sysctl allows no more user namespaces, the error names it', async () => {

@@ -14,7 +14,7 @@ import {
   workspacePolicy,
 } from 'spawnkeep'
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest'
-import { folderWith, git, GIT_ENV, workspace } from '../support/confinement.ts'
+import { folderWith, git, GIT_ENV, isBrokered, workspace } from '../support/confinement.ts'
 import {
   bash,
   descendants,
@@ -51,7 +51,7 @@ test('no secret is shown, and nothing that git would run can be changed', async 
   expect(policy).toEqual(JSON.parse(JSON.stringify(policy)))
   expect([policy.network, policy.tmp, 'sockets' in policy, 'signals' in policy]).toEqual([
     {},
-    'private',
+    isBrokered ? 'folder' : 'private',
     can.sockets,
     can.signals,
   ])
@@ -71,7 +71,10 @@ test.for([
   ],
 ])('%s works', async ([tool, script], { skip }) => {
   skip((await inside(`command -v ${tool}`)).exitCode !== 0 || (tool === 'java' && !isRoot()))
-  expect(await inside(script)).toMatchObject({ stdout: 'ok\n', stderr: '' })
+  expect(await inside(script)).toMatchObject({
+    stdout: 'ok\n',
+    stderr: expect.stringMatching(/^(Picked up JAVA_TOOL_OPTIONS.*\n)?$/),
+  })
 })
 
 test.for(['a repository', 'a worktree', 'a subfolder'])(
@@ -147,8 +150,8 @@ describe('nothing else changes', () => {
   test('the child_process functions, whose children dispose ends too', async () => {
     const confine = await createConfinement(shared.confine)
     const options = { cwd: shared.cwd, confine, encoding: 'utf8' }
-    execSync('echo note >/tmp/note', options)
-    expect(execSync('cat .env /tmp/note', options)).toBe('note\n')
+    execSync('echo note >$TMPDIR/note', options)
+    expect(execSync('cat .env $TMPDIR/note', options)).toBe('note\n')
     const child = spawn('sleep', ['25'], options)
     const [exit] = await Promise.all([once(child, 'exit'), confine.dispose()])
     expect(exit).toEqual([null, 'SIGTERM'])
@@ -167,13 +170,15 @@ describe('nothing else changes', () => {
   test('another user, and the error for a path that this user cannot reach', async ({ skip }) => {
     skip(!isRoot())
     const { stdout } = await inside(
-      'id -un; cat .env; stat -c %U /etc/passwd; touch mine /tmp/mine && echo ok',
+      'id -un; cat .env; stat -c %U /etc/passwd; touch mine $TMPDIR/mine && echo ok',
       { user: 'nobody' },
     )
     expect(stdout).toBe('nobody\nroot\nok\n')
     const closed = folderWith({ 'work/file': '' })
     chmodSync(closed, 0o700)
-    for (const confine of [await workspacePolicy(`${closed}/work`), { write: [`${closed}/work`] }]) {
+    // Under the broker a command opens no place beforehand, and so learns of this only when it goes there.
+    const policies = isBrokered ? [] : [await workspacePolicy(`${closed}/work`)]
+    for (const confine of [...policies, { write: [`${closed}/work`] }]) {
       const error = await failureOf(inside(':', { cwd: '/', user: 'nobody', confine }))
       expect(error).toMatchObject({
         code: 'EACCES',
@@ -184,13 +189,16 @@ describe('nothing else changes', () => {
   })
 })
 
+/** Under the broker all wardens are in one namespace, and the newest is meant. */
 const wardenOf = (pid) =>
-  descendants().find(
-    (each) =>
-      each.name === 'spawnkeep-ward' &&
-      existsSync(`/proc/${each.pid}/ns/mnt`) &&
-      readlinkSync(`/proc/${each.pid}/ns/mnt`) === readlinkSync(`/proc/${pid}/ns/mnt`),
-  )
+  descendants()
+    .toSorted((one, other) => other.pid - one.pid)
+    .find(
+      (each) =>
+        each.name === 'spawnkeep-ward' &&
+        existsSync(`/proc/${each.pid}/ns/mnt`) &&
+        readlinkSync(`/proc/${each.pid}/ns/mnt`) === readlinkSync(`/proc/${pid}/ns/mnt`),
+    )
 
 test("no helper is left after the tree, and the machine's mounts never change", async () => {
   const before = readFileSync('/proc/self/mountinfo', 'utf8')

@@ -7,8 +7,12 @@ import { createServer } from 'node:http'
 import { connect } from 'node:net'
 import { dirname, join } from 'node:path'
 import { buffer } from 'node:stream/consumers'
+import { capabilities } from 'spawnkeep'
 import { onTestFinished } from 'vitest'
 import { scratch, stage } from './index.ts'
+
+/** Whether the tests' commands get the broker in place of namespaces, as with `SPAWNKEEP_CONFINEMENT=broker`. */
+export const isBrokered = (await capabilities()).confinement === 'broker'
 
 /** What a shell needs in order to run. */
 export const SYSTEM = ['/usr', '/bin', '/lib', '/lib64', '/etc'].filter((path) => existsSync(path))
@@ -44,10 +48,10 @@ export function workspace(root = scratch()) {
   return folderWith({ '.env': 'SECRET=1\n' }, root)
 }
 
-/** The rules, changed so that the tests' copy of Node is not hidden by a private `/tmp`. */
+/** The rules, changed so that the tests' copy of Node is not hidden with the rest of `/tmp`. */
 export const withNode = (confine) => ({
   ...confine,
-  readOnly: [...(confine.readOnly ?? []), `${stage}/node`],
+  except: [...(confine.except ?? []), `${stage}/node`, `${stage}/actor.cjs`],
 })
 
 /** Starts an HTTP server that lasts for this test, and resolves with its port. */

@@ -1,102 +1,13 @@
-// Runs the tests of confinement in a QEMU guest on Debian 12's own kernel, whose Landlock cannot stop `truncate`.
-//
-// The guest has no network. It sees this machine's files read-only, under a layer in its own memory.
+// Runs the tests of confinement on Debian 12's own kernel, whose Landlock cannot stop `truncate`.
 
-import { cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs'
-import { dirname } from 'node:path'
-import { run } from './shared/bench.mjs'
-import { bootstrap } from './shared/debian.mjs'
-import { busybox, unpack } from './shared/guest.mjs'
-
-/** What it takes to mount this machine's files, each after those that it needs. */
-const MODULES =
-  'virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p overlay'
-
-const MACHINE = `-accel tcg -cpu max -m 4096 -nic none -vga none -nographic -no-reboot
-  -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap`
-
-const INIT = `#!/bin/sh
-export PATH=/bin
-mount -t proc proc /proc; mount -t devtmpfs dev /dev
-for name in ${MODULES}; do busybox insmod /modules/$name.ko; done
-mkdir /host /layer /new
-mount -t 9p -o ro,trans=virtio,msize=512000,cache=loose host /host
-mount -t tmpfs layer /layer; mkdir /layer/upper /layer/work
-mount -t overlay -o lowerdir=/host,upperdir=/layer/upper,workdir=/layer/work root /new
-mount -t proc proc /new/proc; mount -t sysfs sys /new/sys; mount -t devtmpfs dev /new/dev
-mkdir /new/dev/pts /new/dev/shm; mount -t devpts -o ptmxmode=666 devpts /new/dev/pts
-for folder in tmp run dev/shm; do mount -t tmpfs tmpfs /new/$folder; done
-busybox ln -s /proc/self/fd /new/dev/fd
-busybox ln -s fd/0 /new/dev/stdin; busybox ln -s fd/1 /new/dev/stdout; busybox ln -s fd/2 /new/dev/stderr
-busybox ip link set lo up
-busybox cp /bin/busybox /guest.mjs /new/run/
-exec busybox switch_root /new /run/busybox sh -c '/run/busybox setsid "$0" /run/guest.mjs </dev/null 2>&1 | cat; /run/busybox poweroff -f' "$(cat /node)"
-`
-
-/** @param {string[]} filter */
-const guestScript = (filter) => `import { release } from 'node:os'
-const { cwd, env, filter } = ${JSON.stringify({ cwd: process.cwd(), env: { PATH: `${dirname(process.execPath)}:/usr/sbin:/usr/bin`, HOME: '/root', NO_COLOR: '1', SPAWNKEEP_TEST_GUEST: '1' }, filter })}
-process.chdir(cwd)
-Object.assign(process.env, env)
-console.log(release(), (await (await import(cwd + '/dist/index.mjs')).capabilities()).confine)
-const tally = new (await import(cwd + '/scripts/tally.mjs')).Tally()
-tally.vitest([process.execPath], ['--testTimeout=300000', '--hookTimeout=300000', '--maxWorkers=1', ...filter])
-tally.finish()
-`
+import { testInGuest } from './shared/qemu.mjs'
 
 /** @param {import('./shared/bench.mjs').Bench} bench */
 export async function test(bench) {
-  // QEMU is kept in a folder of its own, since installing it can remove the machine's other QEMU packages.
-  const qemu = bench.cached('qemu', 'trixie', (folder) => bootstrap(folder, 'trixie', ['qemu-system-x86']))
-  const kernel = bench.cached('kernel', 'bookworm', (folder) =>
-    unpack(folder, { suite: 'bookworm', arch: 'amd64' }, ['linux-image-amd64']),
-  )
-  const system = bench.cached('system', MODULES, (folder) => {
-    busybox(folder, 'amd64', [])
-    mkdirSync(`${folder}/modules`)
-    for (const name of MODULES.split(' '))
-      cpSync(run(['find', kernel, '-name', `${name}.ko`]), `${folder}/modules/${name}.ko`)
-  })
-  if (bench.wants('build') && !bench.tally.step(['npm', 'run', 'build'])) return
-  if (!bench.wants('tests')) return
-
-  const filter =
-    bench.filter.length > 0
-      ? bench.filter
-      : ['--project=main', '--project=unprivileged', '__test__/confinement', '__test__/conformance']
-  writeFileSync(`${system}/init`, INIT, { mode: 0o755 })
-  writeFileSync(`${system}/node`, process.execPath)
-  writeFileSync(`${system}/guest.mjs`, guestScript(filter))
-  const initrd = `${bench.folder}/initrd`
-  run(['sh', '-c', 'find . | usr/bin/busybox cpio -o -H newc >"$0"', initrd], { cwd: system })
-
-  // It runs with its own libraries, but outside a chroot, so that it can share this machine's files.
-  const libraries = `${qemu}/usr/lib/x86_64-linux-gnu`
-  const image = readdirSync(`${kernel}/boot`).find((name) => name.startsWith('vmlinuz'))
-  const program = [
-    `${libraries}/ld-linux-x86-64.so.2`,
-    '--library-path',
-    libraries,
-    `${qemu}/usr/bin/qemu-system-x86_64`,
-  ]
-  const firmware = ['qemu', 'seabios'].flatMap((name) => ['-L', `${qemu}/usr/share/${name}`])
-  const machine = MACHINE.split(/\s+/)
-  const boot = [
-    '-kernel',
-    `${kernel}/boot/${image}`,
-    '-initrd',
-    initrd,
-    '-append',
-    'console=ttyS0 quiet panic=-1',
-  ]
-  bench.tally.counted([
-    'timeout',
-    '3600',
-    'env',
-    `QEMU_MODULE_DIR=${libraries}/qemu`,
-    ...program,
-    ...firmware,
-    ...machine,
-    ...boot,
+  testInGuest(bench, 'bookworm', [
+    '--project=main',
+    '--project=unprivileged',
+    '__test__/confinement',
+    '__test__/conformance',
   ])
 }

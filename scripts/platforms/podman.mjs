@@ -1,17 +1,20 @@
 // Runs the checks against real containers, with no network: through the `docker` transport to a BusyBox
-// far side whose /tmp is `noexec`, and with the host itself as a container's PID 1.
+// far side whose /tmp is `noexec`, and with the host itself as a container's PID 1. It also tries the
+// broker under Docker's default seccomp rules, which unlike Podman's refuse namespaces.
 //
 // Podman runs as an ordinary user, so it cannot touch this machine's cgroups or firewall.
 
-import { chownSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { chownSync, copyFileSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { run, succeeds } from './shared/bench.mjs'
 import { installProject } from './shared/cross.mjs'
 import { install } from './shared/debian.mjs'
-import { muslSystem } from './shared/guest.mjs'
+import { muslSystem, unpack } from './shared/guest.mjs'
 
 const NOBODY = 65_534
+
+const DOCKER_RULES = 'usr/share/gocode/src/github.com/docker/docker/profiles/seccomp/default.json'
 
 const CLIENT = `#!/bin/sh
 HOME=$(dirname "$0") && cd "$HOME" || exit
@@ -51,6 +54,17 @@ export async function test(bench) {
     }
     if (bench.wants('pid-1'))
       bench.tally.counted([...start, 'system', 'node', '/project/platforms/checks.mjs'])
+    if (bench.wants('broker')) {
+      const source = bench.cached('docker', 'trixie', (folder) =>
+        unpack(folder, { suite: 'trixie', arch: 'amd64' }, ['golang-github-docker-docker-dev']),
+      )
+      copyFileSync(`${source}/${DOCKER_RULES}`, `${home}/rules.json`)
+      // As Docker's root, and with no more rights than an ordinary user has.
+      for (const rights of [[], ['--cap-drop=all']]) {
+        const options = [`--security-opt=seccomp=${home}/rules.json`, ...rights]
+        bench.tally.counted([...start, ...options, 'system', 'node', '/project/platforms/brokered.mjs'])
+      }
+    }
   } finally {
     succeeds([podman, 'rm', '--all', '--force', '--time=0'])
     // This ends the process that holds Podman's user namespace.

@@ -9,8 +9,14 @@ const OWN_SETTINGS = '/run/spawnkeep/gitconfig'
 const IGNORE = '/run/spawnkeep/gitignore'
 const ATTRIBUTES = '/run/spawnkeep/gitattributes'
 
-/** A mask has the sticky bit. git is given what it has already in place of one, and fails if it has nothing. */
-const KEEP_STAGED = `if test -k %f; then git cat-file blob :%f 2>/dev/null || { echo "this file is hidden, and cannot be staged" >&2; exit 1; }; else cat; fi`
+/**
+ * A mask has the sticky bit once it is open. git is given what it has already in place of one, and fails if it
+ * has nothing. Under the broker git sees the real file's size and time. So staging also fails if that file has
+ * changed, or else the user's own git would take it for unchanged.
+ */
+const KEEP_STAGED = `{ test -k /dev/fd/3; } 2>/dev/null 3<%f || exec cat
+  { [ "$(wc -c <%f)" = "$(stat -Lc %%s -- %f)" ] || [ ! -e "$(git rev-parse --git-path index).lock" ]; } &&
+  git cat-file blob :%f 2>/dev/null || { echo "this file is hidden, and cannot be staged" >&2; exit 1; }`
 
 /** The other files are read into this one. Nothing inside has a key to sign with. */
 const DROPPED = /^(include|includeif|credential)\.|\.gpgsign$/

@@ -16,6 +16,7 @@ import { protectedBy, respectingDefaults } from './runtime-rules.ts'
 import type { Run } from './script.ts'
 import { createConfinement } from './shared.ts'
 import { survey } from './survey.ts'
+import { withTmp } from './tmp.ts'
 import { isShown, wishesOf, withWishes, type Lists, type Wishes } from './wishes.ts'
 import { gitProtections, patterns } from './workspace.ts'
 
@@ -32,7 +33,8 @@ export async function workspacePolicy(
   checkConfine(given, 'options')
   const { network = {} } = options
 
-  const { confine: can } = await runtime.capabilities()
+  const { confine: can, confinement: tier } = await runtime.capabilities()
+  const hasMounts = tier !== 'broker'
   if (!can.readOnly || (typeof network === 'object' && !can.privateNetwork))
     await explainRefusal(runtime, network)
   const { cwd, env, user, inheritEnv, confine = {} } = runtime.withDefaults<CommandDefaults>({})
@@ -52,7 +54,7 @@ export async function workspacePolicy(
   const around = respectingDefaults(everything, usual, start)
   const wishes = wishesOf(options, root, around.home)
   const layout = layoutOf(found, root, around, wishes.write)
-  const repository = await inspect(runAsUser, layout, around, async () => {
+  const repository = await inspect(runAsUser, layout, around, hasMounts, async () => {
     const { paths } = await runtime
       .client()
       .query({ type: 'findLinks', patterns: patterns(layout).hide }, 'links')
@@ -67,8 +69,7 @@ export async function workspacePolicy(
   if (posix.isAbsolute(alias) && !isWithin(alias, root) && !`${base}${folder}`.includes('..'))
     rules.except.push(plain(alias))
   return {
-    ...rules,
-    tmp: 'private',
+    ...withTmp(rules, root, hasMounts),
     network: structuredClone(network),
     ...(can.sockets && { sockets: 'own' }),
     ...(can.signals && { signals: 'own' }),
@@ -108,6 +109,6 @@ function lists(
 
 /** Only an attempt gives the reason, and what an administrator could do about it. */
 async function explainRefusal(runtime: Launcher, network: Confine['network']): Promise<never> {
-  await (await createConfinement(runtime.client(), { tmp: 'private', network })).dispose()
-  throw codedError('UNSUPPORTED', 'workspacePolicy: this machine cannot make the namespaces that it needs')
+  await (await createConfinement(runtime.client(), { readOnly: ['/'], network })).dispose()
+  throw codedError('UNSUPPORTED', 'workspacePolicy: this machine has neither namespaces nor the broker')
 }

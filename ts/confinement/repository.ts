@@ -2,12 +2,12 @@
 // answers, so this git sees no more of the machine than such a command does, and may run no program.
 
 import { posix } from 'node:path'
-import type { Confine } from '../../index.js'
 import type { Surroundings } from './home.ts'
 import type { Layout } from './layout.ts'
 import { isWithin, plain } from './paths.ts'
 import { EXAMPLES, SECRETS } from './places.ts'
 import { ask, type Findings, type Run } from './script.ts'
+import { withTmp } from './tmp.ts'
 
 export interface Repository {
   /** The secrets that git tracks, each with the text that git has. */
@@ -81,6 +81,7 @@ export async function inspect(
   run: Run,
   { root, top, gitFolders }: Layout,
   around: Surroundings,
+  hasMounts: boolean,
   findLinks: () => Promise<string[]>,
 ): Promise<Repository> {
   const { closed, secret, ignoreFile, attributesFile, hooksPath } = around
@@ -88,7 +89,7 @@ export async function inspect(
     (path) => path.startsWith('/') && !isWithin(path, root),
   )
   const shown = [top, ...gitFolders.filter((path) => !isWithin(path, top)), root, ...userFiles]
-  const view: Confine = { hide: [...closed, ...secret].map(plain), except: shown.map(plain), tmp: 'private' }
+  const view = withTmp({ hide: [...closed, ...secret].map(plain), except: shown.map(plain) }, root, hasMounts)
   const followLinks = async (): Promise<Findings> => {
     const links = await findLinks()
     return links.length > 0 ? ask(run, root, view, EACH_LINK, [top, ...links]) : () => []

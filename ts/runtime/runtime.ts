@@ -154,15 +154,18 @@ export class Runtime implements api.Runtime, Launcher {
   }
 
   readonly capabilities = async (): Promise<api.Capabilities> => {
-    const { capabilities, confine, platform } = await this.client().query(
-      { type: 'capabilities' },
-      'capabilities',
-    )
+    const {
+      capabilities,
+      confine: support,
+      platform,
+    } = await this.client().query({ type: 'capabilities' }, 'capabilities')
+    const { isBrokered, ...confine } = support
+    const withoutBroker = confine.readOnly ? 'namespaces' : confine.read ? 'landlock' : 'none'
     return {
       ...capabilities,
       canConfine: confine.read && confine.write && confine.network,
       confine,
-      confinement: confine.readOnly ? 'namespaces' : confine.read ? 'landlock' : 'none',
+      confinement: isBrokered ? 'broker' : withoutBroker,
       platform,
     }
   }

@@ -3,7 +3,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs'
 import { createJobs } from 'spawnkeep'
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest'
-import { folderWith, serve } from '../../support/confinement.ts'
+import { folderWith, isBrokered, serve } from '../../support/confinement.ts'
 import { bash, failureOf, isRoot, scratch, write } from '../../support/index.ts'
 import { usePlace } from '../../support/place.ts'
 
@@ -28,7 +28,7 @@ async function share(rules) {
 }
 
 test('the tier is named', async () =>
-  expect((await place.runtime.capabilities()).confinement).toBe('namespaces'))
+  expect((await place.runtime.capabilities()).confinement).toBe(isBrokered ? 'broker' : 'namespaces'))
 
 test('only * and ** are special, and a trailing slash matches only folders', async () => {
   const names = 'a.pem sub/b.pem sub/deep/.env app/[id]/x app/i/x star/* star/y logs/x sub/logs'
@@ -92,24 +92,27 @@ test("a default's except and contents lift no rule of the spec, and the spec's e
   }
 })
 
-test("an overlay's changes are the tree's own, and contents cannot be changed", async () => {
-  const cwd = folderOf('cache/old cache/gone cache/secret settings h/x')
-  const confine = {
-    write: [],
-    overlay: ['cache'],
-    hide: ['cache/secret', 'h'],
-    contents: { settings: 'é ', 'h/made/up': 'made ' },
-  }
-  const script =
-    'echo new >>cache/old; rm cache/gone; mkdir cache/more; echo >>settings; cat cache/* settings h/made/up'
-  for (const round of [1, 2])
-    expect([round, await say(script, cwd, confine)]).toEqual([round, 'cache/old new\né made '])
-  expect(await say('cat cache/* settings; ls h', cwd, {})).toBe(
-    'cache/gone cache/old cache/secret settings x\n',
-  )
-  for (const missing of [{ overlay: ['missing'] }, { contents: { missing: '' } }])
-    expect(await failureOf(inside(':', cwd, missing))).toMatchObject({ code: 'ENOENT', path: 'missing' })
-})
+test.skipIf(isBrokered)(
+  "an overlay's changes are the tree's own, and contents cannot be changed",
+  async () => {
+    const cwd = folderOf('cache/old cache/gone cache/secret settings h/x')
+    const confine = {
+      write: [],
+      overlay: ['cache'],
+      hide: ['cache/secret', 'h'],
+      contents: { settings: 'é ', 'h/made/up': 'made ' },
+    }
+    const script =
+      'echo new >>cache/old; rm cache/gone; mkdir cache/more; echo >>settings; cat cache/* settings h/made/up'
+    for (const round of [1, 2])
+      expect([round, await say(script, cwd, confine)]).toEqual([round, 'cache/old new\né made '])
+    expect(await say('cat cache/* settings; ls h', cwd, {})).toBe(
+      'cache/gone cache/old cache/secret settings x\n',
+    )
+    for (const missing of [{ overlay: ['missing'] }, { contents: { missing: '' } }])
+      expect(await failureOf(inside(':', cwd, missing))).toMatchObject({ code: 'ENOENT', path: 'missing' })
+  },
+)
 
 test.for([{}, { write: [] }, { write: [], readOnly: ['/usr'] }, { write: [], hide: ['/tmp'] }])(
   "tmp: 'folder' goes with the tree, beside %j",
@@ -178,11 +181,11 @@ test('a file that is given back follows a save from outside', async () => {
   const script = 'cat h/version; grep -c h/version /proc/self/mountinfo'
   for (const round of ['one ', 'two ']) {
     renameSync(write(cwd, 'new', round), `${cwd}/h/version`)
-    expect(await say(script, cwd, confine)).toBe(`${round}1\n`)
+    expect(await say(script, cwd, confine)).toBe(`${round}${isBrokered ? 0 : 1}\n`)
   }
 })
 
-test("a shared confinement's /tmp is bounded by the runtime's memoryBytes", async () => {
+test.skipIf(isBrokered)("a shared confinement's /tmp is bounded by the runtime's memoryBytes", async () => {
   const runtime = place.create({ defaults: { treeLimits: { memoryBytes: 32 << 20 } } })
   onTestFinished(() => runtime.dispose())
   const confine = await runtime.createConfinement({ tmp: 'private' })
@@ -250,16 +253,19 @@ describe('a link that a confined command could have made', () => {
     expect(readFileSync(await spillIn(`${cwd}/new/spills`), 'utf8')).toMatch(/9999\n$/)
   })
 
-  test("never brings the machine's /tmp back as the cwd, or a hidden file into an error", async () => {
-    const { top, cwd, confine } = workspace()
-    symlinkSync('../outside', `${cwd}/link`)
-    expect(
-      (await failureOf(inside('cat precious', `${cwd}/link`, { write: [cwd], tmp: 'private' }))).code,
-    ).toBe('ENOENT')
-    symlinkSync(write(top, 'outside/script', '#!/DUMMY', 0o755), `${cwd}/program`)
-    const error = await failureOf(
-      place.runtime.run({ argv: ['./program'], cwd, confine: { ...confine, hide: ['../outside'] } }),
-    )
-    expect([error.code, error.message.includes('DUMMY')]).toEqual(['ENOENT', false])
-  })
+  test.skipIf(isBrokered)(
+    "never brings the machine's /tmp back as the cwd, or a hidden file into an error",
+    async () => {
+      const { top, cwd, confine } = workspace()
+      symlinkSync('../outside', `${cwd}/link`)
+      expect(
+        (await failureOf(inside('cat precious', `${cwd}/link`, { write: [cwd], tmp: 'private' }))).code,
+      ).toBe('ENOENT')
+      symlinkSync(write(top, 'outside/script', '#!/DUMMY', 0o755), `${cwd}/program`)
+      const error = await failureOf(
+        place.runtime.run({ argv: ['./program'], cwd, confine: { ...confine, hide: ['../outside'] } }),
+      )
+      expect([error.code, error.message.includes('DUMMY')]).toEqual(['ENOENT', false])
+    },
+  )
 })

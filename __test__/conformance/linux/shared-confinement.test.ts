@@ -2,8 +2,8 @@
 
 import { beforeEach, expect, onTestFinished, test } from 'vitest'
 import { actor } from '../../support/actors.ts'
-import { exchange, folderWith, serve, withNode } from '../../support/confinement.ts'
-import { bash, failureOf, livingIn, stage } from '../../support/index.ts'
+import { exchange, folderWith, isBrokered, serve, withNode } from '../../support/confinement.ts'
+import { bash, failureOf, livingIn } from '../../support/index.ts'
 import { usePlace } from '../../support/place.ts'
 
 const place = usePlace()
@@ -22,22 +22,19 @@ async function share(rules, runtime = place.runtime) {
 test('its commands share a network, a /tmp, sockets and signals, and dispose ends them', async () => {
   const cwd = folderWith({ '.env': 'SECRET=1' })
   const policy = withNode(await place.runtime.workspacePolicy(cwd))
-  const [confine, other] = [
-    await share({ ...policy, readOnly: [...policy.readOnly, `${stage}/actor.cjs`] }),
-    await share(policy),
-  ]
+  const [confine, other] = [await share(policy), await share(policy)]
   const script = `for (const at of ['socket', 8080]) require('node:http').createServer((_, reply) => reply.end('up ')).listen(at)
-    fs.writeFileSync('/tmp/note', 'note '); await sleep(25000)`
+    fs.writeFileSync(process.env.TMPDIR + '/note', 'note '); await sleep(25000)`
   const server = place.runtime.spawn({ argv: actor(script), cwd, confine })
   await server.waitFor({ port: 8080 })
   const argv = bash(
-    `cat .env /tmp/note; curl -s localhost:8080; curl -s --unix-socket socket localhost; kill -0 ${server.pid}; echo $?`,
+    `cat .env $TMPDIR/note; curl -s localhost:8080; curl -s --unix-socket socket localhost; kill -0 ${server.pid}; echo $?`,
   )
   expect((await place.runtime.run({ argv, cwd, confine })).stdout).toBe('note up up 0\n')
   expect((await place.runtime.run({ argv, cwd, confine: other })).stdout).toBe(
     `${can.sockets ? '' : 'up '}${can.signals ? 1 : 0}\n`,
   )
-  expect(await server.ports()).toMatchObject([{ port: 8080, isolated: true }])
+  expect(await server.ports()).toMatchObject([{ port: 8080, ...(!isBrokered && { isolated: true }) }])
   expect(await server.waitFor({ http: '/' })).toEqual({ port: 8080 })
   expect(String(await exchange(await server.forward(8080), 'GET / HTTP/1.0\r\n\r\n'))).toMatch(/up $/)
 

@@ -44,8 +44,8 @@ fn main() -> ExitCode {
 #[cfg(unix)]
 #[allow(unsafe_code, reason = "only `main` can vouch for the state of the whole process")]
 fn take_over(run: impl FnOnce(SingleThread) -> io::Result<()>) -> io::Result<()> {
-    // SAFETY: `main` has opened nothing and started no thread, and the keeper crate never starts a
-    // thread or installs a signal handler.
+    // SAFETY: `main` has opened nothing and started no thread, and the keeper crate never installs a
+    // signal handler, or forks once it has started a thread.
     run(unsafe { SingleThread::take_over_process() }?)
 }
 

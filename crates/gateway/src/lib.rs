@@ -2,7 +2,7 @@
 //!
 //! It is a process in the machine's own network, which accepts on sockets that were bound in the private
 //! one. A connection to one of the `host_ports` is relayed to the same port of the machine's loopback,
-//! and a connection to the proxy's port gets the HTTP proxy.
+//! and a connection to any other gets the HTTP proxy. Under a broker it is only that proxy, on the machine's loopback.
 
 #![cfg(target_os = "linux")]
 
@@ -52,7 +52,6 @@ pub fn run(
     let result = runtime.block_on(async {
         lifeline.set_nonblocking(true)?;
         engine.set_nonblocking(true)?;
-        let proxy_port = network.proxy_port();
         let policy =
             Policy::new(network.domains.unwrap_or_default(), upstream, addresses::resolve, addresses::own);
         let proxy = Arc::new(Proxy::new(policy, UnixStream::from_std(engine)?));
@@ -63,7 +62,7 @@ pub fn run(
             listener.set_nonblocking(true)?;
             let (port, listener) = (listener.local_addr()?.port(), TcpListener::from_std(listener)?);
             let (proxy, closing) = (proxy.clone(), Departure(closing.clone()));
-            if Some(port) == proxy_port {
+            if !network.host_ports.contains(&port) {
                 let serve_one = move |client, departure| proxy.clone().serve(client, departure);
                 servers.spawn(proxy_room.clone().serve(listener, closing, serve_one));
             } else {

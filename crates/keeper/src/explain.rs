@@ -103,6 +103,9 @@ fn exec_failure(program: &Program, recipe: &Recipe, errno: Errno) -> Failure {
         (Errno::EACCES, Some(file)) if limits_reading && unistd::access(&file, AccessFlags::X_OK).is_ok() => {
             Some(format!("confine.read must cover '{}', and its interpreter or loader", file.display()))
         }
+        (Errno::EACCES, Some(file)) if hides && unistd::access(&file, AccessFlags::X_OK).is_ok() => {
+            Some(format!("'{}' or its interpreter may be hidden inside the confinement", file.display()))
+        }
         (Errno::EACCES, Some(file)) => Some(format!("'{}' is not executable for this user", file.display())),
         _ => None,
     };

@@ -1,5 +1,6 @@
 //! The keeper: takes orders, and holds one tree at a time.
 
+mod door;
 mod ending;
 mod hangup;
 mod host_group;
@@ -48,6 +49,8 @@ pub struct Keeper {
     /// Set while the tree has a name.
     named: Option<Named>,
     membership: Option<GroupMembership>,
+    /// Set once it has reported that it must get no other command. With a broker's thread, it may not fork.
+    has_retired: bool,
     /// Sent in one write at the end of each turn.
     reports: Vec<Report>,
 }
@@ -59,7 +62,16 @@ impl Keeper {
         let signals = SignalEvents::new(STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]))?;
         let control = Control::new(socket);
         report(&control.socket, &[Report::Ready]);
-        Ok(Self { control, signals, context, tree: None, named: None, membership: None, reports: Vec::new() })
+        Ok(Self {
+            control,
+            signals,
+            context,
+            tree: None,
+            named: None,
+            membership: None,
+            has_retired: false,
+            reports: Vec::new(),
+        })
     }
 
     /// Runs until the engine and the tree have both gone. After an error the nursery takes over.
@@ -117,6 +129,7 @@ impl Keeper {
         {
             self.reports.insert(0, Report::Retiring);
         }
+        self.has_retired |= self.reports.contains(&Report::Retiring);
         report(&self.control.socket, &std::mem::take(&mut self.reports));
     }
 
@@ -136,11 +149,13 @@ impl Keeper {
         self.control.fill();
         while let Some(Order { id, action }) = self.control.inbox.pop()? {
             match (action, &mut self.tree) {
-                (Action::Launch(order), None) => match self.launch(*order) {
+                (Action::Launch(order), None) if !self.has_retired => match self.launch(*order) {
                     Ok(tree) => self.tree = Some((id, tree)),
                     Err(failure) => self.reports.push(Report::Tree(TreeEvent::Failed { failure })),
                 },
-                (Action::Launch(_), Some(_)) => return Err(io::Error::other("a launch for a busy keeper")),
+                (Action::Launch(_), _) => {
+                    return Err(io::Error::other("a launch for a busy or retired keeper"));
+                }
                 (action, Some((held, tree))) if *held == id => tree.obey(action, &mut self.reports),
                 // The order is for an earlier command, whose tree has gone.
                 _ => {}

@@ -12,7 +12,7 @@ use spawnkeep_protocol::{Failure, Program};
 use spawnkeep_sys::confine::Confinement;
 use spawnkeep_sys::process::SingleThread;
 use spawnkeep_sys::spawn::{Identity, Preparation, Reason, Recipe, Spawning, Step};
-use spawnkeep_sys::{Errno, Pid, fd, os_failure};
+use spawnkeep_sys::{Errno, Pid, fd, os_failure, socket};
 
 use crate::account::Account;
 use crate::{environment, explain, limits, own_executable};
@@ -26,6 +26,8 @@ pub struct Descriptors {
     pub outputs: Vec<(u8, OwnedFd)>,
     /// The warden of its confinement stays for as long as this is open.
     pub door: Option<OwnedFd>,
+    /// With a door: the root's end and the keeper's end of a socket, on which the root may ask for a broker.
+    pub handover: Option<(OwnedFd, OwnedFd)>,
     pub witness: Option<OwnedFd>,
 }
 
@@ -42,7 +44,10 @@ impl Descriptors {
             .map_err(|error| os_failure(error, "cannot pass descriptors to the keeper"))
         };
         let passed = order.slots.iter().filter(|slot| matches!(slot, Slot::Fresh | Slot::Borrowed));
+        let pair = || socket::pair().and_then(|(root, own)| Ok((fd::duplicate_above(root, lowest)?, own)));
+        let handover = order.door.then(pair).transpose();
         Ok(Self {
+            handover: handover.map_err(|error| os_failure(error, "cannot make a socket in the keeper"))?,
             directory: order.directory.then(&mut next).transpose()?,
             passed: passed.map(|_| next()).collect::<Result<_, _>>()?,
             outputs: order
@@ -226,6 +231,7 @@ fn confinement(order: &Launch, fds: &Descriptors, account: Option<&Account>) -> 
         },
         door: fds.door.as_ref().map(AsRawFd::as_raw_fd),
         keeps_directory: order.program.keeps_directory(),
+        handover: fds.handover.as_ref().map(|(root, _)| root.as_raw_fd()),
         admitted: Default::default(),
     })
 }

@@ -9,7 +9,8 @@
 //! The **witness** stays in the host's process group, and tells keepers which signals that group
 //! has been sent.
 //!
-//! All three block every signal and have one thread, which sleeps in `poll`.
+//! All three block every signal and have one thread, which sleeps in `poll`. The keeper of a tree that is
+//! confined without namespaces starts a second one, the broker, and after that never forks again.
 
 #![cfg(unix)]
 

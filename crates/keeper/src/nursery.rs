@@ -109,6 +109,9 @@ impl Nursery {
                         NurseryOrder::Isolate(Isolation { sockets, signals }) => {
                             confine::isolate(sockets, signals).map_err(io::Error::other)?
                         }
+                        NurseryOrder::IsolateBrokered { bounds, signals } => {
+                            confine::isolate_brokered(&bounds, signals).map_err(io::Error::other)?
+                        }
                         NurseryOrder::Fork | NurseryOrder::ForkWarden => {
                             let role =
                                 if let NurseryOrder::Fork = order { Role::Keeper } else { Role::Warden };

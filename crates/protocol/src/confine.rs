@@ -12,18 +12,25 @@ const PROXY_PORT: u16 = 31_280;
 /// Settings of git that `contents` may give. They beat all others, whichever files git is told to read.
 const GIT_SETTINGS: &str = "/run/spawnkeep/gitconfig";
 
-/// The variables that name a package manager's cache, each with its folder in a private `/tmp`. Most
+/// The variables that name a package manager's cache, each with its folder in the tree's own cache. Most
 /// others follow `XDG_CACHE_HOME`.
 const CACHES: [(&str, &str); 9] = [
     ("XDG_CACHE_HOME", ""),
     ("npm_config_cache", "/npm"),
-    ("pnpm_config_store_dir", "/pnpm-store"),
     ("YARN_CACHE_FOLDER", "/yarn"),
+    ("YARN_GLOBAL_FOLDER", "/yarn-global"),
     ("BUN_INSTALL_CACHE_DIR", "/bun"),
     ("PIP_CACHE_DIR", "/pip"),
     ("UV_CACHE_DIR", "/uv"),
     ("GOCACHE", "/go-build"),
     ("GOMODCACHE", "/go-mod"),
+];
+
+/// Tools that are installed in the user's cache. Each has its variable, the end of that folder's path, and the
+/// way on from there.
+const INSTALLED: [(&str, &str, &str); 2] = [
+    ("COREPACK_HOME", "/.cache/node", "/corepack"),
+    ("PLAYWRIGHT_BROWSERS_PATH", "/.cache/ms-playwright", ""),
 ];
 
 /// What a tree may touch. The default restricts nothing.
@@ -158,6 +165,8 @@ pub struct ConfineSupport {
     pub private_network: bool,
     pub sockets: bool,
     pub signals: bool,
+    /// Whether the broker stands in for namespaces.
+    pub is_brokered: bool,
 }
 
 impl Confine {
@@ -234,19 +243,35 @@ impl Confine {
         let in_both_cases =
             |name: &str, value: &str| [format!("{name}={value}"), format!("{}={value}", name.to_lowercase())];
         let mut entries = Vec::new();
-        if let Some(folder) = self.arranged.tmp_folder.as_deref().or(self.private_tmp.then_some("/tmp")) {
+        let tmp = self.arranged.tmp_folder.as_deref().or(self.private_tmp.then_some("/tmp"));
+        if let Some(folder) = tmp {
             entries.extend([format!("TMPDIR={folder}"), "TMP".into(), "TEMP".into()]);
         }
-        if self.private_tmp && self.overlay.is_empty() {
+        if let Some(tmp) =
+            tmp.filter(|_| (self.private_tmp || self.write.is_some()) && self.overlay.is_empty())
+        {
             entries.push("NPM_CONFIG_CACHE".into());
-            entries.extend(CACHES.map(|(name, folder)| format!("{name}=/tmp/.cache{folder}")));
+            entries.extend(CACHES.map(|(name, folder)| format!("{name}={tmp}/.cache{folder}")));
+            entries.extend(self.private_tmp.then(|| "pnpm_config_store_dir=/tmp/.cache/pnpm-store".into()));
+            // They would otherwise follow `XDG_CACHE_HOME`, away from what `except` shows.
+            for (name, end, rest) in INSTALLED.into_iter().filter(|(name, ..)| inherited(name).is_none()) {
+                let shown = self.except.iter().find(|path| path.starts_with('/') && path.ends_with(end));
+                entries.extend(shown.map(|path| format!("{name}={path}{rest}")));
+            }
         }
         if self.contents.contains_key(GIT_SETTINGS) {
             entries.push(extended("GIT_CONFIG_PARAMETERS", format!("'include.path={GIT_SETTINGS}'")));
         }
-        let Some(network) = &self.private_network else { return entries };
-        entries.extend(in_both_cases("NO_PROXY", "localhost,127.0.0.1,::1"));
-        if let Some(port) = network.proxy_port() {
+        let mut java = Vec::new();
+        // These two take no notice of `TMPDIR`, and `write` may not cover `/tmp`.
+        if let Some(folder) = self.arranged.tmp_folder.as_ref().filter(|_| self.write.is_some()) {
+            entries.push(format!("TMPPREFIX={folder}/zsh"));
+            java.push(format!("\"-Djava.io.tmpdir={folder}\""));
+        }
+        if self.private_network.is_some() {
+            entries.extend(in_both_cases("NO_PROXY", "localhost,127.0.0.1,::1"));
+        }
+        if let Some(port) = self.private_network.as_ref().and_then(PrivateNetwork::proxy_port) {
             for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"] {
                 entries.extend(in_both_cases(name, &format!("http://127.0.0.1:{port}")));
             }
@@ -254,10 +279,11 @@ impl Confine {
                 entries.extend([name.into(), name.to_lowercase()]);
             }
             entries.push("NODE_USE_ENV_PROXY=1".into());
-            let java =
-                ["http", "https"].map(|it| format!("-D{it}.proxyHost=127.0.0.1 -D{it}.proxyPort={port}"));
-            entries.push(extended("JAVA_TOOL_OPTIONS", java.join(" ")));
+            java.extend(
+                ["http", "https"].map(|it| format!("-D{it}.proxyHost=127.0.0.1 -D{it}.proxyPort={port}")),
+            );
         }
+        entries.extend((!java.is_empty()).then(|| extended("JAVA_TOOL_OPTIONS", java.join(" "))));
         entries
     }
 }

@@ -10,10 +10,11 @@ use std::io;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::tree::{Cause, TreeEvent};
+use crate::warden::Bounds;
 use crate::{Failure, Id, Program, TreeUsage};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.
-pub const VERSION: &str = "6";
+pub const VERSION: &str = "7";
 
 /// The most descriptors that one message carries; Linux allows 253.
 pub const MAX_DESCRIPTORS: usize = 250;
@@ -31,6 +32,8 @@ pub enum NurseryOrder {
     ForkWarden,
     /// Isolates the nursery, with all that it forks from now on. If that fails, the nursery exits.
     Isolate(Isolation),
+    /// The same, for a confinement whose files are brokered.
+    IsolateBrokered { bounds: Bounds, signals: bool },
 }
 
 /// What a family of processes may reach only among themselves.
@@ -144,7 +147,7 @@ pub enum Report {
     /// Comes just before `Exited`, with the monotonic clock in microseconds. The engine may hear of the
     /// exit much later, if its process is stopped.
     ExitedAt(u64),
-    /// The keeper has left the host's session, and must get no other command.
+    /// The keeper has left the host's session or has become a broker, and must get no other command.
     Retiring,
     /// The answer to `List`: the living members, parents first.
     Members(Result<Vec<Member>, Failure>),

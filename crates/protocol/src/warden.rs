@@ -47,6 +47,28 @@ pub struct Plan {
     pub occupant: Occupant,
     /// The machine's own proxy.
     pub upstream: Upstream,
+    /// Whether it is for more than one command.
+    pub is_shared: bool,
+    /// The only tier that may be used, if `SPAWNKEEP_CONFINEMENT` names one.
+    pub tier: Option<Tier>,
+}
+
+/// What enforces the rules that Landlock alone cannot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Tier {
+    /// The first choice.
+    Namespaces,
+    /// For a machine that refuses those.
+    Broker,
+}
+
+/// What a warden has made.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize)]
+pub struct Opening {
+    /// Whether its commands have brokers.
+    pub is_brokered: bool,
+    /// Set if they stay in their nursery's Landlock domain, which must then keep them within these.
+    pub shared_bounds: Option<Bounds>,
 }
 
 /// The proxy variables of the engine's environment. One that is not set is empty.
@@ -63,7 +85,7 @@ pub struct Upstream {
 #[derive(Debug, BorshSerialize, BorshDeserialize)]
 pub enum Report {
     /// The answer to `Open`.
-    Opened(Result<(), Failure>),
+    Opened(Result<Opening, Failure>),
     /// The proxy sends this before it answers the command.
     Refused(RefusedConnection),
     /// One path is sent at a time, since the gateway's reports could cut into a long message.
@@ -84,6 +106,31 @@ pub struct Admission {
     pub has_mounts: bool,
     /// What the command must still enforce by itself with Landlock, unless namespaces do it all.
     pub places: Option<Places>,
+    /// Set if it gets a broker in place of namespaces. That broker's charter and ledger then come with this.
+    pub brokerage: Option<Brokerage>,
+}
+
+/// What a command must do so that its keeper can be its broker.
+#[derive(Debug, Clone, Default, BorshSerialize, BorshDeserialize)]
+pub struct Brokerage {
+    /// The seccomp filter that sends its calls there.
+    pub filter: Vec<Instruction>,
+    /// Whether those are the calls on files too, and not only on sockets.
+    pub covers_files: bool,
+    /// For its own Landlock domain, if files are covered and its nursery's domain is not enough.
+    pub bounds: Option<Bounds>,
+}
+
+/// One instruction of a seccomp filter: the operation, two jumps and a constant.
+pub type Instruction = (u16, u8, u8, u32);
+
+/// What Landlock enforces beside a broker. The paths have no links.
+#[derive(Debug, Clone, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Bounds {
+    /// Where programs may be run from.
+    pub runnable: Vec<Vec<u8>>,
+    /// The places of `write`.
+    pub writable: Vec<Vec<u8>>,
 }
 
 /// Paths for Landlock, as bytes.

@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use borsh::{BorshDeserialize, BorshSerialize};
+
 use crate::Pattern;
 
 /// The list that a rule is in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[allow(missing_docs, reason = "each is named after its key")]
 pub enum List {
     Hide,
@@ -66,6 +68,11 @@ impl Order {
     /// The other rules.
     pub fn patterns(&self) -> impl Iterator<Item = (List, &Pattern)> {
         self.patterns.iter().map(|rule| (rule.list, &rule.pattern))
+    }
+
+    /// The rules of both kinds.
+    pub fn rules(&self) -> impl Iterator<Item = (List, &Pattern)> {
+        self.plain.values().flatten().chain(&self.patterns).map(|rule| (rule.list, &rule.pattern))
     }
 
     /// The lists that have a rule for this very path.

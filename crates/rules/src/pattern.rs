@@ -63,6 +63,16 @@ impl Pattern {
         Self { base, parts: Vec::new(), depths: 0, only_folders: false }
     }
 
+    /// The text that [`parse`](Self::parse) turns into this pattern, apart from its base.
+    pub fn tail(&self) -> String {
+        let escaped = |piece: &Vec<u8>| String::from_utf8_lossy(piece).replace('*', r"\*");
+        let names = self.parts.iter().map(|part| match part {
+            Part::AnyDepth => "/**".into(),
+            Part::Name(pieces) => format!("/{}", Vec::from_iter(pieces.iter().map(escaped)).join("*")),
+        });
+        format!(".{}{}", String::from_iter(names), if self.only_folders { "/" } else { "" })
+    }
+
     /// Whether it has no `*`.
     pub fn is_plain(&self) -> bool {
         self.parts.is_empty()

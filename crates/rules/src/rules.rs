@@ -245,6 +245,16 @@ impl Rules {
         &self.joined
     }
 
+    /// The spec's own rules, if these are a merge.
+    pub fn firm_order(&self) -> &Order {
+        &self.firm
+    }
+
+    /// What the rules matched when the confinement started.
+    pub fn old_matches(&self) -> impl Iterator<Item = &PathBuf> {
+        self.old.iter().flatten()
+    }
+
     /// Whether `write` lets the command change this path.
     pub fn may_write(&self, path: &Path) -> bool {
         self.write.as_ref().is_none_or(|write| write.cover(path))

@@ -5,26 +5,30 @@ use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
 
 use spawnkeep_keeper::Account;
-use spawnkeep_protocol::warden::{Admission, Plan};
+use spawnkeep_protocol::warden::{Admission, Opening, Plan};
 use spawnkeep_protocol::{Confine, Failure};
 use spawnkeep_rules::{Finder, Rules, Way};
-use spawnkeep_sys::confine::{Kernel, Needs, unreachable_path, unsupported};
+use spawnkeep_sys::confine::Kernel;
 use spawnkeep_sys::process::SingleThread;
 
-use crate::layers::{Extras, TERMINALS};
-use crate::mounts::{self, Identity, Status};
+use crate::brokered::{self, Brokered};
+use crate::layers::Extras;
 use crate::namespaces::Entered;
-use crate::network::Gateway;
+use crate::network::{self, Gateway};
 use crate::terminals::Name;
+use crate::tiers::{self, Choice};
 use crate::tmp_folder::TmpFolder;
 use crate::view::View;
-use crate::{landlock, namespaces};
+use crate::workplaces::Workplaces;
+use crate::{landlock, mounts};
 
 pub struct Enclosure {
     admission: Admission,
     namespaces: Vec<OwnedFd>,
     /// Set if it has a mount namespace.
     files: Option<Files>,
+    /// Set if it has brokers in place of namespaces.
+    brokered: Option<Brokered>,
     folder: Option<TmpFolder>,
     /// The commands' user, if that is not the warden's.
     uid: Option<u32>,
@@ -33,55 +37,73 @@ pub struct Enclosure {
 struct Files {
     finder: Finder,
     view: View,
-    /// The folders of `write`, as they were at the start.
-    workplaces: Vec<(PathBuf, Identity)>,
+    workplaces: Workplaces,
 }
 
 impl Enclosure {
-    /// Moves this process into new namespaces, and furnishes them.
+    /// Moves this process into new namespaces and furnishes them, or else prepares for brokers.
     pub fn new(process: SingleThread, plan: &Plan, gateway: Option<&Gateway>) -> Result<Self, Failure> {
-        let needs = Kernel::probe().needs(&plan.rules)?;
+        let kernel = Kernel::probe();
+        let needs = kernel.needs(&plan.rules)?;
         let mut confine = plan.rules.clone();
         let uid = settle_user(&mut confine, plan.occupant.user.as_deref())?;
         let folder = TmpFolder::create(&mut confine, uid)?;
         let rules = Rules::resolve(&confine, plan.occupant.cwd.as_deref())?;
-        let mut enclosure =
-            Self { admission: Admission::default(), namespaces: Vec::new(), files: None, folder, uid };
-        let Entered { all, has_user_namespace } = match namespaces::enter(process, needs) {
-            Ok(entered) => entered,
-            Err(why) => {
-                check_without_namespaces(needs, &plan.rules, &rules, &why)?;
+        let (admission, namespaces) = Default::default();
+        let mut enclosure = Self { admission, namespaces, files: None, brokered: None, folder, uid };
+        // An attempt at namespaces can leave this process in a network that is of no use.
+        let network = plan.rules.private_network.as_ref();
+        let proxy = network.filter(|it| it.domains.is_some()).map(network::listen_for_broker);
+        let Entered { all, has_user_namespace } = match tiers::choose(process, kernel, needs, plan, &rules)? {
+            Choice::Namespaces(entered) => entered,
+            Choice::Landlock => {
                 enclosure.admission.places = Some(landlock::alone(&rules));
                 return Ok(enclosure);
             }
+            Choice::Broker => {
+                let tmp_folder = enclosure.folder.as_ref().map(|folder| folder.path.as_path());
+                let proxy_port = brokered::start_gateway(gateway, proxy)?;
+                let terms = brokered::terms(plan, needs, tmp_folder, proxy_port);
+                enclosure.brokered = Some(Brokered::new(rules, terms)?);
+                return Ok(enclosure);
+            }
         };
+        drop(proxy);
         let places = if needs.mounts.is_some() {
             let finder = Finder::new(rules)?;
             let view = View::new(&finder, extras(&confine), plan.occupant.tmp_bytes, has_user_namespace)?;
-            let workplaces = workplaces(finder.rules(), &view);
+            let workplaces = Workplaces::in_view(finder.rules(), &view);
             let files = enclosure.files.insert(Files { finder, view, workplaces });
             landlock::beside_view(files.finder.rules(), &files.view)
         } else {
             landlock::alone(&rules)
         };
-        if let Some((gateway, network)) = gateway.zip(plan.rules.private_network.as_ref()) {
+        if let Some((gateway, network)) = gateway.zip(network) {
             gateway.listen(network)?;
         }
         enclosure.admission = Admission {
             namespaces: all.len(),
             has_mounts: needs.mounts.is_some(),
             places: (!(needs.avoids_landlock && has_user_namespace)).then_some(places),
+            brokerage: None,
         };
         enclosure.namespaces = all;
         Ok(enclosure)
     }
 
+    pub fn opening(&self) -> Opening {
+        self.brokered.as_ref().map(Brokered::opening).unwrap_or_default()
+    }
+
     pub fn finder(&self) -> Option<&Finder> {
-        self.files.as_ref().map(|files| &files.finder)
+        self.files.as_ref().map(|files| &files.finder).or(self.brokered.as_ref().map(|it| &it.finder))
     }
 
     /// Brings the view up to date, and gives the protected paths that have appeared.
     pub fn update(&mut self) -> Result<Vec<PathBuf>, Failure> {
+        if let Some(brokered) = &mut self.brokered {
+            return Ok(brokered.update());
+        }
         let Some(Files { finder, view, .. }) = &mut self.files else { return Ok(Vec::new()) };
         let news = finder.update();
         if news.has_changed {
@@ -91,22 +113,11 @@ impl Enclosure {
     }
 
     /// What the next command gets.
-    pub fn admit(&self) -> Result<(&Admission, &[OwnedFd]), Failure> {
-        if let Some(Files { finder, workplaces, .. }) = &self.files {
-            let has_gone = |(path, identity): &&(PathBuf, Identity)| {
-                !Status::at(path).is_ok_and(|status| status.identity() == *identity)
-            };
-            if let Some((path, _)) = workplaces.iter().find(has_gone) {
-                let path = path.display();
-                let message = format!(
-                    "confine.write: '{path}' has been removed since the confinement was made; make a new \
-                     confinement or session"
-                );
-                return Err(Failure::system("ESTALE", message).at(path.to_string()));
-            }
-            for path in &finder.rules().required {
-                path.metadata().map_err(|error| unreachable_path(error, "readOnly", path.display()))?;
-            }
+    pub fn admit(&mut self) -> Result<(&Admission, &[OwnedFd]), Failure> {
+        if let Some(brokered) = &mut self.brokered {
+            return brokered.admit();
+        } else if let Some(Files { finder, workplaces, .. }) = &self.files {
+            workplaces.check(finder.rules())?;
         }
         Ok((&self.admission, &self.namespaces))
     }
@@ -119,7 +130,9 @@ impl Enclosure {
     }
 
     pub fn show_spill(&mut self, file: &Path, has_own_folder: bool) -> Result<(), Failure> {
-        let Some(Files { finder, view, .. }) = &mut self.files else { return Ok(()) };
+        if self.files.is_none() && !self.brokered.as_ref().is_some_and(Brokered::covers_files) {
+            return Ok(());
+        }
         let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return Ok(()) };
         let folder = Way::to(folder).target;
         let file = folder.join(name);
@@ -128,7 +141,12 @@ impl Enclosure {
                 let _ = chown(mounts::path_of(&entry), self.uid, None);
             }
         }
-        if view.extras.spills.insert(if has_own_folder { folder } else { file }) {
+        let shown = if has_own_folder { folder } else { file };
+        if let Some(brokered) = &self.brokered {
+            brokered.show_spill(&shown);
+        } else if let Some(Files { finder, view, .. }) = &mut self.files
+            && view.extras.spills.insert(shown)
+        {
             view.update(finder)?;
             if let Some(places) = &mut self.admission.places {
                 *places = landlock::beside_view(finder.rules(), view);
@@ -175,30 +193,4 @@ fn extras(confine: &Confine) -> Extras {
         closes_devices: confine.needs_only_a_view() && confine.write.is_some(),
         ..Extras::default()
     }
-}
-
-fn workplaces(rules: &Rules, view: &View) -> Vec<(PathBuf, Identity)> {
-    let places = rules.write.iter().flat_map(|write| &write.0).filter(|path| !path.starts_with(TERMINALS));
-    let mounted = places.filter_map(|path| {
-        let (real, shown) = (Status::at(path).ok()?, view.open(path).and_then(Status::of).ok()?);
-        let is_mounted = real.kind().is_dir() && shown.is_mount() && shown.identity() == real.identity();
-        is_mounted.then(|| (path.clone(), real.identity()))
-    });
-    mounted.collect()
-}
-
-/// Fails unless Landlock is enough.
-fn check_without_namespaces(needs: Needs, given: &Confine, rules: &Rules, why: &str) -> Result<(), Failure> {
-    let (key, need) = match (needs.mounts, needs.network) {
-        (Some("hide"), None) if !given.except.is_empty() => ("except", "it needs a mount namespace"),
-        (Some("hide"), None) if landlock::can_hide(rules) => return Ok(()),
-        (Some("hide"), None) => {
-            ("hide", "a pattern, or a place that the command may write, needs a mount namespace")
-        }
-        (Some("write"), _) => ("write", "before Linux 6.2 it needs a mount namespace"),
-        (Some("hide") | None, Some(key)) => (key, "a private network needs a network namespace"),
-        (Some(key), _) => (key, "it needs a mount namespace"),
-        (None, None) => return Ok(()),
-    };
-    Err(unsupported(key, format_args!("{need}, and {why}")))
 }

@@ -5,11 +5,14 @@
 //! before its exec. So the warden is no command's parent, and pids, terminals and the grace are
 //! those of any other tree.
 //!
+//! Where namespaces are refused, it gives each command the terms for a broker instead.
+//!
 //! It then stays for as long as a tree or the engine uses the confinement, because a change from
 //! outside can take a mount away. It has one thread, blocks every signal, and sleeps in `poll`.
 
 #![cfg(target_os = "linux")]
 
+mod brokered;
 mod enclosure;
 mod landlock;
 mod layers;
@@ -19,9 +22,11 @@ mod namespaces;
 mod network;
 mod scratch;
 mod terminals;
+mod tiers;
 mod tmp_folder;
 mod view;
 mod visits;
+mod workplaces;
 
 use std::ffi::OsStr;
 use std::io;
@@ -70,7 +75,11 @@ pub fn run(process: SingleThread, socket: OwnedFd) -> io::Result<()> {
     };
     let mut enclosure = Enclosure::new(process, &plan, gateway.as_ref());
     std::env::set_current_dir("/")?;
-    send(&control.socket, &Report::Opened(enclosure.as_ref().map(drop).map_err(Failure::clone)), &[]);
+    send(
+        &control.socket,
+        &Report::Opened(enclosure.as_ref().map(Enclosure::opening).map_err(Failure::clone)),
+        &[],
+    );
     serve(control, &mut enclosure, gateway.as_ref())
 }
 
@@ -128,9 +137,9 @@ fn obey(
                 visits.free_name_of(&terminal);
                 enclosure.name_terminal(&terminal)
             });
-            let admitted = enclosure.as_ref().map_err(Failure::clone).and_then(Enclosure::admit);
-            let namespaces = admitted.as_ref().map_or(&[][..], |(_, namespaces)| namespaces);
-            send(&door, &admitted.as_ref().map(|(admission, _)| admission), namespaces);
+            let admitted = enclosure.as_mut().map_err(|failure| failure.clone()).and_then(Enclosure::admit);
+            let files = admitted.as_ref().map_or(&[][..], |(_, files)| files);
+            send(&door, &admitted.as_ref().map(|(admission, _)| admission), files);
             visits.begin(tree, door, name);
         }
         Order::ListAppeared(tree) => {

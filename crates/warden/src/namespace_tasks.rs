@@ -5,19 +5,21 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
-use spawnkeep_sys::confine::Needs;
 use spawnkeep_sys::confine::namespaces::{join, make_read_only, owner};
+use spawnkeep_sys::confine::{Kernel, Needs};
 use spawnkeep_sys::process::SingleThread;
 use spawnkeep_sys::socket;
 
-use crate::{mounts, namespaces};
+use crate::{brokered, mounts, namespaces};
 
-/// Tries the namespaces of a confinement, and prints `mounts` and `network` for those that work.
+/// Tries the namespaces of a confinement, and the broker, and prints `mounts`, `network` and `broker` for
+/// those that work.
 pub fn probe(process: SingleThread) -> io::Result<()> {
+    let has_broker = brokered::obstacle(Kernel::probe(), true).is_none();
     let has_mounts = namespaces::enter(process, Needs { mounts: Some(""), ..Needs::default() }).is_ok()
         && mounts::open("/").and_then(mounts::copy).and_then(make_read_only).is_ok();
     let has_network = namespaces::enter(process, Needs { network: Some(""), ..Needs::default() }).is_ok();
-    let found = [("mounts", has_mounts), ("network", has_network)];
+    let found = [("mounts", has_mounts), ("network", has_network), ("broker", has_broker)];
     found.iter().filter(|(_, works)| *works).try_for_each(|(name, _)| writeln!(io::stdout(), "{name}"))
 }
 

@@ -54,7 +54,12 @@ impl Gateway {
             // The kernel may have no IPv6.
             listeners.extend(bind(Ipv6Addr::LOCALHOST.into()));
         }
-        let sent = socket::send(&self.lifeline, &[0], &listeners);
+        self.serve(&listeners)
+    }
+
+    /// Hands over sockets that are listening already.
+    pub fn serve(&self, listeners: &[OwnedFd]) -> Result<(), Failure> {
+        let sent = socket::send(&self.lifeline, &[0], listeners);
         sent.map(drop).map_err(|error| os_failure(error, "confine.network: cannot start the gateway"))
     }
 
@@ -88,6 +93,18 @@ impl Drop for Gateway {
         }
         self.signal(Signal::SIGKILL);
         let _ = nix::sys::wait::waitpid(self.pid, None);
+    }
+}
+
+/// A socket for the proxy on the machine's own loopback, in case there turn out to be no namespaces.
+pub fn listen_for_broker(network: &PrivateNetwork) -> io::Result<TcpListener> {
+    let mut unfit = Vec::new();
+    loop {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        if !network.host_ports.contains(&listener.local_addr()?.port()) {
+            return Ok(listener);
+        }
+        unfit.push(listener);
     }
 }
 

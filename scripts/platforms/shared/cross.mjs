@@ -62,6 +62,11 @@ export async function installProject(bench, folder, target) {
   })
   await buildJavaScript()
   for (const name of ['package.json', 'dist']) cpSync(name, join(installed, name), { recursive: true })
-  for (const name of ['platforms/checks.mjs', 'support/proc.mjs', 'support/trees.mjs'])
+  for (const name of [
+    'platforms/checks.mjs',
+    'platforms/brokered.mjs',
+    'support/proc.mjs',
+    'support/trees.mjs',
+  ])
     cpSync(join('__test__', name), join(folder, name))
 }

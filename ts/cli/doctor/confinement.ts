@@ -34,7 +34,8 @@ export const confinement: Check = {
     const names = (areMissing: boolean): string =>
       KEYS.flatMap((name, index) => ((refusals[index] !== undefined) === areMissing ? name : [])).join(', ')
     const [working, missing] = [names(false), names(true)]
-    const holds = `a confined command could not write a file (tried with: ${working})`
+    const tier = context.capabilities.confinement
+    const holds = `on the ${tier} tier, a confined command could not write a file (tried with: ${working})`
     if (!missing) return ok(holds)
     const reasons = [...new Set(refusals.filter(Boolean))].join('; ')
     return {
@@ -42,7 +43,7 @@ export const confinement: Check = {
       detail: working ? `${holds}; ${missing} cannot be enforced: ${reasons}` : reasons,
       advice:
         process.platform === 'linux'
-          ? 'A spec that asks for it fails with UNSUPPORTED. The manual lists what the kernel must have and allow.'
+          ? `${tier === 'broker' ? 'workspacePolicy works without it. ' : ''}A spec that asks for it fails with UNSUPPORTED. The manual lists what the kernel must have and allow.`
           : 'Only Linux can confine. Run such commands in a container, through a remote runtime.',
     }
   },

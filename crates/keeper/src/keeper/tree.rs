@@ -14,6 +14,7 @@ use spawnkeep_sys::signal::Received;
 use spawnkeep_termination::{KILL, Reach, Settings, TERM};
 
 use super::Context;
+use super::door::Door;
 use super::ending::{Ending, Input, Moment};
 use super::members::Members;
 use super::meter::Meter;
@@ -30,8 +31,7 @@ pub struct Tree {
     meter: Meter,
     watchdog: Option<Watchdog>,
     outputs: Outputs,
-    /// Holding this keeps the warden of its confinement at work, even after the host has gone.
-    door: Option<OwnedFd>,
+    door: Option<Door>,
 }
 
 impl Tree {
@@ -48,6 +48,7 @@ impl Tree {
             tracker.note_own_file(number, file, order.outputs.contains(&number));
         }
         let shares_session = matches!(order.placement, Placement::HostGroup(_));
+        let is_file_server = order.program.own_executable;
         let root = Root::new(Starting::new(context.process, order, &mut fds, tracker.marker())?);
         tracker.note_root(root.pid, shares_session.then_some(context.signaller.host_session));
         let members = Members { root, tracker, signaller: context.signaller };
@@ -57,7 +58,7 @@ impl Tree {
             meter: Meter::new(Native),
             watchdog,
             outputs: Outputs(fds.outputs),
-            door: fds.door,
+            door: fds.door.zip(fds.handover).map(|(door, (_, own))| Door::new(door, own, is_file_server)),
         })
     }
 
@@ -66,7 +67,7 @@ impl Tree {
         self.members.root.start_source().or_else(|| self.members.tracker.source())
     }
 
-    /// Becomes readable when the warden has gone. Before the start, the root has yet to read from it.
+    /// Becomes readable when the warden or the broker has gone. Before the start, the root has yet to read from it.
     pub fn door(&self) -> Option<BorrowedFd<'_>> {
         self.door.as_ref().filter(|_| self.members.root.has_started()).map(AsFd::as_fd)
     }
@@ -129,6 +130,9 @@ impl Tree {
         }
         for action in self.members.root.advance(exit, reports) {
             self.carry_out(action, reports);
+        }
+        if self.members.root.has_started() && self.door.as_mut().is_some_and(Door::start_broker) {
+            reports.push(Report::Retiring);
         }
         if !has_children && self.members.tracker.is_gone() {
             self.tell(Input::Empty, reports);

@@ -10,13 +10,13 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::OwnedFd;
 use std::path::{self, Path};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use parking_lot::Mutex;
-use spawnkeep_protocol::keeper::Isolation;
-use spawnkeep_protocol::warden::{Plan, Upstream};
+use spawnkeep_protocol::keeper::{Isolation, NurseryOrder};
+use spawnkeep_protocol::warden::{Opening, Plan, Tier, Upstream};
 use spawnkeep_protocol::{Confine, ErrorCode, Failure, Occupant, Program};
 use spawnkeep_sys::confine::Kernel;
 use spawnkeep_sys::inherited::Settings;
@@ -124,7 +124,11 @@ impl Unix {
         rules.arranged.shares_domain = rules.needs_only_a_view() && Kernel::probe().can_isolate();
         confinement.pool = (isolation != Isolation::default() || rules.arranged.shares_domain).then(|| {
             let (executable, tier) = (self.executable.clone(), self.tier);
-            let keepers = Pool::new(move || NurseryProcess::start(&executable, tier)?.isolated(isolation));
+            let warden = confinement.warden.as_ref().map(Arc::downgrade);
+            let keepers = Pool::new(move || {
+                let order = isolating_order(isolation, warden.as_ref())?;
+                NurseryProcess::start(&executable, tier)?.isolated(&order)
+            });
             OwnPool { keepers, first: Arc::default() }
         });
         let opened = OptionFuture::from(confinement.warden.as_ref().map(|warden| warden.opened()));
@@ -167,9 +171,11 @@ impl Unix {
             has_directory: directory.is_some(),
             occupant: occupant.clone(),
             upstream,
+            is_shared,
+            tier: asked_tier(&self.variables)?,
         };
         let channel = self.pool.with_nursery(self.inherited()?.0, NurseryProcess::fork_warden)?;
-        Warden::open(channel, plan, directory, is_shared).map(|warden| Some(Arc::new(warden)))
+        Warden::open(channel, plan, directory).map(|warden| Some(Arc::new(warden)))
     }
 }
 
@@ -190,6 +196,30 @@ pub fn find_links(patterns: Vec<String>) -> Result<Vec<String>, Failure> {
         )
         .at(path)),
     }
+}
+
+/// The tier that `SPAWNKEEP_CONFINEMENT` names.
+pub fn asked_tier(variables: &Variables) -> Result<Option<Tier>, Failure> {
+    match variables.get("SPAWNKEEP_CONFINEMENT").as_deref() {
+        None => Ok(None),
+        Some("namespaces") => Ok(Some(Tier::Namespaces)),
+        Some("broker") => Ok(Some(Tier::Broker)),
+        Some(other) => Err(Failure::new(
+            ErrorCode::Unsupported,
+            format!("SPAWNKEEP_CONFINEMENT={other} is no tier; it can be 'namespaces' or 'broker'"),
+        )),
+    }
+}
+
+/// What a shared confinement's nursery must enforce. Brokers see to the sockets themselves.
+fn isolating_order(isolation: Isolation, warden: Option<&Weak<Warden>>) -> Result<NurseryOrder, Failure> {
+    let has_ended = || Failure::new(ErrorCode::Disposed, "confine: this confinement has been disposed of");
+    let opening = warden.map(|warden| warden.upgrade().ok_or_else(has_ended)?.opening()).transpose()?;
+    let Opening { is_brokered, shared_bounds } = opening.unwrap_or_default();
+    Ok(match shared_bounds {
+        Some(bounds) => NurseryOrder::IsolateBrokered { bounds, signals: isolation.signals },
+        None => NurseryOrder::Isolate(Isolation { sockets: isolation.sockets && !is_brokered, ..isolation }),
+    })
 }
 
 fn occupant_of(program: &Program) -> Occupant {

@@ -169,8 +169,8 @@ impl Platform for Unix {
     }
 
     fn confine_support(&self) -> Later<ConfineSupport> {
-        let executable = self.executable.clone();
-        in_background(move || confinement::support(&executable))
+        let (executable, tier) = (self.executable.clone(), confinement::asked_tier(&self.variables));
+        in_background(move || confinement::support(&executable, tier?))
     }
 
     fn share_confinement(&self, key: String, rules: Confine, occupant: Occupant) -> Later<()> {

@@ -11,7 +11,7 @@ use futures::future::{BoxFuture, Shared};
 use nix::sys::signal::Signal;
 use spawnkeep_keeper::Tier;
 use spawnkeep_protocol::Failure;
-use spawnkeep_protocol::keeper::{Isolation, NurseryOrder, VERSION};
+use spawnkeep_protocol::keeper::{NurseryOrder, VERSION};
 use spawnkeep_sys::{Pid, inherited, os_failure, signal};
 
 use super::channel::{Attachment, Channel, Peer};
@@ -61,8 +61,8 @@ impl NurseryProcess {
     }
 
     /// Isolates a nursery that has forked nothing yet.
-    pub fn isolated(self, isolation: Isolation) -> Result<Self, Failure> {
-        let sent = self.channel.send(&NurseryOrder::Isolate(isolation), Attachment::default());
+    pub fn isolated(self, order: &NurseryOrder) -> Result<Self, Failure> {
+        let sent = self.channel.send(order, Attachment::default());
         sent.map(|()| self).map_err(|errno| os_failure(errno, "confine: cannot start the nursery"))
     }
 

@@ -2,8 +2,11 @@
 //!
 //! A command takes two steps. It installs a seccomp filter, and [joins](Confinement::join) the
 //! namespaces that a warden has made for it, if its rules need any. Later, as its own user, it
-//! [restricts](Confinement::restrict) itself with Landlock, and gives up its privileges.
+//! [restricts](Confinement::restrict) itself with Landlock, and gives up its privileges. Where namespaces
+//! are refused, it then also hands its calls to a broker.
 
+#[cfg(target_os = "linux")]
+pub mod brokered;
 #[cfg(target_os = "linux")]
 mod calls;
 #[cfg(target_os = "linux")]
@@ -11,17 +14,23 @@ mod door;
 #[cfg(target_os = "linux")]
 mod files;
 #[cfg(target_os = "linux")]
+pub mod listener;
+#[cfg(target_os = "linux")]
 pub mod namespaces;
 mod needs;
 #[cfg(target_os = "linux")]
 mod privileges;
 
 use std::cell::OnceCell;
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 
+use spawnkeep_protocol::warden::Admission;
+#[cfg(target_os = "linux")]
 use spawnkeep_protocol::warden::Places;
 use spawnkeep_protocol::{Confine, Failure};
 
+#[cfg(target_os = "linux")]
+pub use self::brokered::isolate as isolate_brokered;
 #[cfg(target_os = "linux")]
 pub use self::files::isolate;
 pub use self::needs::{Kernel, Needs, unsupported};
@@ -37,10 +46,12 @@ pub struct Confinement {
     pub shares_terminal: bool,
     /// The socket on which its warden admits it, if it has one.
     pub door: Option<RawFd>,
+    /// The socket on which it gives its keeper what a broker needs. It has one if it has a door.
+    pub handover: Option<RawFd>,
     /// Whether its working directory is, or starts from, the one that it has inherited.
     pub keeps_directory: bool,
-    /// What the warden has left for Landlock to do. It starts empty.
-    pub admitted: OnceCell<Option<Places>>,
+    /// The warden's answer, and the files that came with it for a broker. It starts empty.
+    pub admitted: OnceCell<(Admission, Vec<OwnedFd>)>,
 }
 
 #[cfg(target_os = "linux")]
@@ -61,7 +72,7 @@ impl Confinement {
         let needs_warden = kernel.needs(&self.rules)?.any();
         let as_bytes = |paths: &Vec<String>| paths.iter().map(|path| path.as_bytes().to_vec()).collect();
         let places = match self.admitted.get() {
-            Some(places) => places.clone(),
+            Some((admission, _)) => admission.places.clone(),
             None if needs_warden => return Err(cannot_confine(nix::errno::Errno::EINVAL)),
             None => Some(Places {
                 read: self.rules.read.as_ref().map(as_bytes),
@@ -73,11 +84,15 @@ impl Confinement {
         // `lsof` could not find their servers. Only Landlock keeps it from opening a file that it was
         // given for another purpose, though.
         let stays_in_domain = self.rules.arranged.shares_domain && !files::is_given_a_file(self);
-        if let Some(places) = places.filter(|_| !stays_in_domain) {
-            files::restrict(self, &places, kernel)?;
+        let broker = self.admitted.get().and_then(|(it, files)| Some((it.brokerage.as_ref()?, files)));
+        if let Some(bounds) = broker.and_then(|(brokerage, _)| brokerage.bounds.as_ref()) {
+            brokered::restrict(bounds, kernel, self.rules.own_signals)?;
+        } else if let Some(places) = places.filter(|_| !stays_in_domain) {
+            files::restrict(self, &places, kernel, self.rules.own_sockets && broker.is_none())?;
         }
         privileges::hide_until_exec().map_err(cannot_confine)?;
-        privileges::restrict().map_err(cannot_confine)
+        privileges::restrict(broker.is_some()).map_err(cannot_confine)?;
+        broker.map_or(Ok(()), |(brokerage, files)| brokered::hand_over(self, brokerage, files))
     }
 }
 
@@ -96,6 +111,12 @@ impl Confinement {
 #[cfg(not(target_os = "linux"))]
 pub fn isolate(_sockets: bool, _signals: bool) -> Result<(), Failure> {
     Err(unsupported("signals", "only Linux can confine a command"))
+}
+
+/// Only Linux has a broker.
+#[cfg(not(target_os = "linux"))]
+pub fn isolate_brokered(_: &spawnkeep_protocol::warden::Bounds, signals: bool) -> Result<(), Failure> {
+    isolate(false, signals)
 }
 
 /// The failure for a path in one of the lists of `confine` that cannot be opened.

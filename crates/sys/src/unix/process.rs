@@ -22,7 +22,7 @@ impl SingleThread {
     /// # Safety
     ///
     /// No value may own a descriptor above 2 yet. The process must have one thread, and must never
-    /// start another or install a signal handler.
+    /// install a signal handler, or fork once it has started another.
     pub unsafe fn take_over_process() -> io::Result<Self> {
         crate::signal::block_all()?;
         let listing = ["/proc/self/fd", "/dev/fd"].into_iter().find_map(|path| std::fs::read_dir(path).ok());

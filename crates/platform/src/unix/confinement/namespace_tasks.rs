@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::process::{Child, Output, Stdio};
 
+use spawnkeep_protocol::warden::Tier;
 use spawnkeep_protocol::{ConfineSupport, Failure};
 use spawnkeep_sys::confine::Kernel;
 use spawnkeep_sys::{os_failure, socket};
@@ -12,7 +13,7 @@ use crate::native::executable::helper_command;
 use crate::{Executable, Listener};
 
 /// Only trying tells whether namespaces can be made, and the answer changes with the host's user.
-pub fn support(executable: &Executable) -> Result<ConfineSupport, Failure> {
+pub fn support(executable: &Executable, tier: Option<Tier>) -> Result<ConfineSupport, Failure> {
     let kernel = Kernel::probe();
     if kernel.lack().is_some() {
         return Ok(ConfineSupport::default());
@@ -20,7 +21,9 @@ pub fn support(executable: &Executable) -> Result<ConfineSupport, Failure> {
     let probe =
         |path: &_| helper_command(path).arg("probe").stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
     let found = String::from_utf8_lossy(&finish(executable.spawn(probe)?)?.stdout).into_owned();
-    Ok(kernel.support(found.contains("mounts"), found.contains("network")))
+    let has = |name, part_of| found.contains(name) && tier.is_none_or(|tier| tier == part_of);
+    let [mounts, network] = ["mounts", "network"].map(|name| has(name, Tier::Namespaces));
+    Ok(kernel.support(mounts, network, has("broker", Tier::Broker)))
 }
 
 /// Unconnected sockets in the network that `listener` is in.

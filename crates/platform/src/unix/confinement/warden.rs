@@ -11,7 +11,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use spawnkeep_protocol::keeper::Inbox;
-use spawnkeep_protocol::warden::{Order, Plan, Report};
+use spawnkeep_protocol::warden::{Opening, Order, Plan, Report};
 use spawnkeep_protocol::{Domain, ErrorCode, Failure, Id, RefusedConnection};
 use spawnkeep_sys::{Errno, os_failure, socket};
 use tokio::sync::{oneshot, watch};
@@ -52,7 +52,7 @@ struct ConfinedTree {
 #[derive(Clone)]
 enum Phase {
     Opening,
-    Opened(Result<(), Failure>),
+    Opened(Result<Opening, Failure>),
     Gone,
 }
 
@@ -70,14 +70,9 @@ struct Reports {
 
 impl Warden {
     /// Gives a new warden its plan, without waiting for the outcome.
-    pub fn open(
-        channel: Arc<Channel>,
-        plan: Plan,
-        directory: Option<OwnedFd>,
-        is_shared: bool,
-    ) -> Result<Self, Failure> {
+    pub fn open(channel: Arc<Channel>, plan: Plan, directory: Option<OwnedFd>) -> Result<Self, Failure> {
         let has_protections = !plan.rules.hide.is_empty() || !plan.rules.read_only.is_empty();
-        let has_passing_folder = plan.rules.folder_tmp && !is_shared;
+        let has_passing_folder = plan.rules.folder_tmp && !plan.is_shared;
         let attachment = Attachment { fds: directory.into_iter().collect(), hold: false };
         channel.send(&Order::Open(Box::new(plan)), attachment).map_err(unreachable)?;
         let phase = watch::Sender::new(Phase::Opening);
@@ -98,9 +93,18 @@ impl Warden {
         let mut phase = self.reports.phase.subscribe();
         async move {
             match phase.wait_for(|phase| !matches!(phase, Phase::Opening)).await.as_deref() {
-                Ok(Phase::Opened(outcome)) => outcome.clone(),
+                Ok(Phase::Opened(outcome)) => outcome.clone().map(drop),
                 _ => Err(unreachable(Errno::EPIPE)),
             }
+        }
+    }
+
+    /// What has been built. It fails before [`opened`](Self::opened) has resolved.
+    pub fn opening(&self) -> Result<Opening, Failure> {
+        match &*self.reports.phase.borrow() {
+            Phase::Opened(outcome) => outcome.clone(),
+            Phase::Opening => Err(unreachable(Errno::EAGAIN)),
+            Phase::Gone => Err(unreachable(Errno::EPIPE)),
         }
     }
 

@@ -5,17 +5,19 @@ use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use nix::errno::Errno;
 use spawnkeep_protocol::Failure;
 use spawnkeep_protocol::keeper::Inbox;
-use spawnkeep_protocol::warden::{Admission, Places};
+use spawnkeep_protocol::warden::Admission;
 
 use super::{cannot_confine, namespaces};
 use crate::{os_failure, socket};
 
-/// Joins the namespaces, and returns what is left for Landlock to do.
-pub fn enter(door: RawFd, keeps_directory: bool) -> Result<Option<Places>, Failure> {
+/// Joins the namespaces, and returns the answer with the files that are for a broker.
+pub fn enter(door: RawFd, keeps_directory: bool) -> Result<(Admission, Vec<OwnedFd>), Failure> {
     // SAFETY: the child never closes a descriptor of the keeper's, and none of its own has this number.
     let (admission, fds) = await_admission(unsafe { BorrowedFd::borrow_raw(door) })?;
-    if fds.len() != admission.namespaces {
+    if fds.len() != if admission.brokerage.is_some() { 2 } else { admission.namespaces } {
         return Err(cannot_confine(Errno::EMFILE));
+    } else if admission.brokerage.is_some() {
+        return Ok((admission, fds));
     }
     // Joining a mount namespace leaves a process in `/`. It must come back by the path, since a
     // descriptor would lead into the old view of the files.
@@ -29,7 +31,7 @@ pub fn enter(door: RawFd, keeps_directory: bool) -> Result<Option<Places>, Failu
                 .at(path.to_string())
         })?;
     }
-    Ok(admission.places)
+    Ok((admission, Vec::new()))
 }
 
 fn await_admission(door: BorrowedFd<'_>) -> Result<(Admission, Vec<OwnedFd>), Failure> {

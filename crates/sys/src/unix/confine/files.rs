@@ -39,7 +39,12 @@ pub fn isolate(sockets: bool, signals: bool) -> Result<(), Failure> {
     domain.enter()
 }
 
-pub fn restrict(confinement: &Confinement, places: &Places, kernel: Kernel) -> Result<(), Failure> {
+pub fn restrict(
+    confinement: &Confinement,
+    places: &Places,
+    kernel: Kernel,
+    own_sockets: bool,
+) -> Result<(), Failure> {
     // Later versions add rights over devices and sockets, which `read` and `write` do not cover.
     let version = ABI::from(kernel.landlock.min(3) as i32);
     let only_if = |is_wanted: bool, access| if is_wanted { access } else { Rights::empty() };
@@ -49,7 +54,7 @@ pub fn restrict(confinement: &Confinement, places: &Places, kernel: Kernel) -> R
     // version has no such right, and there a domain needs some other to mention.
     let always = if version == ABI::V1 { AccessFs::MakeFifo } else { AccessFs::Refer };
     let write = only_if(places.write.is_some(), AccessFs::from_write(version)) | always;
-    let mut domain = Domain::new(read | write, confinement.rules.own_sockets, confinement.rules.own_signals)?;
+    let mut domain = Domain::new(read | write, own_sockets, confinement.rules.own_signals)?;
 
     let everywhere = [b"/".to_vec()];
     let hidden: Vec<&Path> = places.hide.iter().map(|path| as_path(path)).collect();
@@ -101,11 +106,11 @@ pub fn is_given_a_file(confinement: &Confinement) -> bool {
 }
 
 /// A domain that is being described. It never settles for less than it is asked for.
-struct Domain(RulesetCreated);
+pub struct Domain(RulesetCreated);
 
 impl Domain {
     /// It forbids `handled`, except where a rule allows it.
-    fn new(handled: Rights, own_sockets: bool, own_signals: bool) -> Result<Self, Failure> {
+    pub fn new(handled: Rights, own_sockets: bool, own_signals: bool) -> Result<Self, Failure> {
         let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         ruleset = ruleset.handle_access(handled).map_err(cause)?;
         if own_sockets {
@@ -119,7 +124,7 @@ impl Domain {
         ruleset.create().map(Self).map_err(cause)
     }
 
-    fn enter(self) -> Result<(), Failure> {
+    pub fn enter(self) -> Result<(), Failure> {
         self.0.restrict_self().map(drop).map_err(cause)
     }
 
@@ -150,7 +155,7 @@ impl Domain {
         self.allow(open(path).map_err(|error| unreachable_path(error, list, path.display()))?.as_fd(), access)
     }
 
-    fn allow(&mut self, place: BorrowedFd<'_>, access: Rights) -> Result<(), Failure> {
+    pub fn allow(&mut self, place: BorrowedFd<'_>, access: Rights) -> Result<(), Failure> {
         let access = if is_directory(place) { access } else { access & AccessFs::from_file(ABI::V3) };
         if access.is_empty() {
             return Ok(());

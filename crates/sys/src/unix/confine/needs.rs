@@ -31,6 +31,8 @@ pub struct Needs {
     pub avoids_landlock: bool,
     /// A folder as `TMPDIR`. It needs no namespace, but somebody must remove it.
     pub folder: bool,
+    /// Whether `sockets` is asked for, and is beyond this Landlock. Only a broker can then enforce it.
+    pub sockets: bool,
 }
 
 impl Needs {
@@ -104,24 +106,30 @@ impl Kernel {
             let message = format!("confine: cannot enforce {}: {why}", keys.join(", "));
             return Err(Failure::new(ErrorCode::Unsupported, message));
         }
-        for (key, is_asked, version, linux) in
-            [("sockets", *own_sockets, SOCKETS, "7.1"), ("signals", *own_signals, SIGNALS, "6.12")]
-        {
-            if is_asked && self.landlock < version {
-                let why = format!(
-                    "it needs version {version} of Landlock, and this kernel has version {}; an \
-                     administrator could install Linux {linux} or later",
-                    self.landlock
-                );
-                return Err(unsupported(key, why));
-            }
+        if *own_signals && self.landlock < SIGNALS {
+            return Err(self.too_old("signals", SIGNALS, "6.12"));
         }
         Ok(Needs {
             mounts: asked(&mounts).first().copied(),
             network: private_network.as_ref().map(|_| "network"),
             avoids_landlock: self.landlock < RENAMES && read.is_none(),
             folder: *folder_tmp,
+            sockets: *own_sockets && self.landlock < SOCKETS,
         })
+    }
+
+    /// The failure for [`Needs::sockets`], where there is no broker.
+    pub fn lacks_sockets(self) -> Failure {
+        self.too_old("sockets", SOCKETS, "7.1")
+    }
+
+    fn too_old(self, key: &str, version: u32, linux: &str) -> Failure {
+        let why = format!(
+            "it needs version {version} of Landlock, and this kernel has version {}; an administrator could \
+             install Linux {linux} or later",
+            self.landlock
+        );
+        unsupported(key, why)
     }
 
     /// Whether a nursery can enter a domain that restricts nothing but tracing.
@@ -129,24 +137,27 @@ impl Kernel {
         self.landlock >= RENAMES
     }
 
-    /// Which keys can be enforced, given which namespaces can be made.
-    pub fn support(self, has_mounts: bool, has_network: bool) -> ConfineSupport {
+    /// Which keys can be enforced, given which namespaces can be made and whether a broker would work.
+    pub fn support(self, has_mounts: bool, has_network: bool, has_broker: bool) -> ConfineSupport {
         if self.lack().is_some() {
             return ConfineSupport::default();
         }
+        let is_brokered = has_broker && !(has_mounts && has_network);
+        let protects = has_mounts || is_brokered;
         ConfineSupport {
             read: true,
-            write: self.landlock >= TRUNCATION || has_mounts,
-            read_only: has_mounts,
-            hide: has_mounts,
-            except: has_mounts,
+            write: self.landlock >= TRUNCATION || protects,
+            read_only: protects,
+            hide: protects,
+            except: protects,
             overlay: has_mounts,
-            contents: has_mounts,
+            contents: protects,
             tmp: has_mounts,
             network: true,
-            private_network: has_network,
-            sockets: self.landlock >= SOCKETS,
+            private_network: has_network || is_brokered,
+            sockets: self.landlock >= SOCKETS || is_brokered,
             signals: self.landlock >= SIGNALS,
+            is_brokered,
         }
     }
 
