@@ -56,16 +56,19 @@ export function shellTool(owner, runtime, options = {}) {
     opening.then((session) => work(call, session)).catch((error) => `[failed: ${error.message}]`)
 
   return {
-    /** Runs a command. If it ends within `waitMs`, its `cd`, variables and functions last. If not, it goes on as a job. */
+    /**
+     * Runs a command. If it ends within `waitMs`, its `cd`, variables and functions last. If not, it goes on as a job.
+     * Only one with `stdin` or `terminal` can be typed to, since tools such as `rg` would wait on an open input.
+     */
     bash: tool(
       async (
-        /** @type {Bash} */ { command, cwd: folder, terminal = false, waitMs = 30_000, until },
+        /** @type {Bash} */ { command, cwd: folder, stdin = false, terminal = false, waitMs = 30_000, until },
         session,
       ) => {
         const id = jobs.start(owner, {
           ...session.command(command, { remember: true }),
           ...(folder && { cwd: isAbsolute(folder) ? folder : `${session.cwd}/${folder}` }),
-          ...(terminal ? { terminal } : { stdin: true, mergeStderr: true }),
+          ...(terminal ? { terminal } : { stdin, mergeStderr: true }),
           plain: true,
           spill: { maxBytes: 100_000_000 },
         })
@@ -113,6 +116,7 @@ export function shellTool(owner, runtime, options = {}) {
 
     /** Makes a file, or replaces it. */
     write: tool(async (/** @type {{ path: string, text: string }} */ { path, text }, { files }) => {
+      if (path.startsWith('~')) throw new Error('only a shell expands ~, so give the whole path')
       await files.mkdir(dirname(path), { recursive: true })
       await files.writeFile(path, text)
       return '[written]'
@@ -142,7 +146,7 @@ export function shellTool(owner, runtime, options = {}) {
   }
 }
 
-/** @typedef {{ command: string, cwd?: string, terminal?: boolean, waitMs?: number, until?: string }} Bash */
+/** @typedef {{ command: string, cwd?: string, stdin?: boolean, terminal?: boolean, waitMs?: number, until?: string }} Bash */
 /** @typedef {{ id: string, waitMs?: number, until?: string }} Job */
 
 /** @type {(id: string, poll: import('spawnkeep').JobPoll) => string} */

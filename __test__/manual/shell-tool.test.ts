@@ -117,7 +117,9 @@ test('each call can be polled, typed to and stopped, and says how it ended', asy
   expect(await bash('cat file', { cwd: 'b' })).toBe('text\n[exit code 0]')
   expect(await bash('true', { cwd: 'none' })).toMatch(/^\[failed: cwd: /)
 
-  const piped = jobIn(await bash('read word; echo "got $word"; sleep 40', { waitMs: 0 }))
+  expect(await bash('cat')).toBe('[exit code 0]')
+  expect(await tool.write({ path: '~/notes', text: '' })).toMatch(/^\[failed: only a shell/)
+  const piped = jobIn(await bash('read word; echo "got $word"; sleep 40', { stdin: true, waitMs: 0 }))
   expect(await tool.type({ id: piped, text: 'it\n', until: 'got', waitMs })).toMatch(
     /^got it\n\[still running/,
   )

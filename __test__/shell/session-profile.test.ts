@@ -36,6 +36,15 @@ test.for(posixShells)(
   },
 )
 
+test.for(posixShells)("the host's PATH outlasts the system's login file: $path", async (shell) => {
+  const tools = scratch()
+  write(tools, 'tool', '#!/bin/sh\necho tool\n', 0o755)
+  vi.stubEnv('PATH', `${tools}:/usr/bin:/bin`)
+  onTestFinished(() => void vi.unstubAllEnvs())
+  const { say } = await open({ shell, profile: true, env: { HOME: scratch() } })
+  expect(await say('tool')).toBe('tool')
+})
+
 test('.bashrc is read once if the login files read it too, and completions are left out', async () => {
   const HOME = scratch()
   write(HOME, '.bash_profile', 'login=yes; . ~/.profile')

@@ -16,7 +16,7 @@ async fn exit(spec: Spec, prepare: impl FnOnce(&Bench), last: Option<TreeEvent>)
     let (began, tree) = (Instant::now(), bench.tree.clone());
     tokio::spawn(async move {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        for report in last {
+        if let Some(report) = last {
             tree.report(report);
         }
     });

@@ -34,7 +34,7 @@ pub fn perform(call: &Call<'_>, Request { base, path, operation }: Request) -> R
         Operation::Rm { recursive, force } => rm(&path, recursive, force).map(done),
     }
     .map_err(|fault| {
-        let may_come_from_a_mask = matches!(&*fault.code, "ENOENT" | "EROFS" | "EBUSY");
+        let may_come_from_a_mask = matches!(&*fault.code, "ENOENT" | "EROFS" | "EBUSY" | "EACCES");
         if may_come_from_a_mask && fault.within.is_empty() && is_hidden(&path) {
             Fault::hidden()
         } else {

@@ -8,6 +8,7 @@ import promptScript from '../scripts/bash-prompt.sh'
 import saveScript from '../scripts/bash-save.sh'
 import snapshotScript from '../scripts/bash-snapshot.sh'
 import trapScript from '../scripts/bash-trap.sh'
+import systemProfile from '../scripts/system-profile.sh'
 import { missingFrom, type Bytes, type Report, type Snapshot, type State, type Variables } from '../state.ts'
 import { CODE_VARIABLE, fill, record, type Call, type Dialect } from './dialect.ts'
 import { assign, enter, line, LOAD, quote, REPORT_IS_OPEN, restore, statements, valueIn } from './posix.ts'
@@ -81,7 +82,7 @@ export function bash(onWindows: boolean): Dialect {
     parse,
     valueIn,
     // With the braces, all of it is parsed before the files define any alias.
-    profile: (rest) => `{\n${profileScript}\n${rest}\n}`,
+    profile: (rest) => `{\n${systemProfile}\n${profileScript}\n${rest}\n}`,
     promptHooks: (rest) => `${promptScript}\n${rest}`,
     assign: (name, value, atFront) =>
       assign(name, atFront && onWindows ? toPosixList(value) : value, atFront),

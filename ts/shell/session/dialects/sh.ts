@@ -3,6 +3,7 @@
 import { REPORT_FD } from '../../../handle/side-pipes.ts'
 import hooksScript from '../scripts/sh-hooks.sh'
 import profileScript from '../scripts/sh-profile.sh'
+import systemProfile from '../scripts/system-profile.sh'
 import type { Bytes, Report, Snapshot } from '../state.ts'
 import { fill, record, type Call, type Dialect } from './dialect.ts'
 import { assign, enter, line, LOAD, quote, REPORT_IS_OPEN, restore, statements, valueIn } from './posix.ts'
@@ -27,7 +28,7 @@ export const sh: Dialect = {
   code,
   parse,
   valueIn,
-  profile: (rest) => `{\n${profileScript}\n${rest}\n}`,
+  profile: (rest) => `{\n${systemProfile}\n${profileScript}\n${rest}\n}`,
   assign,
 }
 

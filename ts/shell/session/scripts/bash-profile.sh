@@ -1,8 +1,7 @@
-# Reads a login shell's files, and then `.bashrc` if they have not, as terminals differ in which they read.
+# Reads the user's login files, and then `.bashrc` if they have not, as terminals differ in which they read.
 
 set -T
 builtin trap '[[ ! ${BASH_SOURCE-} -ef ~/.bashrc ]] || __spawnkeep_seen=1' DEBUG
-[[ ! -r /etc/profile ]] || . /etc/profile
 for __spawnkeep_file in ~/.bash_profile ~/.bash_login ~/.profile; do
   if [[ -r $__spawnkeep_file ]]; then
     . "$__spawnkeep_file"
