@@ -78,7 +78,7 @@ for path in sys.argv[1:]:
     const cwd = await project('echo old | tee page .env >/dev/null; mkdir src')
     const script = `import os, sys
 held = os.open('.env', os.O_PATH); print('up', flush=True); sys.stdin.read()
-print([open(path).read() for path in ('page', 'new', 'src/new', '.env', 'src/.env.local', f'/proc/self/fd/{held}')])`
+print([open(path).read() for path in ('page', 'new', 'src/new', '.env', 'src/.env.local', 'backup', f'/proc/self/fd/{held}')])`
     const server = runtime.spawn({
       argv: ['python3', '-c', script],
       cwd,
@@ -88,12 +88,12 @@ print([open(path).read() for path in ('page', 'new', 'src/new', '.env', 'src/.en
     onTestFinished(() => server[Symbol.asyncDispose]())
     await server.waitFor({ output: 'up' })
     await outside(
-      'for to in page new src/new .env src/.env.local; do printf saved >.swap; mv .swap $to; done',
+      'mv .env backup; for to in page new src/new .env src/.env.local; do printf saved >.swap; mv .swap $to; done',
       cwd,
     )
     server.stdin.end()
     await server.done
-    expect(server.collected.stdout.snapshot().text).toBe("up\n['saved', 'saved', 'saved', '', '', '']\n")
+    expect(server.collected.stdout.snapshot().text).toBe("up\n['saved', 'saved', 'saved', '', '', '', '']\n")
   })
 
   test('takes a protected name in any letter case for that name', async () => {

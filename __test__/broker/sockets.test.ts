@@ -1,6 +1,7 @@
 // What the broker makes of calls on sockets. Every server is the test's own.
 
 import { once } from 'node:events'
+import { createSocket } from 'node:dgram'
 import { chmodSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { networkInterfaces } from 'node:os'
@@ -44,12 +45,25 @@ describeBroker('the broker', ({ runtime, project }) => {
 
   test('refuses every other way to send a packet, and to share the port of a server outside', async () => {
     const port = await serve()
-    const script = `says(lambda: socket(AF_INET, SOCK_DGRAM), lambda: socket(AF_INET, SOCK_STREAM, 262),
+    const script = `says(lambda: socket(AF_INET, SOCK_DGRAM).bind(('127.0.0.1', 0)), lambda: socket(AF_INET, SOCK_STREAM, 262),
       lambda: socket(AF_UNIX, SOCK_DGRAM), lambda: socketpair(AF_UNIX, SOCK_DGRAM),
       lambda: socket().sendto(b'x', MSG_FASTOPEN, ('127.0.0.1', ${port})), lambda: socket().setsockopt(0, IP_OPTIONS, b''),
       lambda: socket().setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b''))
 shared = socket(); shared.setsockopt(SOL_SOCKET, SO_REUSEPORT, 1); print(shared.getsockopt(SOL_SOCKET, SO_REUSEPORT))`
     expect(await python(script, { network: {} })).toBe('EACCES EACCES EACCES EACCES ENOTSUP EPERM EPERM 0')
+  })
+
+  test('gives a UDP socket that can be connected, and can send nothing', async () => {
+    const server = createSocket('udp6').bind(0)
+    onTestFinished(() => void server.close())
+    await once(server, 'listening')
+    const script = (word) => `for family, host in (AF_INET, '127.0.0.1'), (AF_INET6, '::1'):
+  udp, to = socket(family, SOCK_DGRAM), (host, ${server.address().port})
+  says(lambda: udp.sendto(b'${word}', to), lambda: udp.sendto(b'${word}', MSG_MORE, to), lambda: udp.connect(to), lambda: udp.send(b''))`
+    const first = once(server, 'message')
+    expect(await python(script('inner'), { network: {} })).toBe('EPIPE EPIPE ok EPIPE EPIPE EPIPE ok EPIPE')
+    await python(script('outer'))
+    expect(String((await first)[0])).toBe('outer')
   })
 
   test("keeps a tree's server, and its calls, off the machine's other addresses", async ({ skip }) => {

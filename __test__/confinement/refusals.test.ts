@@ -140,7 +140,7 @@ test('where a namespace can be made but not used, as on Ubuntu 24.04', async () 
 
 test('there, the broker stands in for every key but the two that need mounts', async ({ skip }) => {
   skip(landlock() < 2)
-  const privateNetwork = [{ network: {} }, `perl -e 'socket S, 2, 2, 0 or die'`]
+  const privateNetwork = [{ network: {} }, `perl -e 'socket S, 2, 1, 262 or die'`]
   const options = { ...both(refusing('mount'), refusing('loopback')), env: { SPAWNKEEP_CONFINEMENT: '' } }
   const { confinement, outcomes, policy } = await tryAll(options, { privateNetwork })
   const unstopped = Object.keys(outcomes).filter((key) => outcomes[key] !== 'stopped')

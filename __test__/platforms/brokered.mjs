@@ -25,7 +25,7 @@ const [listed, other] = [
 
 const runtime = sk.createRuntime({ defaults: { cwd, env: { HOME }, timeoutMs: 60_000 } })
 const confine = await runtime.workspacePolicy(cwd, { network: { hostPorts: [listed.port] } })
-const session = await runtime.createShellSession({ confine, shell: 'sh' })
+const session = await runtime.createShellSession({ confine })
 const say = async (script) => (await session.run(script)).stdout
 const call = (to) =>
   say(

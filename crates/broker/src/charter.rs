@@ -10,7 +10,10 @@ use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rustix::fs::{MemfdFlags, memfd_create};
-use spawnkeep_rules::{List, Order, Places, Rules};
+use spawnkeep_rules::{Finder, Kind, List, Order, Places, Verdict};
+
+/// Each of these costs a broker a descriptor. Any others are hidden only by their names.
+const MAX_SECRETS: usize = 256;
 
 /// A confinement's rules, with every link in them followed already.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
@@ -22,6 +25,8 @@ pub struct Charter {
     pub(crate) orders: [Vec<Entry>; 2],
     /// What the patterns matched when the confinement started.
     pub(crate) old: Vec<Vec<u8>>,
+    /// The hidden files that there are now.
+    pub(crate) secrets: Vec<Vec<u8>>,
     pub(crate) links_to_keep: Vec<Vec<u8>>,
     pub(crate) contents: Vec<(Vec<u8>, String)>,
 }
@@ -65,7 +70,10 @@ pub(crate) struct Entry {
 
 impl Charter {
     /// The rules as they resolve at this moment.
-    pub fn new(rules: &Rules, terms: Terms) -> Self {
+    pub fn new(finder: &Finder, terms: Terms) -> Self {
+        let rules = finder.rules();
+        let files = finder.found().iter().filter(|(_, kind)| **kind == Kind::File).map(|(path, _)| path);
+        let secrets = files.filter(|path| rules.verdict(path, false) == Verdict::Hidden).take(MAX_SECRETS);
         let places = |places: &Places| places.0.iter().map(|place| bytes_of(place)).collect();
         let entries = |order: &Order| {
             let rules = order.rules();
@@ -77,6 +85,7 @@ impl Charter {
             write: rules.write.as_ref().map(places),
             orders: [entries(rules.order()), entries(rules.firm_order())],
             old: rules.old_matches().map(|path| bytes_of(path)).collect(),
+            secrets: secrets.map(|path| bytes_of(path)).collect(),
             links_to_keep: rules.links_to_keep.iter().map(|path| bytes_of(path)).collect(),
             contents: rules.contents.iter().map(|(path, text)| (bytes_of(path), text.clone())).collect(),
         }

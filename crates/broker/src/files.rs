@@ -6,17 +6,17 @@ mod names;
 mod open;
 mod pipes;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::rc::Rc;
 
-use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat};
-use spawnkeep_rules::Verdict;
+use rustix::fs::{CWD, FileType, Mode, OFlags, fcntl_getfl, fstat};
+use spawnkeep_rules::{Verdict, open_without_links};
 
 use self::devices::Terminals;
 use crate::calls::Place;
-use crate::charter::Terms;
+use crate::charter::{Charter, path_of};
 use crate::judge::{Judge, Sight};
 use crate::ledger::Ledger;
 use crate::paths::{Found, Paths};
@@ -35,6 +35,9 @@ pub struct Files {
     shared_memory: Option<Vec<u8>>,
     /// What is behind the command's own descriptors, with the access that it was given.
     given: Vec<(OwnedFd, OFlags)>,
+    /// The files that were hidden when the command started, by device and inode. They stay so under any name, such
+    /// as that of an editor's backup. Each is held, so that no other file can get its numbers.
+    secrets: HashMap<(u64, u64), OwnedFd>,
     terminals: Terminals,
     /// The last few hidden files that the tree has made itself. It may still set their mode and times, as a copy does.
     made: VecDeque<OwnedFd>,
@@ -45,7 +48,7 @@ impl Files {
         judge: Judge,
         paths: Paths,
         ledger: Rc<Ledger>,
-        terms: &Terms,
+        Charter { terms, secrets, .. }: &Charter,
         masks: Masks,
         descriptors: Vec<OwnedFd>,
     ) -> Result<Self> {
@@ -63,7 +66,12 @@ impl Files {
             judge.verdict(Path::new(SHARED_MEMORY).components().as_path(), true) == Verdict::Hidden;
         let shared_memory =
             terms.tmp_folder.as_ref().filter(|_| is_hidden).map(|it| [it, &b"/shm."[..]].concat());
+        let hold = |path: &Vec<u8>| {
+            let file = open_without_links(CWD, &path_of(&path[..]), OFlags::PATH).ok()?;
+            fstat(&file).ok().map(|status| ((status.st_dev, status.st_ino), file))
+        };
         Ok(Self {
+            secrets: secrets.iter().filter_map(hold).collect(),
             judge,
             paths: Rc::new(paths),
             ledger,
@@ -96,12 +104,17 @@ impl Files {
             Sight::Absent | Sight::Empty | Sight::Closed if self.ledger.has_spill(path) => Sight::Real,
             sight => sight,
         };
-        Ok(found.paths().map(sight).find(|sight| *sight != Sight::Real).unwrap_or(Sight::Real))
+        let by_name = found.paths().map(sight).find(|sight| *sight != Sight::Real);
+        Ok(by_name.unwrap_or(if self.is_secret(found) { Sight::Mask("") } else { Sight::Real }))
     }
 
     fn may_change(&self, found: &Found) -> Result<bool> {
         let is_allowed = found.paths().all(|path| self.judge.may_change(path, found.kind().is_dir()));
-        Ok(is_allowed && self.is_within_reach(found, true)?)
+        Ok(is_allowed && !self.is_secret(found) && self.is_within_reach(found, true)?)
+    }
+
+    fn is_secret(&self, found: &Found) -> bool {
+        self.secrets.contains_key(&(found.status.st_dev, found.status.st_ino))
     }
 
     /// Whether it is anything but another process's private part of `/proc`.

@@ -1,7 +1,6 @@
 //! The broker's thread.
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -52,17 +51,11 @@ pub fn obstacle(kernel: Kernel) -> Option<&'static str> {
         Some("kernel.yama.ptrace_scope is above 1, so it could not read a command's arguments")
     } else if read_memory(Pid::this(), sample.as_ptr() as u64, &mut [0]).is_err() {
         Some("process_vm_readv is refused, so it could not read a command's arguments")
-    } else if !can_find_listeners() {
+    } else if !Directory::default().works() {
         Some("the kernel does not answer sock_diag, so it could not tell whose a server is")
     } else {
         None
     }
-}
-
-/// A kernel that lacks the module says that there is no such socket, so there has to be one.
-fn can_find_listeners() -> bool {
-    let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)) else { return true };
-    listener.local_addr().is_ok_and(|it| Directory::default().listener_at(it).is_ok_and(|it| it.is_some()))
 }
 
 /// Starts the broker for a root that has handed its listener over. This process must never fork again.
@@ -106,7 +99,7 @@ impl Broker {
         let paths = Paths::new(Insiders { shares_domain: charter.terms.shares_domain })?;
         Ok(Self {
             listener: Rc::new(Listener::new(listener)),
-            files: Files::new(judge, paths, ledger.clone(), &charter.terms, masks, descriptors)?,
+            files: Files::new(judge, paths, ledger.clone(), &charter, masks, descriptors)?,
             sockets: Sockets::new(charter.terms, ledger),
             blocked: Vec::new(),
         })

@@ -94,6 +94,7 @@ impl Sockets {
         let Known { sort, copy: Some(socket), .. } = &self.known[index] else { return Err(Errno::INVAL) };
         match &self.terms.network {
             _ if sort.family == libc::AF_UNIX => self.bind_unix(caller, files, socket, address)?,
+            Some(_) if sort.is_ip() && !sort.has_connections() => return Err(Errno::ACCESS),
             Some(network) if sort.is_ip() => self.bind_on_loopback(network, socket, parse_ip(address)?)?,
             _ => listener::bind(socket, address)?,
         }
@@ -165,6 +166,7 @@ impl Sockets {
             (libc::AF_UNIX, ..) => sort.has_connections(),
             _ if self.terms.network.is_none() => true,
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => true,
+            (libc::AF_INET | libc::AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => true,
             (libc::AF_NETLINK, _, libc::NETLINK_ROUTE) => true,
             _ => false,
         };
@@ -181,6 +183,9 @@ impl Sockets {
             // Whatever it is bound to, no other machine can reach it. Undoing this takes `CAP_NET_RAW`.
             setsockopt(&socket, BindToDevice, &"lo".into())
                 .map_err(|it| Errno::from_raw_os_error(it as i32))?;
+            if !sort.has_connections() {
+                loopback::silence(&socket)?;
+            }
         }
         Ok(socket)
     }

@@ -109,7 +109,7 @@ impl Brokered {
     pub fn admit(&mut self) -> Result<(&Admission, &[OwnedFd]), Failure> {
         self.workplaces.check(self.finder.rules())?;
         if self.files.is_empty() {
-            let charter = Charter::new(self.finder.rules(), self.terms.clone()).store();
+            let charter = Charter::new(&self.finder, self.terms.clone()).store();
             let files = [charter, self.ledger.as_fd().try_clone_to_owned()];
             self.files = files.into_iter().collect::<Result<_, _>>().map_err(cannot_prepare)?;
         }

@@ -8,9 +8,9 @@ import { Bench, run } from './bench.mjs'
 import { bootstrap } from './debian.mjs'
 import { busybox, unpack } from './guest.mjs'
 
-/** What it takes to mount this machine's files, each after those that it needs. A kernel may have some built in. */
+/** What it takes to mount this machine's files and to ask about sockets, each after those that it needs. A kernel may have some built in. */
 const MODULES =
-  'virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p overlay'
+  'virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p overlay inet_diag tcp_diag unix_diag'
 
 const MACHINE = `-accel tcg -cpu max -m 4096 -nic none -vga none -nographic -no-reboot
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap`

@@ -1,11 +1,12 @@
 //! Asks the kernel about one socket, through `sock_diag`.
 
 use std::cell::OnceCell;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 
 use nix::libc;
 use rustix::io::Errno;
+use rustix::net::sockopt::socket_cookie;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 
 use crate::Result;
@@ -41,13 +42,28 @@ impl Directory {
     }
 
     /// The low half of the inode of the file that a Unix socket is bound to, while that socket lives.
-    pub fn file_of(&self, (inode, cookie): SocketId) -> Result<Option<u32>> {
-        let words = [inode, SHOW_FILE, cookie as u32, (cookie >> 32) as u32].map(u32::to_ne_bytes);
-        let request = [&[libc::AF_UNIX as u8, 0, 0, 0], &ANY_STATE, words.as_flattened()].concat();
-        let Some(answer) = self.ask(&request)? else { return Ok(None) };
+    pub fn file_of(&self, socket: SocketId) -> Result<Option<u32>> {
+        let Some(answer) = self.ask_about(socket)? else { return Ok(None) };
         // Nothing else was asked for, so it is the first attribute if it is there.
         let is_file = answer.get(18..20) == Some(&FILE.to_ne_bytes());
         is_file.then(|| word(&answer, 20)).transpose()
+    }
+
+    /// Whether the kernel answers both kinds of question. One that lacks a module says that there is no such
+    /// socket, so this makes one of each kind to ask about.
+    pub fn works(&self) -> bool {
+        // Where the loopback is down, there is nothing to ask about.
+        let knows_ports = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).ok().is_none_or(|listener| {
+            listener.local_addr().is_ok_and(|address| matches!(self.listener_at(address), Ok(Some(_))))
+        });
+        let unix = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None);
+        knows_ports && matches!(unix.and_then(|socket| self.ask_about(id_of(&socket)?)), Ok(Some(_)))
+    }
+
+    fn ask_about(&self, (inode, cookie): SocketId) -> Result<Option<Vec<u8>>> {
+        let words = [inode, SHOW_FILE, cookie as u32, (cookie >> 32) as u32].map(u32::to_ne_bytes);
+        let request = [&[libc::AF_UNIX as u8, 0, 0, 0], &ANY_STATE, words.as_flattened()].concat();
+        self.ask(&request)
     }
 
     fn ask(&self, request: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -76,6 +92,10 @@ impl Directory {
             _ => Err(Errno::IO),
         }
     }
+}
+
+pub fn id_of(socket: &OwnedFd) -> Result<SocketId> {
+    Ok((rustix::fs::fstat(socket)?.st_ino as u32, socket_cookie(socket)?))
 }
 
 fn word(bytes: &[u8], at: usize) -> Result<u32> {

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use rustix::net::getsockname;
 use rustix::net::sockopt::{self, Timeout};
+use rustix::net::{Shutdown, getsockname, shutdown};
 use spawnkeep_sys::confine::listener;
 
 use super::{Sockets, Sort, connecting};
@@ -44,6 +44,9 @@ impl Sockets {
         asked: SocketAddr,
     ) -> Result<Reply> {
         let ip = on_loopback(asked.ip()).ok_or(Errno::NETUNREACH)?;
+        if !sort.has_connections() {
+            return connecting::start(socket.clone(), &encode_ip((ip, asked.port()).into()));
+        }
         let server = SocketAddr::new(ip.to_canonical(), asked.port());
         if let Some(port) = way_out(network, asked.port()) {
             // The proxy listens on IPv4 only, and the same port of IPv6 could be anyone's.
@@ -78,6 +81,16 @@ impl Sockets {
         };
         Ok(attempt(caller)?
             .unwrap_or_else(|| Reply::Later { attempt: Box::new(attempt), interruption: None }))
+    }
+}
+
+/// Makes every send on a UDP socket fail, since the broker would not see where it goes. Such a socket is still
+/// needed: musl resolves not even `localhost` unless it can connect one, and Java lists the interfaces with one.
+pub fn silence(socket: &OwnedFd) -> Result<()> {
+    // The kernel complains that it is not connected, and does it all the same.
+    match shutdown(socket, Shutdown::Write) {
+        Err(Errno::NOTCONN) => Ok(()),
+        result => result,
     }
 }
 

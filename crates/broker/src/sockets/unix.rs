@@ -6,12 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
 use nix::libc;
-use rustix::fs::{AtFlags, fchmod, fstat, statat};
+use rustix::fs::{AtFlags, fchmod, statat};
 use rustix::io::Errno;
-use rustix::net::sockopt::socket_cookie;
 use spawnkeep_rules::Verdict;
 use spawnkeep_sys::confine::{brokered, listener};
 
+use super::directory::id_of;
 use super::{Sockets, connecting};
 use crate::Result;
 use crate::address::{MAX_NAME, UnixName};
@@ -42,7 +42,7 @@ impl Sockets {
         if !self.terms.own_sockets {
             return Ok(());
         }
-        let id = (fstat(socket)?.st_ino as u32, socket_cookie(socket)?);
+        let id = id_of(socket)?;
         let file = statat(&entry.folder, &entry.name[..], AtFlags::SYMLINK_NOFOLLOW)?;
         // Another command could have moved an outsider's socket to that name meanwhile.
         if self.directory.file_of(id)? == Some(file.st_ino as u32) {
