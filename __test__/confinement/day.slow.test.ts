@@ -3,6 +3,7 @@
 import { execFileSync } from 'node:child_process'
 import { realpathSync } from 'node:fs'
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { isBrokered } from '../support/confinement.ts'
 import { expectSameWork } from '../support/day.ts'
 import { describePolicy, livedIn, REPOSITORY } from '../support/home.ts'
 import { forRegistry, isRoot, nodes, repository } from '../support/index.ts'
@@ -88,6 +89,9 @@ const WORK = {
   },
 }
 
+/** The broker has no overlays. As the manual says, these tools then need to write to the user's own cache. */
+const NEEDS = isBrokered ? { pnpm: ['~/.local/share/pnpm/store'], cargo: ['~/.cargo/registry'] } : {}
+
 describePolicy('an ordinary day', () => {
   let mirror, user
   beforeAll(async () => {
@@ -124,15 +128,18 @@ describePolicy('an ordinary day', () => {
   }, 180_000)
   afterAll(async () => (mirror?.close(), await user?.close()))
 
-  test.for(Object.entries(WORK))('%s', { timeout: 240_000 }, ([, work]) =>
-    expectSameWork(user, { ...work, options: { network: { hostPorts: [mirror.port] } } }),
+  test.for(Object.entries(WORK))('%s', { timeout: 240_000 }, ([name, work]) =>
+    expectSameWork(user, {
+      ...work,
+      options: { write: NEEDS[name.split(' ')[0]], network: { hostPorts: [mirror.port] } },
+    }),
   )
 
   test("a download never reaches the user's own cache", { timeout: 60_000 }, async () => {
     const listing = () => user.outside('find .npm -type f -exec cksum {} + | sort')
     const root = await user.project('rm -rf ~/.npm; npm cache add old')
     const before = await listing()
-    const script = 'npm install --offline old >&2 && npm install fresh >&2 && ls node_modules'
+    const script = `npm install ${isBrokered ? '' : '--offline'} old >&2 && npm install fresh >&2 && ls node_modules`
     const { stdout } = await user.inside(script, root, { network: { hostPorts: [mirror.port] } })
     expect([stdout, await listing()]).toEqual(['fresh\nold\n', before])
   })

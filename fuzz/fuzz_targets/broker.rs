@@ -57,7 +57,9 @@ fuzz_target!(|input: (u8, [u64; 6], &[u8])| {
             assert_eq!(HashSet::<&u64>::from_iter(&reads).len(), reads.len(), "an argument was read twice");
         }
         Ok(Call::Make { place, .. } | Call::Change { place, .. }) => check_place(&place),
-        Ok(Call::Rename { from, to, .. } | Call::Link { from, to }) => [from, to].iter().for_each(check_place),
+        Ok(Call::Rename { from, to, .. } | Call::Link { from, to }) => {
+            [from, to].iter().for_each(check_place)
+        }
         Ok(Call::Bind { address, .. } | Call::Connect { address, .. }) => check_address(&address),
         Ok(Call::Socket { .. }) => {}
         Err(errno) => assert_ne!(errno, Errno::NOSYS),
