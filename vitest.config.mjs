@@ -22,6 +22,12 @@ const core = [
   'confinement/**/*',
 ].map((name) => `__test__/${name}.test.ts`)
 
+/** What must also hold where the broker stands in for namespaces. */
+const brokered = [
+  'confinement/{day,day.slow,files,gateway,histories,network,policy,workspace}',
+  'conformance/linux/*confinement*',
+].map((name) => `__test__/${name}.test.ts`)
+
 /** The files that need nothing of Linux. They are all that runs on macOS and Windows. */
 const portable = [
   'conformance/*',
@@ -66,6 +72,10 @@ export default defineConfig({
           farSide('e2b'),
           // CI never skips these: there, a missing sshd is a failure.
           ...(hasSshd || process.env.CI ? [farSide('ssh')] : []),
+          project('broker', brokered, {
+            exclude: ['**/node_modules/**'],
+            env: { SPAWNKEEP_CONFINEMENT: 'broker' },
+          }),
           project('slow', [SLOW], { exclude: ['**/node_modules/**'] }),
           ...(process.getuid() === 0
             ? [project('unprivileged', core, { setupFiles: '__test__/support/unprivileged.ts' })]

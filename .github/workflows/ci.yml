@@ -21,7 +21,24 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - name: Get what the benches take for granted on Debian
         run: sudo apt-get update -qq && sudo apt-get install -y -qq debian-archive-keyring
+      - name: Allow user namespaces, which Ubuntu refuses to ordinary users
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
+
+  # Ubuntu as it comes, where the broker confines.
+  without-namespaces:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+      - run: sudo apt-get update -qq && cut -d ':' -f 2 .ci/packages | xargs sudo apt-get install -y -qq --no-install-recommends
+      - run: npm ci
+      - run: node scripts/hosts.mjs
+      - run: node dist/cli.cjs doctor --json | jq --exit-status '.ok and .capabilities.confinement == "broker"'
+      - run: npx vitest run --project=main __test__/broker __test__/confinement/{day,histories,policy}.test.ts
 
   windows:
     strategy:

@@ -39,7 +39,7 @@ async function halfWritten(files, path) {
 describe.for(['local', 'remote'])('%s', (where) => {
   const runtimeHere = (options) => (where === 'remote' ? remoteRuntime(options) : ownRuntime(options))
 
-  test.runIf(canEnforce.hide)("a session's files obey its rules, and follow its directory", async () => {
+  test.runIf(canEnforce.tmp)("a session's files obey its rules, and follow its directory", async () => {
     const [cwd, outside] = [scratch(), scratch()]
     for (const folder of ['keys', 'frozen']) fs.mkdirSync(`${cwd}/${folder}`)
     for (const name of ['.env', 'keys/id', 'frozen/file']) write(cwd, name, 'old')
