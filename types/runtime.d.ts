@@ -20,7 +20,7 @@ export interface Capabilities {
   canConfine: boolean
   /** Which keys of `confine` can be enforced there. `network` is for `'deny'`, `privateNetwork` for an object, and `tmp` for `'private'`. */
   confine: Record<keyof Confine | 'privateNetwork', boolean>
-  /** What enforces `confine` there. `'landlock'` has only the keys that need no namespace, and `'none'` has none. */
+  /** What enforces `confine` there. `'broker'` lacks `overlay` and a private `/tmp`, `'landlock'` has only a few keys, and `'none'` has none. */
   confinement: 'namespaces' | 'broker' | 'landlock' | 'none'
 }
 
