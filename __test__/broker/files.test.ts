@@ -35,10 +35,10 @@ describeBroker('the broker', ({ home, runtime, outside, inside, project }) => {
       copyFileSync(`${repository}__test__/fixtures/ordinary-calls.py`, `${cwd}/calls.py`)
       const confine = isConfined ? await runtime.workspacePolicy(cwd) : undefined
       const { stdout, stderr } = await runtime.run({
-        argv: ['python3', 'calls.py'],
+        argv: ['python3', '-u', 'calls.py'],
         cwd,
         confine,
-        timeoutMs: 12_000,
+        timeoutMs: 200_000,
       })
       results.push(stdout + stderr)
     }

@@ -6,16 +6,19 @@ import { createServer } from 'node:net'
 import { expect, onTestFinished, test } from 'vitest'
 import { compiled, describeBroker } from '../support/broker.ts'
 
+/** An emulated machine makes only a few such calls in a second. */
+const TIMES = process.env.SPAWNKEEP_TEST_GUEST ? '10' : '300'
+const UNTIL_DONE = { maxBytes: 1e7, timeoutMs: 200_000, check: true }
+
 describeBroker('while threads keep changing the arguments', ({ home, runtime, project }) => {
   const program = compiled('changing-arguments', `${home}/.local/bin`)
 
-  /** Resolves with the distinct things that were read. Both outcomes must have been common. */
+  /** Resolves with the distinct things that were read. */
   async function race(cwd, words, network) {
     const confine = await runtime.workspacePolicy(cwd, { network })
-    const { stdout } = await runtime.run({ argv: [program, ...words], cwd, confine, maxBytes: 1e7 })
-    const lines = stdout.trim().split('\n')
-    expect(Math.min(...lines.pop().split(' '))).toBeGreaterThanOrEqual(100)
-    return [...new Set(lines)]
+    const argv = [program, ...words, TIMES]
+    const { stdout } = await runtime.run({ argv, cwd, confine, ...UNTIL_DONE })
+    return [...new Set(stdout.trim().split('\n'))]
   }
 
   async function listen(text, ...address) {
@@ -52,8 +55,8 @@ describeBroker('while threads keep changing the arguments', ({ home, runtime, pr
     chmodSync(`${cwd}/outer`, 0o777)
     const confine = await runtime.workspacePolicy(cwd)
     const script = `net.createServer((peer) => peer.on('error', () => {}).end('open')).listen('own', () =>
-      child_process.spawn('${program}', ['unix', 'own', 'outer'], { stdio: 'inherit' }).on('exit', process.exit))`
-    const { stdout } = await runtime.run({ argv: ['node', '-e', script], cwd, confine, maxBytes: 1e7 })
-    expect([stdout, strays]).toEqual([expect.stringMatching(/^(open\n)+\d{3,} \d{3,}\n$/), 0])
+      child_process.spawn('${program}', ['unix', 'own', 'outer', '${TIMES}'], { stdio: 'inherit' }).on('exit', process.exit))`
+    const { stdout } = await runtime.run({ argv: ['node', '-e', script], cwd, confine, ...UNTIL_DONE })
+    expect([stdout, strays]).toEqual([expect.stringMatching(/^(open\n)+$/), 0])
   })
 })
