@@ -96,6 +96,15 @@ print([open(path).read() for path in ('page', 'new', 'src/new', '.env', 'src/.en
     expect(server.collected.stdout.snapshot().text).toBe("up\n['saved', 'saved', 'saved', '', '', '', '']\n")
   })
 
+  test("never makes the user's git miss a change to a tracked secret, even one of the same size", async () => {
+    const root =
+      await project(`${REPOSITORY} echo first >.env; touch -d '1 hour ago' .env; git add .env; git commit -qm env
+      echo DUMMY >.env; touch -d '1 minute ago' .env`)
+    const script = 'cat .env; git status -s; git add -A || git commit -qam all || echo refused'
+    expect(await say(script, root, { git: 'commit' })).toBe('first\n M .env\nrefused\n')
+    expect(await outside('git status -s; git show :.env', root)).toBe(' M .env\nfirst\n')
+  })
+
   test('takes a protected name in any letter case for that name', async () => {
     const root = await project(`${REPOSITORY} echo DUMMY >.ENV`)
     expect(await say('cat .ENV; mkdir .GIT || echo refused', root)).toBe('refused\n')

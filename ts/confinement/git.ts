@@ -11,12 +11,18 @@ const ATTRIBUTES = '/run/spawnkeep/gitattributes'
 
 /**
  * A mask has the sticky bit once it is open. git is given what it has already in place of one, and fails if it
- * has nothing. Under the broker git sees the real file's size and time. So staging also fails if that file has
- * changed, or else the user's own git would take it for unchanged.
+ * has nothing. Under the broker git sees the real file's size and time. If it recorded those with the old text, the
+ * user's own git would miss the change. So there a file that has been saved since looks changed, and cannot be staged.
  */
 const KEEP_STAGED = `{ test -k /dev/fd/3; } 2>/dev/null 3<%f || exec cat
-  { [ "$(wc -c <%f)" = "$(stat -Lc %%s -- %f)" ] || [ ! -e "$(git rev-parse --git-path index).lock" ]; } &&
-  git cat-file blob :%f 2>/dev/null || { echo "this file is hidden, and cannot be staged" >&2; exit 1; }`
+  refuse() { echo "this file is hidden, and cannot be staged" >&2; exit 1; }
+  git cat-file blob :%f 2>/dev/null || refuse
+  if test -k %f || ! test -w "$(git rev-parse --git-dir)"; then exit 0; fi
+  if [ "$(wc -c <%f)" = "$(stat -c %%s -- %f)" ]; then
+    git --literal-pathspecs ls-files --debug -- %f | grep -q "mtime: $(stat -c %%Y -- %f):" && exit 0
+    echo
+  fi
+  ! test -e "$(git rev-parse --git-path index).lock" || refuse`
 
 /** The other files are read into this one. Nothing inside has a key to sign with. */
 const DROPPED = /^(include|includeif|credential)\.|\.gpgsign$/

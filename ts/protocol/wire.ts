@@ -465,7 +465,11 @@ port?: number, };
 /**
  * Which keys of `confine` a machine can enforce.
  */
-export type ConfineSupport = { read: boolean, write: boolean, readOnly: boolean, hide: boolean, except: boolean, overlay: boolean, contents: boolean, tmp: boolean, network: boolean, privateNetwork: boolean, sockets: boolean, signals: boolean, isBrokered: boolean, };
+export type ConfineSupport = { read: boolean, write: boolean, readOnly: boolean, hide: boolean, except: boolean, overlay: boolean, contents: boolean, tmp: boolean, network: boolean, privateNetwork: boolean, sockets: boolean, signals: boolean,
+/**
+ * Whether the broker stands in for namespaces.
+ */
+isBrokered: boolean, };
 
 /**
  * A connection that the proxy has turned down.
