@@ -89,7 +89,7 @@ test('a signal ends the wait, and not the tree', async () => {
   const failure = failureOf(handle.waitFor({ output: 'never', signal: controller.signal }))
   await actorsIn(cwd, 1)
   controller.abort('why')
-  expect([await failure, livingActors(cwd)]).toEqual(['why', [handle.pid]])
+  expect([await failure, livingActors(cwd)]).toEqual(['why', [await handle.started]])
 })
 
 test('a terminal can be waited for too', async () => {

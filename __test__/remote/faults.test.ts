@@ -246,7 +246,7 @@ test.for([
     ssh,
     '-oProxyCommand=x',
     { port: 2222, identity: 'key', user: 'me', options: { A: 'b' } },
-    '-o ControlMaster=no -p 2222 -i key -l me -o A=b -o BatchMode=yes -o RemoteCommand=none -T -- -oProxyCommand=x sh',
+    '-o ControlMaster=no -p 2222 -i key -l me -o A=b -o BatchMode=yes -o RemoteCommand=none -o ClearAllForwardings=yes -o PermitLocalCommand=no -T -- -oProxyCommand=x sh',
   ],
   [
     docker,

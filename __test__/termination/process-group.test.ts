@@ -35,6 +35,7 @@ test('capabilities reports it', async () => {
     survivesHostKill: true,
     canConfine: expect.any(Boolean),
     confine: expect.any(Object),
+    confinement: expect.any(String),
   })
 })
 
