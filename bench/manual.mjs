@@ -28,5 +28,15 @@ export const SHOWN = [
   ['A terminal, from opening to exit', 'A terminal, open to exit', 'node-pty'],
   ['Coloured output onto a screen', 'The same through a terminal, onto a screen', '@xterm/headless'],
   ['A confined `true`', '`true` under `workspacePolicy`', 'bwrap --unshare-all'],
+  ['The same', '`true` under `workspacePolicy`', 'sandbox-runtime'],
+  ['The same, on the broker tier', '`true` under `workspacePolicy`, on the broker tier', 'namespaces'],
+  [
+    'A policy and a session, among 10,000 folders',
+    'A policy and a session, in a repository of 10,000 folders',
+    'git status',
+  ],
+  ['A later call of that session', 'A later call of that session', 'bash -c true'],
+  ['An empty call of an unconfined session', 'Session: an empty call', '`bash -c true`'],
+  ['Reading 4 kB through `session.files`', 'Files: reading 4 kB', 'a confined `cat`'],
   ['256 MiB piped over loopback ssh', 'Remote: 256 MiB piped over loopback ssh', 'ssh host cat'],
 ]
