@@ -7,11 +7,18 @@ import spawnkeep, { createJobs, nonInteractiveEnv } from 'spawnkeep'
 /** About 4,000 tokens. */
 const MAX_BYTES = 16_000
 
+/** What to tell the model of its sandbox. */
+export const instructions =
+  'You can change only the workspace and $TMPDIR, so keep scratch files there and not in /tmp. ' +
+  'Files such as .env look empty, and one that you make cannot be changed or removed.'
+
 /**
  * @typedef {object} OwnOptions
  * @property {string} [cwd] The workspace, which is all that the model can change.
  * @property {string[]} [domains] What it may reach without asking.
  * @property {(domain: string) => boolean | Promise<boolean>} [askUser] Decides about any other, once.
+ * @property {(path: string) => void} [tellUser] Hears of each new file such as `.mcp.json`, which the user's own tools obey.
+ * @property {import('spawnkeep').WorkspacePolicyOptions} [policy] What else it may do, such as `{ git: 'commit' }`.
  *
  * @param {string} owner The conversation.
  * @param {import('spawnkeep').Runtime} [runtime] Give it a remote one, and the tools work there.
@@ -19,15 +26,16 @@ const MAX_BYTES = 16_000
  * confined. That is the only way outside Linux.
  */
 export function shellTool(owner, runtime, options = {}) {
-  const { cwd = '.', domains = [], askUser = () => false, env, ...rest } = options
+  const { cwd = '.', domains = [], askUser = () => false, tellUser, policy, env, ...rest } = options
   const jobs = createJobs({ runtime, maxPollBytes: MAX_BYTES })
   const { workspacePolicy, createShellSession } = runtime ?? spawnkeep
   const opening = (async () => {
-    const confine = 'confine' in rest ? rest.confine : await workspacePolicy(cwd, { network: { domains } })
+    const network = typeof policy?.network === 'string' ? policy.network : { ...policy?.network, domains }
+    const confine = 'confine' in rest ? rest.confine : await workspacePolicy(cwd, { ...policy, network })
     return await createShellSession({ ...rest, cwd, confine, env: { ...nonInteractiveEnv, ...env } })
   })()
   opening.catch(() => {}) // Each method reports it.
-  const allowed = new Set(domains)
+  const [allowed, noticed] = [new Set(domains), new Set()]
   /** @type {Map<string, Promise<string>>} */
   const verdicts = new Map()
 
@@ -39,16 +47,25 @@ export function shellTool(owner, runtime, options = {}) {
     return `the sandbox had refused a connection to ${host}; the user now allows it, so try again`
   }
 
+  /** @type {(path: string) => Promise<string | false>} */
+  async function notice(path) {
+    if (noticed.has(path)) return false
+    noticed.add(path)
+    tellUser?.(path)
+    const error = await (await opening).files.readFile(path, { maxBytes: 0 }).catch((reason) => reason)
+    return error.code === 'EACCES' && `${path} has the name of a secret, so the sandbox now hides it`
+  }
+
   /** @type {(id: string, poll: import('spawnkeep').JobPoll) => Promise<string>} */
   async function report(id, poll) {
     for (const { host } of poll.refusedConnections) if (!verdicts.has(host)) verdicts.set(host, ask(host))
     const notes = [
       poll.truncated && poll.spillPaths.stdout && `the whole output is in ${poll.spillPaths.stdout}`,
-      ...poll.appeared.map((path) => `${path} is a name that the sandbox protects, so it may look empty`),
+      ...(await Promise.all(poll.appeared.map(notice))),
       ...new Set(await Promise.all(poll.refusedConnections.map(({ host }) => verdicts.get(host)))),
       stateOf(id, poll),
     ]
-    return [poll.stdout.trimEnd(), ...notes.map((note) => note && `[${note}]`)].filter(Boolean).join('\n')
+    return withNotes(poll.stdout.trimEnd(), notes)
   }
 
   /** @type {<Call>(work: (call: Call, session: import('spawnkeep').ShellSession) => Promise<string>) => (call: Call) => Promise<string>} */
@@ -110,7 +127,10 @@ export function shellTool(owner, runtime, options = {}) {
         await files.createReadStream(path, { start: offset, end: offset + MAX_BYTES }).toArray(),
       )
       if (bytes.length <= MAX_BYTES) return bytes.toString()
-      const length = bytes.lastIndexOf('\n') + 1 || MAX_BYTES
+      // It ends after a line, or else before a character's first byte.
+      const length =
+        bytes.lastIndexOf('\n') + 1 ||
+        bytes.findLastIndex((byte, at) => byte >> 6 !== 2 || at === MAX_BYTES - 3)
       return `${bytes.subarray(0, length)}[more follows from offset ${offset + length}]`
     }),
 
@@ -119,7 +139,7 @@ export function shellTool(owner, runtime, options = {}) {
       if (path.startsWith('~')) throw new Error('only a shell expands ~, so give the whole path')
       await files.mkdir(dirname(path), { recursive: true })
       await files.writeFile(path, text)
-      return '[written]'
+      return withNotes('[written]', await Promise.all((await files.appeared()).map(notice)))
     }),
 
     /** Replaces the one place where a file has `old`. Its other bytes stay, even if they are not UTF-8. */
@@ -148,6 +168,11 @@ export function shellTool(owner, runtime, options = {}) {
 
 /** @typedef {{ command: string, cwd?: string, stdin?: boolean, terminal?: boolean, waitMs?: number, until?: string }} Bash */
 /** @typedef {{ id: string, waitMs?: number, until?: string }} Job */
+
+/** @type {(text: string, notes: unknown[]) => string} */
+function withNotes(text, notes) {
+  return [text, ...notes.map((note) => note && `[${note}]`)].filter(Boolean).join('\n')
+}
 
 /** @type {(id: string, poll: import('spawnkeep').JobPoll) => string} */
 function stateOf(id, { status, endedBy, exitCode, signal, inputWaiting, error }) {

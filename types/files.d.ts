@@ -84,10 +84,14 @@ export interface Files {
   writeFile(
     path: string,
     data: string | Uint8Array | AsyncIterable<string | Uint8Array>,
-    options?: {
-      /** Gives the write up, unless all of the data has already been sent. */
-      signal?: AbortSignal | undefined
-    },
+    options?:
+      | 'utf8'
+      | {
+          /** The only one that there is, and the default. */
+          encoding?: 'utf8' | undefined
+          /** Gives the write up, unless all of the data has already been sent. */
+          signal?: AbortSignal | undefined
+        },
   ): Promise<void>
   /**
    * Describes what a path leads to.
@@ -143,6 +147,16 @@ export interface Files {
       force?: boolean | undefined
     },
   ): Promise<void>
+  /**
+   * Lists the first 100 paths that match the confinement's `hide` or `readOnly`, and have come to exist since the
+   * first call, whoever has made them.
+   *
+   * @throws `TRANSPORT_LOST` if the link is lost meanwhile.
+   * @example
+   * await files.writeFile('.mcp.json', '{}')
+   * console.log(await files.appeared())
+   */
+  appeared(): Promise<string[]>
 }
 
 /** What `createFiles` gives. */

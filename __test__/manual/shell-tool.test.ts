@@ -2,6 +2,7 @@
 
 import { execFileSync } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
+import { basename } from 'node:path'
 import { capabilities } from 'spawnkeep'
 import { expect, onTestFinished, test } from 'vitest'
 import { shellTool } from '../../examples/shell-tool.mjs'
@@ -87,13 +88,20 @@ test.runIf(canEnforce.hide)(
 test.runIf(canEnforce.hide).for(['local', 'remote'])(
   'the model is told what is hidden or cut: %s',
   async (where) => {
-    const cwd = workspace()
-    const tool = open(where === 'remote' ? remoteRuntime() : ownRuntime(), { cwd })
+    const [cwd, told] = [workspace(), []]
+    const tellUser = (path) => told.push(basename(path))
+    const tool = open(where === 'remote' ? remoteRuntime() : ownRuntime(), { cwd, tellUser })
     expect(await tool.read({ path: '.env' })).toContain('the confinement hides it')
     expect(await tool.write({ path: '.git/config', text: '' })).toContain('EROFS')
-    expect(await tool.bash({ command: 'cp .env.example .env.local' })).toMatch(
-      /\.env\.local is a name that the sandbox protects/,
+    expect(await tool.bash({ command: 'cp .env.example .env.local; mkdir .zed' })).toBe(
+      `[${cwd}/.env.local has the name of a secret, so the sandbox now hides it]\n[exit code 0]`,
     )
+    expect(await tool.write({ path: '.mcp.json', text: '{}' })).toBe('[written]')
+    expect(await tool.write({ path: '.envrc', text: 'A=1' })).toContain('.envrc has the name of a secret')
+    expect(told).toEqual(['.env.local', '.zed', '.mcp.json', '.envrc'])
+
+    await tool.write({ path: 'line', text: `a${'é'.repeat(9000)}` })
+    expect(await tool.read({ path: 'line' })).toMatch(/^aé+\[more follows from offset 15999\]$/)
 
     const long = await tool.bash({ command: 'seq 99999' })
     const [, path] = /bytes omitted[^]*\[the whole output is in (.*)\]/.exec(long)
@@ -103,6 +111,15 @@ test.runIf(canEnforce.hide).for(['local', 'remote'])(
     expect(parseInt(await tool.read({ path, offset: Number(offset) }))).toBe(Number(last) + 1)
   },
 )
+
+test.runIf(canEnforce.hide)("the harness's own policy is kept beside the domains", async () => {
+  const port = await serve((_, response) => response.end('local'))
+  const policy = { git: 'commit', network: { hostPorts: [port] } }
+  const tool = open(ownRuntime(), { cwd: workspace(), policy })
+  expect(await tool.bash({ command: `git branch new && curl -s 127.0.0.1:${port}` })).toBe(
+    'local\n[exit code 0]',
+  )
+})
 
 test('each call can be polled, typed to and stopped, and says how it ended', async () => {
   const cwd = scratch()

@@ -32,11 +32,7 @@ export function filesOf(service: Service, base: () => Uint8Array = () => new Uin
   const ask = (made: Request): Promise<Answer> => service.inTurn(made, undefined, (call) => call.result())
 
   async function readFile(path: string, options: unknown = {}): Promise<Buffer | string> {
-    const given = check.fields(typeof options === 'string' ? { encoding: options } : options, 'options', [
-      'encoding',
-      'maxBytes',
-      'signal',
-    ])
+    const given = check.fields(withEncoding(options), 'options', ['encoding', 'maxBytes', 'signal'])
     const isText = check.optional(utf8, given.encoding, 'options.encoding') !== undefined
     const most = isText ? constants.MAX_STRING_LENGTH : Math.min(constants.MAX_LENGTH, 2 ** 32)
     const maxBytes =
@@ -80,7 +76,9 @@ export function filesOf(service: Service, base: () => Uint8Array = () => new Uin
   }
 
   async function writeFile(path: string, data: unknown, options: unknown = {}): Promise<void> {
-    const signal = signalOf(check.fields(options, 'options', ['signal']))
+    const given = check.fields(withEncoding(options), 'options', ['encoding', 'signal'])
+    check.optional(utf8, given.encoding, 'options.encoding')
+    const signal = signalOf(given)
     const made = request(path, { type: 'write' })
     if (typeof data === 'object' && data !== null && Symbol.asyncIterator in data)
       return await pour(data as AsyncIterable<unknown>, () => service.open(made, signal))
@@ -121,7 +119,12 @@ export function filesOf(service: Service, base: () => Uint8Array = () => new Uin
         request(path, { type: 'rm', recursive: flag(recursive, 'recursive'), force: flag(force, 'force') }),
       )
     },
+    appeared: () => service.appeared(),
   }
+}
+
+function withEncoding(options: unknown): unknown {
+  return typeof options === 'string' ? { encoding: options } : options
 }
 
 function signalOf({ signal }: { signal?: unknown }): AbortSignal | undefined {

@@ -57,6 +57,10 @@ export class Service {
     }
   }
 
+  async appeared(): Promise<string[]> {
+    return (await this.#server?.handle.appeared()) ?? []
+  }
+
   dispose(): Promise<void> {
     return (this.#disposal ??= this.#server?.dispose() ?? Promise.resolve())
   }
