@@ -6,7 +6,7 @@ import { shellTool } from '../../examples/shell-tool.mjs'
 import { compiled, describeBroker, landlockVersion } from '../support/broker.ts'
 import { blockedProgram, under } from '../support/faults.ts'
 import { REPOSITORY } from '../support/home.ts'
-import { bash, emptied, eventually, inHost, livingIn, startHost } from '../support/index.ts'
+import { bash, emptied, eventually, inHost, livingIn, scratch, startHost } from '../support/index.ts'
 
 const parentOf = (pid) => Number(/^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1])
 
@@ -47,11 +47,16 @@ describeBroker('without namespaces', (user) => {
     expect([await stuck.waitForExit(), stuck.endedBy, livingIn(cwd)]).toEqual([true, 'timeout', []])
   })
 
-  test('nothing is left, in the workspace or as TMPDIR, after the host is killed', async () => {
+  test.for([
+    ['here', '{}'],
+    ['on a far side', "{ transport: viaCommand(['sh']) }"],
+  ])('nothing is left, in the workspace or as TMPDIR, after the host is killed: %s', async ([, options]) => {
     const cwd = await project('echo DUMMY >.env')
-    const script = `const confine = await sk.workspacePolicy('${cwd}')
-      sk.spawn({ argv: ['sh', '-c', 'touch $TMPDIR/a; echo $TMPDIR; exec sleep 25'], cwd: '${cwd}', confine, stdio: { stdout: 'inherit' } })`
-    const host = startHost(script, under(compiled('like-docker')))
+    const script = `import { viaCommand } from 'spawnkeep/remote'
+      const runtime = sk.createRuntime(${options}), confine = await runtime.workspacePolicy('${cwd}')
+      const argv = ['sh', '-c', 'trap "" TERM; touch $TMPDIR/a; echo $TMPDIR; exec sleep 25']
+      runtime.spawn({ argv, cwd: '${cwd}', confine }).stdout.pipe(process.stdout)`
+    const host = startHost(script, { ...under(compiled('like-docker')), env: { XDG_CACHE_HOME: scratch() } })
     const folder = await host.line()
     expect(readdirSync(folder)).toEqual(['a'])
     host.child.kill('SIGKILL')

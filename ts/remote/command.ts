@@ -19,6 +19,9 @@ const EXIT_MS = 300
 /** How long `dispose` waits for a command that has been sent KILL. */
 const KILLED_MS = 5000
 
+/** If the far side is this machine, its helpers are in the command's tree, and must outlast their own trees' grace. */
+const GRACE_MS = 5000
+
 export const COMMAND_TRANSPORT_KEYS = ['leaseMs', 'env'] as const
 
 export function viaCommand(argv: readonly string[], options: CommandTransportOptions = {}): Transport {
@@ -36,6 +39,7 @@ export function carriedBy(
     env,
     inheritEnv: 'all',
     tag: 'spawnkeep:transport',
+    graceMs: GRACE_MS,
     drainMs: 0,
     stdio: { stderr: { maxBytes: QUOTE_BYTES } },
   })

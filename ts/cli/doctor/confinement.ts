@@ -33,17 +33,21 @@ export const confinement: Check = {
     const refusals = await Promise.all(KEYS.map((key) => attempt(key, context)))
     const names = (areMissing: boolean): string =>
       KEYS.flatMap((name, index) => ((refusals[index] !== undefined) === areMissing ? name : [])).join(', ')
-    const [working, missing] = [names(false), names(true)]
+    const [working, missing] = [names(false), names(true).replace('tmp', "tmp: 'private'")]
     const tier = context.capabilities.confinement
     const holds = `on the ${tier} tier, a confined command could not write a file (tried with: ${working})`
     if (!missing) return ok(holds)
-    const reasons = [...new Set(refusals.filter(Boolean))].join('; ')
+    // Several keys may need the same thing, and each message begins with its own key.
+    const needs = refusals.flatMap(
+      (message) => message?.replace(/^confine\.\w+: .*?needs /, 'it needs ') ?? [],
+    )
+    const reasons = [...new Set(needs)].join('; ')
     return {
       status: working ? 'limited' : 'missing',
       detail: working ? `${holds}; ${missing} cannot be enforced: ${reasons}` : reasons,
       advice:
         process.platform === 'linux'
-          ? `${tier === 'broker' ? 'workspacePolicy works without it. ' : ''}A spec that asks for it fails with UNSUPPORTED. The manual lists what the kernel must have and allow.`
+          ? `${tier === 'broker' ? 'workspacePolicy needs none of these. ' : ''}A spec that asks for one fails with UNSUPPORTED. The manual lists what the kernel must have and allow.`
           : 'Only Linux can confine. Run such commands in a container, through a remote runtime.',
     }
   },
