@@ -100,8 +100,8 @@ print([open(path).read() for path in ('page', 'new', 'src/new', '.env', 'src/.en
     const root =
       await project(`${REPOSITORY} echo first >.env; touch -d '1 hour ago' .env; git add .env; git commit -qm env
       echo DUMMY >.env; touch -d '1 minute ago' .env`)
-    const script = 'cat .env; git status -s; git add -A || git commit -qam all || echo refused'
-    expect(await say(script, root, { git: 'commit' })).toBe('first\n M .env\nrefused\n')
+    const script = 'cat .env; git status -s; git add -A && echo more >>a && git commit -qam all'
+    expect(await say(script, root, { git: 'commit' })).toBe('first\n')
     expect(await outside('git status -s; git show :.env', root)).toBe(' M .env\nfirst\n')
   })
 
@@ -151,6 +151,14 @@ libc.prctl(4, 0); print(open('a').read().strip(), resource.getrlimit(resource.RL
     expect(stdout).toBe('EBUSY\nENOSYS\nENOSYS\nEPERM\na (0, 0)\n')
   })
 
+  test.for(['dash', 'bash', 'zsh'])('a job that ends fails no call of %s', async (shell) => {
+    const script = `for round in $(seq 200); do : & for turn in $(seq 10); do
+      test -f a && test -r a && set -- * && test "$1" = a || echo wrong; done; done; wait; echo ended`
+    const cwd = await project(REPOSITORY)
+    const confine = await runtime.workspacePolicy(cwd)
+    expect((await runtime.run({ argv: [shell, '-c', script], cwd, confine })).stdout).toBe('ended\n')
+  })
+
   test('keeps to the limits of the command, and to the files that it was given', async () => {
     const [cwd, log] = [await project(), `${home}/Documents/log`]
     const handle = runtime.spawn({
@@ -168,13 +176,16 @@ libc.prctl(4, 0); print(open('a').read().strip(), resource.getrlimit(resource.RL
   test("makes a session's files obey its rules, and leaves nothing of its own in the workspace", async () => {
     const root = await project(`${REPOSITORY} echo DUMMY >.env`)
     const { files } = await session(root)
-    const codes = [files.readFile('.env'), files.readFile(`${home}/.ssh/id`), files.readdir(`${home}/.ssh`)]
-    codes.push(files.writeFile('.env', 'new'), files.writeFile('.git/config', 'new'))
-    expect(await Promise.all(codes.map(async (call) => (await failureOf(call)).code))).toEqual([
-      ...Array(4).fill('EACCES'),
-      'EROFS',
-    ])
-    await files.writeFile('a', 'new')
+    const hidden = [files.readFile('.env'), files.writeFile('.env', 'new'), files.rm('.env')]
+    hidden.push(
+      files.readFile(`${home}/.ssh/id`),
+      files.readFile(`${home}/.ssh/none`),
+      files.readdir(`${home}/.ssh`),
+    )
+    for (const { message } of await Promise.all(hidden.map(failureOf)))
+      expect(message).toMatch(/^EACCES: the confinement hides it/)
+    expect((await failureOf(files.writeFile('.git/config', 'new'))).code).toBe('EROFS')
+    await files.writeFile('a', 'new', 'utf8')
     expect([await files.readFile('a', 'utf8'), readdirSync(root)]).toEqual(['new', ['.env', '.git', 'a']])
   })
 })

@@ -46,11 +46,17 @@ describeBroker('the broker', ({ runtime, project }) => {
   test('refuses every other way to send a packet, and to share the port of a server outside', async () => {
     const port = await serve()
     const script = `says(lambda: socket(AF_INET, SOCK_DGRAM).bind(('127.0.0.1', 0)), lambda: socket(AF_INET, SOCK_STREAM, 262),
-      lambda: socket(AF_UNIX, SOCK_DGRAM), lambda: socketpair(AF_UNIX, SOCK_DGRAM),
+      lambda: socket(AF_UNIX, SOCK_DGRAM), lambda: socketpair(AF_UNIX, SOCK_RAW),
       lambda: socket().sendto(b'x', MSG_FASTOPEN, ('127.0.0.1', ${port})), lambda: socket().setsockopt(0, IP_OPTIONS, b''),
       lambda: socket().setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b''))
 shared = socket(); shared.setsockopt(SOL_SOCKET, SO_REUSEPORT, 1); print(shared.getsockopt(SOL_SOCKET, SO_REUSEPORT))`
     expect(await python(script, { network: {} })).toBe('EACCES EACCES EACCES EACCES ENOTSUP EPERM EPERM 0')
+  })
+
+  test('gives a pair of datagram sockets, which reach only each other', async () => {
+    const script = `outer = '\\0outer'; one, other = socketpair(AF_UNIX, SOCK_DGRAM)
+one.send(b'a'); one.sendto(b'b', outer); print(other.recv(9), other.recv(9), one.get_inheritable())`
+    expect(await python(script, { network: {} })).toBe("b'a' b'b' False")
   })
 
   test('gives a UDP socket that can be connected, and can send nothing', async () => {

@@ -30,6 +30,13 @@ except PermissionError: print('refused')`
   expect(stdout).toMatch(/^False \['lo'.*\]\nTrue\nrefused\n$/)
 })
 
+test('ss lists its own server', async () => {
+  const script = `python3 -c 'import os, socket; server = socket.create_server(("127.0.0.1", 0))
+print(server.getsockname()[1], flush=True); os.system("ss -Hltn")'`
+  const { stdout, stderr } = await inside(script, {})
+  expect([stdout, stderr]).toEqual([expect.stringMatching(/^(\d+)\n[^]*127\.0\.0\.1(%lo)?:\1 /), ''])
+})
+
 test('hostPorts leads to those ports of the machine, and to no other', async () => {
   const [listed, other] = [await serve(), await serve()]
   const script = `curl -s 127.0.0.1:${listed} localhost:${listed}; curl -s 127.0.0.1:${other}; echo " $?"`

@@ -180,19 +180,6 @@ describePolicy('workspacePolicy', () => {
       const root =
         await project(`${REPOSITORY} mkdir web; echo public | tee .env.test web/.env kept >/dev/null; ln -s ../.env web/.env.local
         git add .; git commit -qm more; echo DUMMY >>web/.env; echo DUMMY >.env; echo b >b; touch b.mine`)
-      if (isBrokered) {
-        // git sees that the real file has changed. It must not record that file's size and time with the old text.
-        const refused = await say(
-          'cat web/.env; git diff; git add -A || git commit -qam all || echo refused',
-          root,
-          { git: 'commit' },
-        )
-        expect([refused, await outside('git status -s web', root)]).toEqual([
-          'public\nrefused\n',
-          ' M web/.env\n',
-        ])
-        await outside('git checkout -q web/.env', root)
-      }
       const script = `set -e; cat .env.test web/.env web/.env.local kept; git reset -q --hard HEAD 2>/dev/null || :; git status -s; git add -A; git commit -qam work
         echo more >>a; git stash -qu; git reset -q --hard; git clean -qfd; git add -f .env 2>/dev/null || echo refused`
       expect(await inside(script, root, { git: 'commit' })).toMatchObject({
@@ -200,9 +187,40 @@ describePolicy('workspacePolicy', () => {
         stderr: '',
       })
       await say('git commit -qam hidden', root, { git: 'commit', hide: ['kept'] })
-      if (isBrokered) await outside('echo DUMMY >>web/.env', root)
       expect(await outside('git diff --name-only HEAD~; git status -s; cat .env web/.env', root)).toBe(
         'b\nweb/.env\n M web/.env\n?? .env\nDUMMY\npublic\nDUMMY\n',
+      )
+    })
+
+    test('tools that compare what they read with its size can copy and pack them', async () => {
+      const root =
+        await project(`${REPOSITORY} mkdir app; echo public >app/.env.test; git add .; git commit -qm more
+        echo DUMMY | tee -a app/.env.test >app/.env; echo '{"name":"app","version":"1.0.0"}' >app/package.json`)
+      const script = `set -e; cp -r app ~/.gitconfig $TMPDIR; cat $TMPDIR/app/.env*; stat -c %s app/.env*; tar cf /dev/stdout app | wc -c
+        test -f ~/.ssh/id || echo absent; cd app; npm pack --silent`
+      expect(await inside(script, root)).toMatchObject({
+        stdout: 'public\n0\n7\n10240\nabsent\napp-1.0.0.tgz\n',
+        stderr: '',
+      })
+    })
+
+    test('one that becomes a link during a session stays hidden', async () => {
+      const root = await project('echo DUMMY | tee .env >production')
+      const opened = await session(root)
+      await outside('ln -sf production .env', root)
+      expect((await opened.run('cat .env; echo more >>.env || echo refused')).stdout).toBe('refused\n')
+      await expect(opened.files.readFile('.env')).rejects.toThrow('the confinement hides it')
+    })
+
+    test("the repository's own settings are shown without their credentials", async () => {
+      const root = await project(`${REPOSITORY} git remote add origin https://me:DUMMY@example.invalid/app
+        git config http.https://example.invalid/.extraheader 'AUTHORIZATION: basic DUMMY'; git config branch.token.remote origin`)
+      const script =
+        'git remote get-url origin; git config branch.token.remote; git status -s; grep -c DUMMY .git/config'
+      for (const options of [{}, { git: 'commit' }])
+        expect(await say(script, root, options)).toBe('https://example.invalid/app\norigin\n0\n')
+      expect(await say('git config a.b c && grep -c DUMMY .git/config', root, { write: ['.git'] })).toBe(
+        '2\n',
       )
     })
 

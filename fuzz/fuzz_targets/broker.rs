@@ -8,7 +8,9 @@ use std::collections::HashSet;
 use libfuzzer_sys::fuzz_target;
 use rustix::io::{Errno, Result};
 use spawnkeep_broker::address::{UnixName, encode_ip, on_loopback, parse_ip};
-use spawnkeep_broker::calls::{Call, FILE_CALLS, Memory, OPENING_CALLS, Place, SOCKET_CALLS, decode};
+use spawnkeep_broker::calls::{
+    Call, FILE_CALLS, Memory, OPENING_CALLS, Place, SOCKET_CALLS, STATUS_CALLS, decode,
+};
 
 /// The input at address 0, followed by zeros up to the end of two pages.
 struct Process<'a> {
@@ -44,8 +46,8 @@ fn check_address(bytes: &[u8]) {
 
 fuzz_target!(|input: (u8, [u64; 6], &[u8])| {
     let (choice, arguments, bytes) = input;
-    let opening = OPENING_CALLS.iter().map(|(number, _)| number);
-    let numbers = Vec::from_iter(FILE_CALLS.iter().chain(&SOCKET_CALLS).chain(opening));
+    let flagged = OPENING_CALLS.iter().chain(&STATUS_CALLS).map(|(number, _)| number);
+    let numbers = Vec::from_iter(FILE_CALLS.iter().chain(&SOCKET_CALLS).chain(flagged));
     // Half of all arguments are cut down to something that can be an address.
     let arguments = arguments.map(|it| if it >> 63 == 0 { it % 8200 } else { it });
     let process = Process { bytes, reads: RefCell::default() };
@@ -56,12 +58,14 @@ fuzz_target!(|input: (u8, [u64; 6], &[u8])| {
             let reads = process.reads.take();
             assert_eq!(HashSet::<&u64>::from_iter(&reads).len(), reads.len(), "an argument was read twice");
         }
-        Ok(Call::Make { place, .. } | Call::Change { place, .. }) => check_place(&place),
+        Ok(Call::Make { place, .. } | Call::Change { place, .. } | Call::Status { place, .. }) => {
+            check_place(&place)
+        }
         Ok(Call::Rename { from, to, .. } | Call::Link { from, to }) => {
             [from, to].iter().for_each(check_place)
         }
         Ok(Call::Bind { address, .. } | Call::Connect { address, .. }) => check_address(&address),
-        Ok(Call::Socket { .. }) => {}
+        Ok(Call::Socket { .. } | Call::DatagramPair { .. } | Call::HandleChildren { .. }) => {}
         Err(errno) => assert_ne!(errno, Errno::NOSYS),
     }
 });

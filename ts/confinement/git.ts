@@ -9,20 +9,8 @@ const OWN_SETTINGS = '/run/spawnkeep/gitconfig'
 const IGNORE = '/run/spawnkeep/gitignore'
 const ATTRIBUTES = '/run/spawnkeep/gitattributes'
 
-/**
- * A mask has the sticky bit once it is open. git is given what it has already in place of one, and fails if it
- * has nothing. Under the broker git sees the real file's size and time. If it recorded those with the old text, the
- * user's own git would miss the change. So there a file that has been saved since looks changed, and cannot be staged.
- */
-const KEEP_STAGED = `{ test -k /dev/fd/3; } 2>/dev/null 3<%f || exec cat
-  refuse() { echo "this file is hidden, and cannot be staged" >&2; exit 1; }
-  git cat-file blob :%f 2>/dev/null || refuse
-  if test -k %f || ! test -w "$(git rev-parse --git-dir)"; then exit 0; fi
-  if [ "$(wc -c <%f)" = "$(stat -c %%s -- %f)" ]; then
-    git --literal-pathspecs ls-files --debug -- %f | grep -q "mtime: $(stat -c %%Y -- %f):" && exit 0
-    echo
-  fi
-  ! test -e "$(git rev-parse --git-path index).lock" || refuse`
+/** A mask has the sticky bit. git is given what it has already in place of one, and fails if it has nothing. */
+const KEEP_STAGED = `test -k %f || exec cat; git cat-file blob :%f 2>/dev/null || ! echo "this file is hidden" >&2`
 
 /** The other files are read into this one. Nothing inside has a key to sign with. */
 const DROPPED = /^(include|includeif|credential)\.|\.gpgsign$/
@@ -39,10 +27,15 @@ export function userSettings(listing: string): GitSetting[] {
   const words = listing.split('\u0001')
   return words.flatMap((scope, index) => {
     if (index % 3 !== 0 || scope !== 'global') return []
-    const [name = '', ...lines] = (words[index + 2] ?? '').split('\n')
+    const [name, value] = nameAndValue(words[index + 2] ?? '')
     const origin = (words[index + 1] ?? '').replace(/^file:/, '')
-    return { origin, name, value: lines.length > 0 ? lines.join('\n') : undefined }
+    return { origin, name, value }
   })
+}
+
+function nameAndValue(entry: string): [name: string, value: string | undefined] {
+  const [name = '', ...lines] = entry.split('\n')
+  return [name, lines.length > 0 ? lines.join('\n') : undefined]
 }
 
 /** The text of the user's `.gitconfig`. It also leads to the policy's settings, for a git that has lost its environment. */
@@ -53,6 +46,22 @@ export function userFile(settings: GitSetting[], dropsProxy: boolean): string {
   return cleanUrls(
     format([...kept.map(({ name, value }) => [name, value] as const), ['include.path', OWN_SETTINGS]]),
   )
+}
+
+/** The text for each of a repository's own settings files that holds a credential, as a clone's URL may. */
+export function withoutTokens(files: [path: string, listing: string][]): [path: string, text: string][] {
+  return files.flatMap(([path, listing]) => {
+    const settings = listing
+      .split('\u0001')
+      .map(nameAndValue)
+      .filter(([name]) => name.includes('.'))
+    // The middle of a name may be that of a branch, which can be anything.
+    const kept = settings.filter(
+      ([name, value = '']) => !isWithheld(name.replace(/\..*\./, '.'), value, false),
+    )
+    const text = cleanUrls(format(kept))
+    return text === format(settings) ? [] : [[path, text]]
+  })
 }
 
 /**

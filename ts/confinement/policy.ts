@@ -7,7 +7,7 @@ import { codedError } from '../protocol/errors.ts'
 import { run } from '../run/run.ts'
 import * as check from '../spec/check.ts'
 import { checkConfine, rulesOf } from '../spec/confine.ts'
-import { ownFiles } from './git.ts'
+import { ownFiles, withoutTokens } from './git.ts'
 import { surroundings, type Surroundings } from './home.ts'
 import { layoutOf, type Layout } from './layout.ts'
 import { isWithin, isWithinAny, plain } from './paths.ts'
@@ -95,13 +95,14 @@ function lists(
   const forRepository = gitProtections(layout, { ...repository, sources }, write, mayCommit).filter(
     (entry) => !isOpened(entry),
   )
+  const settings = withoutTokens(repository.settings).filter(([path]) => !isOpened(plain(path)))
   const rules = withWishes(wishes, root, {
     write: [...write, ...around.devices],
     readOnly: [...anywhere.readOnly, ...forRepository],
     hide: [...[...around.closed, ...around.secret].map(plain), ...anywhere.hide, ...linked],
     except: [...[top, ...shownGit, ...around.shown].map(plain), ...anywhere.except],
     overlay: around.overlay,
-    contents: { ...around.contents, ...Object.fromEntries(repository.tracked) },
+    contents: { ...around.contents, ...Object.fromEntries([...repository.tracked, ...settings]) },
   })
   const forGit = ownFiles(repository, top, [...wishes.hide, ...linked], wishes.shown)
   return { ...rules, contents: { ...rules.contents, ...(isWithinAny('/run', around.closed) && forGit) } }

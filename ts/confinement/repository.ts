@@ -20,6 +20,8 @@ export interface Repository {
   sources: string[]
   /** The git folders of its submodules, and its own. */
   gitFolders: string[]
+  /** What git lists of the settings file in each of those. */
+  settings: [path: string, listing: string][]
   /** The text of the user's own files of these kinds. */
   ignore: string
   attributes: string
@@ -71,7 +73,11 @@ if [ -n "$5" ]; then
   done
   modules() {
     [ -d "$1" ] && [ ! -L "$1" ] || return
-    if [ -f "$1/config" ]; then say gitFolder "$1"; modules "$1/modules"; else for each in "$1"/*; do modules "$each"; done; fi
+    if [ -f "$1/config" ]; then
+      say gitFolder "$1"
+      [ -L "$1/config" ] || { printf 'settings\\0%s\\0' "$1/config"; git config -z -l -f "$1/config" | tr '\\000' '\\001'; printf '\\0'; }
+      modules "$1/modules"
+    else for each in "$1"/*; do modules "$each"; done; fi
   }
   modules "$5"
 fi`
@@ -103,6 +109,7 @@ export async function inspect(
     hooks: paths('hooks').map((path) => posix.resolve(top, path)),
     sources: paths('source'),
     gitFolders: paths('gitFolder'),
+    settings: found('settings'),
     ignore: found('ignore')[0]?.[1] ?? '',
     attributes: found('attributes')[0]?.[1] ?? '',
   }

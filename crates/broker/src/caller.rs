@@ -2,6 +2,7 @@
 
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use nix::libc;
@@ -46,6 +47,15 @@ impl Caller {
         self.listener.add(self.call, file, Some(number), flags.contains(OFlags::CLOEXEC)).map(drop)
     }
 
+    /// Fills a buffer of its own.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+        let memory = rustix::fs::open(format!("/proc/{}/mem", self.thread), flags, Mode::empty())?;
+        // The descriptor keeps to one process, while its id could pass to a stranger.
+        let is_written = self.is_waiting() && rustix::io::pwrite(memory, bytes, address) == Ok(bytes.len());
+        if is_written { Ok(()) } else { Err(Errno::FAULT) }
+    }
+
     /// The mode that something new gets under its umask.
     pub fn masked(&self, mode: u32) -> Result<Mode> {
         Ok(Mode::from_raw_mode(mode & 0o7777 & !(self.fields("status")?.number("Umask", 8)? as u32)))
@@ -53,6 +63,10 @@ impl Caller {
 
     pub fn process(&self) -> Result<u64> {
         self.fields("status")?.number("Tgid", 10)
+    }
+
+    pub fn program(&self) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/{}/exe", self.thread)).ok()
     }
 
     /// Whether a signal is waiting for this very thread.

@@ -3,6 +3,7 @@
 use nix::libc::{self, c_long};
 use rustix::fs::{OFlags, Timespec, Timestamps, UTIME_NOW};
 use rustix::io::Errno;
+use spawnkeep_sys::confine::listener::StatusForm;
 
 use crate::Result;
 
@@ -27,6 +28,9 @@ pub const OPENING_CALLS: &[(c_long, u32)] = &[
     (libc::SYS_open, 1),
 ];
 
+/// The calls that describe either a path or a descriptor, each with the position of its flags.
+pub const STATUS_CALLS: [(c_long, u32); 2] = [(libc::SYS_newfstatat, 3), (libc::SYS_statx, 2)];
+
 /// The other calls that are brokered where files are.
 #[rustfmt::skip]
 pub const FILE_CALLS: &[c_long] = &[
@@ -37,6 +41,8 @@ pub const FILE_CALLS: &[c_long] = &[
     libc::SYS_removexattr, libc::SYS_lremovexattr, libc::SYS_fremovexattr,
     #[cfg(target_arch = "x86_64")] libc::SYS_creat,
     #[cfg(target_arch = "x86_64")] libc::SYS_access,
+    #[cfg(target_arch = "x86_64")] libc::SYS_stat,
+    #[cfg(target_arch = "x86_64")] libc::SYS_lstat,
     #[cfg(target_arch = "x86_64")] libc::SYS_mkdir,
     #[cfg(target_arch = "x86_64")] libc::SYS_mknod,
     #[cfg(target_arch = "x86_64")] libc::SYS_symlink,
@@ -75,14 +81,17 @@ pub struct Place {
 pub enum Call {
     Open { place: Place, flags: OFlags, mode: u32 },
     Access { place: Place, mode: u32 },
+    Status { place: Place, form: StatusForm, buffer: u64 },
     Make { place: Place, thing: Thing },
     Remove { place: Place, is_folder: bool },
     Rename { from: Place, to: Place, flags: u32 },
     Link { from: Place, to: Place },
     Change { place: Place, change: Change },
     Socket { family: i32, kind: i32, protocol: i32 },
+    DatagramPair { flags: i32, numbers: u64 },
     Bind { socket: i32, address: Vec<u8> },
     Connect { socket: i32, address: Vec<u8> },
+    HandleChildren { action: u64 },
 }
 
 /// What can be made without being opened.
@@ -112,6 +121,7 @@ pub enum Change {
 pub fn decode(number: c_long, arguments: [u64; 6], memory: &impl Memory) -> Result<Call> {
     let (reader, [a, b, c, d, e, _]) = (Reader(memory), arguments);
     let (here, no_follow) = (libc::AT_FDCWD as u64, libc::AT_SYMLINK_NOFOLLOW as u64);
+    let status = |place, form, buffer| Call::Status { place, form, buffer };
     let make = |place, thing| Call::Make { place, thing };
     let change = |place, change| Call::Change { place, change };
     let owner = |user: u64, group: u64| Change::Owner { user: user as u32, group: group as u32 };
@@ -119,13 +129,18 @@ pub fn decode(number: c_long, arguments: [u64; 6], memory: &impl Memory) -> Resu
     let removal = || reader.attribute_name(b).map(|name| Change::RemoveAttribute { name });
     Ok(match number {
         libc::SYS_socket => Call::Socket { family: a as i32, kind: b as i32, protocol: c as i32 },
+        libc::SYS_socketpair if a as i32 != libc::AF_UNIX => return Err(Errno::OPNOTSUPP),
+        libc::SYS_socketpair => Call::DatagramPair { flags: b as i32 & !libc::SOCK_DGRAM, numbers: d },
         libc::SYS_bind => Call::Bind { socket: a as i32, address: reader.address(b, c)? },
         libc::SYS_connect => Call::Connect { socket: a as i32, address: reader.address(b, c)? },
+        libc::SYS_rt_sigaction => Call::HandleChildren { action: b },
         libc::SYS_openat => reader.open(a, b, c, d)?,
         libc::SYS_faccessat => Call::Access { place: reader.place(a, b, 0)?, mode: c as u32 },
         libc::SYS_faccessat2 => {
             Call::Access { place: reader.place(a, b, d & !(libc::AT_EACCESS as u64))?, mode: c as u32 }
         }
+        libc::SYS_newfstatat => status(reader.place(a, b, d & no_follow)?, StatusForm::Plain, c),
+        libc::SYS_statx => status(reader.place(a, b, c & no_follow)?, StatusForm::Extended, e),
         libc::SYS_mkdirat => make(reader.name(a, b)?, Thing::Folder(c as u32)),
         libc::SYS_mknodat => make(reader.name(a, b)?, Thing::Node(c as u32)),
         libc::SYS_symlinkat => make(reader.name(b, c)?, Thing::Link(reader.path(a)?)),
@@ -177,6 +192,8 @@ fn modern_form(number: c_long, [a, b, c, ..]: [u64; 6]) -> Option<(c_long, [u64;
         libc::SYS_open => (libc::SYS_openat, [here, a, b, c, 0]),
         libc::SYS_creat => (libc::SYS_openat, [here, a, creating, b, 0]),
         libc::SYS_access => (libc::SYS_faccessat, [here, a, b, 0, 0]),
+        libc::SYS_stat => (libc::SYS_newfstatat, [here, a, b, 0, 0]),
+        libc::SYS_lstat => (libc::SYS_newfstatat, [here, a, b, libc::AT_SYMLINK_NOFOLLOW as u64, 0]),
         libc::SYS_mkdir => (libc::SYS_mkdirat, [here, a, b, 0, 0]),
         libc::SYS_mknod => (libc::SYS_mknodat, [here, a, b, c, 0]),
         libc::SYS_symlink => (libc::SYS_symlinkat, [a, here, b, 0, 0]),

@@ -5,16 +5,21 @@ mod devices;
 mod names;
 mod open;
 mod pipes;
+mod stand_ins;
+mod status;
 
+use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, fcntl_getfl, fstat};
 use spawnkeep_rules::{Verdict, open_without_links};
 
 use self::devices::Terminals;
+use self::stand_ins::StandIns;
+use crate::caller::Caller;
 use crate::calls::Place;
 use crate::charter::{Charter, path_of};
 use crate::judge::{Judge, Sight};
@@ -39,6 +44,7 @@ pub struct Files {
     /// as that of an editor's backup. Each is held, so that no other file can get its numbers.
     secrets: HashMap<(u64, u64), OwnedFd>,
     terminals: Terminals,
+    stand_ins: RefCell<StandIns>,
     /// The last few hidden files that the tree has made itself. It may still set their mode and times, as a copy does.
     made: VecDeque<OwnedFd>,
 }
@@ -80,6 +86,7 @@ impl Files {
             shared_memory,
             given,
             terminals: Terminals::default(),
+            stand_ins: RefCell::default(),
             made: VecDeque::new(),
         })
     }
@@ -94,6 +101,26 @@ impl Files {
             place.path = [start, name].concat();
         }
         place
+    }
+
+    /// What a path leads to. A link that is itself hidden is not followed, unless its target is hidden too.
+    fn find(&self, caller: &Caller, place: &Place) -> Result<Found> {
+        let own = self.paths.find(caller, &Place { follows: false, ..place.clone() })?;
+        if !place.follows || !own.kind().is_symlink() {
+            return Ok(own);
+        }
+        let is_masked = |found: &Found| matches!(self.sight(found), Ok(Sight::Mask(_)));
+        let target = self.paths.find(caller, place);
+        if is_masked(&own) && !target.as_ref().is_ok_and(is_masked) { Ok(own) } else { target }
+    }
+
+    /// A file of `contents` may be a link on the machine, or not be there at all.
+    fn text_at(&self, caller: &Caller, place: &Place) -> Option<(PathBuf, Sight<'_>)> {
+        place.path.rsplit(|&byte| byte == b'/').next().filter(|name| self.judge.may_be_text(name))?;
+        let with_text = |path: PathBuf| self.judge.text(&path).map(|sight| (path, sight));
+        with_text(path_of(&place.path[..])).or_else(|| {
+            with_text(self.paths.entry(caller, &Place { follows: false, ..place.clone() }).ok()??.path)
+        })
     }
 
     fn sight(&self, found: &Found) -> Result<Sight<'_>> {

@@ -5,7 +5,7 @@
 use nix::libc::{self, c_int, c_long};
 use spawnkeep_protocol::warden::Instruction;
 
-use crate::calls::{FILE_CALLS, OPENING_CALLS, SOCKET_CALLS};
+use crate::calls::{FILE_CALLS, OPENING_CALLS, SOCKET_CALLS, STATUS_CALLS};
 use crate::charter::Terms;
 
 #[cfg(target_arch = "x86_64")]
@@ -90,6 +90,7 @@ fn always() -> Vec<(c_long, Code)> {
         vec![argument(1), mask(0xf)],
         if_equal(libc::SOCK_STREAM as u32, vec![ALLOW]),
         if_equal(libc::SOCK_SEQPACKET as u32, vec![ALLOW]),
+        if_equal(libc::SOCK_DGRAM as u32, vec![ASK]),
         vec![refuse(libc::EACCES)],
     ];
     // The broker could not read the arguments of a process that is not dumpable.
@@ -148,6 +149,11 @@ fn for_files() -> Vec<(c_long, Code)> {
     rules.extend(
         OPENING_CALLS.iter().map(|&(number, flags)| (number, if_flag(flags, libc::O_PATH, ALLOW, ASK))),
     );
+    // With that flag the call is about a descriptor, whose answer is right as it is.
+    let unless_open = |flags| if_flag(flags, libc::AT_EMPTY_PATH, ALLOW, ASK);
+    rules.extend(STATUS_CALLS.map(|(number, flags)| (number, unless_open(flags))));
+    let for_children = [vec![argument(0)], if_equal(libc::SIGCHLD as u32, vec![ASK]), vec![ALLOW]];
+    rules.push((libc::SYS_rt_sigaction, for_children.concat()));
     rules.extend(FILE_CALLS.iter().map(|&number| (number, vec![ASK])));
     rules
 }

@@ -7,7 +7,8 @@
 //!
 //! Three rules keep it free of races:
 //!
-//! - No call is ever let through. The kernel would read its arguments again, and they may have changed.
+//! - No call that grants or changes anything is let through. The kernel would read its arguments again, and they
+//!   may have changed.
 //! - What is judged is an open descriptor, by the path that the kernel gives for it. The call is then made on
 //!   that descriptor, or on one name in it.
 //! - No command can move or link a protected thing, or a folder that holds one. So such a thing keeps its path.
@@ -24,6 +25,7 @@ pub mod calls;
 mod charter;
 mod files;
 mod filter;
+mod interruptions;
 mod judge;
 mod ledger;
 mod paths;

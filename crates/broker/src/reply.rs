@@ -13,6 +13,8 @@ pub type Attempt = Box<dyn FnMut(&Caller) -> Result<Option<Reply>>>;
 pub enum Reply {
     /// The call returns 0.
     Done,
+    /// The kernel makes the call itself. It reads the arguments again, so this is only for a call that grants nothing.
+    LeaveToKernel,
     /// The call returns a new descriptor for this file.
     Descriptor {
         file: OwnedFd,

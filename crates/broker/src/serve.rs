@@ -23,8 +23,8 @@ use crate::ledger::Ledger;
 use crate::paths::Paths;
 use crate::processes::{Insiders, read_small};
 use crate::reply::{Attempt, Reply};
-use crate::sockets::{Directory, Sockets};
-use crate::{Result, filter};
+use crate::sockets::{self, Directory, Sockets};
+use crate::{Result, filter, interruptions};
 
 /// A call that blocks is tried again after the first pause, and then after ever longer ones.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -35,7 +35,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(32);
 pub enum Masks {
     /// A mask, since tools crash on a file that they cannot read.
     Shown,
-    /// `EACCES`.
+    /// An error that only the file server expects.
     Refused,
 }
 
@@ -152,14 +152,21 @@ impl Broker {
         match call {
             Call::Open { place, flags, mode } => files.open(caller, place, flags, mode),
             Call::Access { place, mode } => files.access(caller, place, mode),
+            Call::Status { place, form, buffer } => files.status(caller, place, form, buffer),
             Call::Make { place, thing } => files.make(caller, place, thing).map(done),
             Call::Remove { place, is_folder } => files.remove(caller, place, is_folder).map(done),
             Call::Rename { from, to, flags } => files.rename(caller, from, to, flags).map(done),
             Call::Link { from, to } => files.link(caller, from, to).map(done),
             Call::Change { place, change } => files.change(caller, place, change).map(done),
             Call::Socket { family, kind, protocol } => sockets.create(family, kind, protocol),
+            Call::DatagramPair { flags, numbers } => sockets::datagram_pair(caller, flags, numbers),
             Call::Bind { socket, address } => sockets.bind(caller, files, socket, &address),
             Call::Connect { socket, address } => sockets.connect(caller, files, socket, &address),
+            Call::HandleChildren { action } => {
+                // If the action cannot be read, the kernel says so.
+                let _ = interruptions::restart_in_shells(caller, action);
+                Ok(Reply::LeaveToKernel)
+            }
         }
     }
 
@@ -167,6 +174,7 @@ impl Broker {
         let add = |file: OwnedFd, closes_on_exec| self.listener.add(caller.call, file, None, closes_on_exec);
         let outcome = match result {
             Ok(Reply::Done) => Ok(0),
+            Ok(Reply::LeaveToKernel) => return self.listener.leave_to_kernel(caller.call),
             Ok(Reply::Descriptor { file, closes_on_exec, is_exclusive: true }) => add(file, closes_on_exec),
             Ok(Reply::Descriptor { file, closes_on_exec, is_exclusive: false }) => {
                 let Err(errno) = self.listener.answer_with(caller.call, file, closes_on_exec) else { return };

@@ -17,7 +17,7 @@ use nix::libc;
 use nix::sys::socket::{setsockopt, sockopt::BindToDevice};
 use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType, socket_with};
+use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType, socket_with, socketpair};
 use spawnkeep_sys::confine::listener;
 
 pub use self::directory::Directory;
@@ -167,7 +167,7 @@ impl Sockets {
             _ if self.terms.network.is_none() => true,
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => true,
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => true,
-            (libc::AF_NETLINK, _, libc::NETLINK_ROUTE) => true,
+            (libc::AF_NETLINK, _, libc::NETLINK_ROUTE | libc::NETLINK_SOCK_DIAG) => true,
             _ => false,
         };
         if !is_allowed {
@@ -189,4 +189,14 @@ impl Sockets {
         }
         Ok(socket)
     }
+}
+
+/// A datagram socket could send to any path. A pair of this other kind also keeps its messages apart, and can
+/// send only to itself.
+pub fn datagram_pair(caller: &Caller, flags: i32, numbers: u64) -> Result<Reply> {
+    let flags = SocketFlags::from_bits_retain(flags as u32);
+    let pair = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags | SocketFlags::CLOEXEC, None)?;
+    let add = |end| caller.listener.add(caller.call, end, None, flags.contains(SocketFlags::CLOEXEC));
+    let added = [add(pair.0)?, add(pair.1)?].map(i32::to_ne_bytes);
+    caller.write(numbers, added.as_flattened()).map(|()| Reply::Done)
 }

@@ -6,6 +6,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::{Confine, Domain, Failure, Id, Occupant, RefusedConnection};
 
+/// What a broker gives the file server for a hidden place. It is Linux's `ENOANO`, which no file system gives.
+pub const HIDDEN_ERRNO: i32 = 55;
+
 /// From an engine to a warden. After EOF the warden stays until every door has closed.
 #[derive(Debug, BorshSerialize, BorshDeserialize)]
 pub enum Order {

@@ -27,8 +27,13 @@ fn a_path_may_end_where_memory_does_and_has_the_kernels_limit() {
 
 #[test]
 fn every_call_that_the_filter_sends_is_understood() {
-    let opening = OPENING_CALLS.iter().map(|(number, _)| number);
-    for &number in FILE_CALLS.iter().chain(&SOCKET_CALLS).chain(opening) {
+    let flagged = OPENING_CALLS.iter().chain(&STATUS_CALLS).map(|(number, _)| number);
+    for &number in FILE_CALLS
+        .iter()
+        .chain(&SOCKET_CALLS)
+        .chain(flagged)
+        .chain(&[libc::SYS_socketpair, libc::SYS_rt_sigaction])
+    {
         let memory = Bytes([b"name".to_vec(), vec![0; 4092]].concat());
         assert_ne!(decode(number, [0; 6], &memory).err(), Some(Errno::NOSYS), "{number}");
     }

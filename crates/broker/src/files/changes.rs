@@ -14,7 +14,7 @@ use crate::paths::Found;
 
 impl Files {
     pub fn change(&self, caller: &Caller, place: Place, change: Change) -> Result<()> {
-        let found = self.paths.find(caller, &self.redirect(place))?;
+        let found = self.find(caller, &self.redirect(place))?;
         let is_allowed = match found.kind() {
             // `write` may name a device, or all terminals, so that they can be opened.
             FileType::CharacterDevice | FileType::BlockDevice => self.terminals.include(&found),

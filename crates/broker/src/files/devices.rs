@@ -51,7 +51,7 @@ impl Files {
         if !is_own {
             let sight = self.sight(found)?;
             if sight != Sight::Real {
-                return self.stand_in(sight, flags);
+                return self.stand_in(found.path.as_deref(), sight, flags);
             }
             let is_allowed = match number {
                 Some((TERMINALS, _)) if self.closes_devices => false,

@@ -1,18 +1,16 @@
 //! Opening a file, and asking whether that would work.
 
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
-use rustix::fs::{
-    Access, AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags, SealFlags, accessat, fchmod, fcntl_add_seals,
-    memfd_create, openat,
-};
+use rustix::fs::{Access, AtFlags, CWD, FileType, Mode, OFlags, accessat, openat};
 use rustix::io::Errno;
+use spawnkeep_protocol::warden::HIDDEN_ERRNO;
 use spawnkeep_rules::Verdict;
 
 use super::{Files, pipes};
 use crate::caller::Caller;
 use crate::calls::Place;
-use crate::charter::path_of;
 use crate::judge::Sight;
 use crate::paths::Found;
 use crate::reply::Reply;
@@ -33,12 +31,13 @@ impl Files {
             (flags.contains(OFlags::CREATE), flags.contains(OFlags::CREATE | OFlags::EXCL));
         if creates && flags.contains(OFlags::DIRECTORY) {
             return Err(Errno::INVAL);
-        } else if let Some(sight) = self.text_at(caller, &place) {
-            return if must_create { Err(Errno::EXIST) } else { self.stand_in(sight, flags) };
+        } else if let Some((path, sight)) = self.text_at(caller, &place) {
+            return if must_create { Err(Errno::EXIST) } else { self.stand_in(Some(&path), sight, flags) };
         }
         for _ in 0..MAX_ROUNDS {
-            match self.paths.find(caller, &place) {
+            match self.find(caller, &place) {
                 Ok(_) if must_create => return Err(Errno::EXIST),
+                Ok(found) if found.kind().is_symlink() && !place.follows => return Err(Errno::LOOP),
                 Ok(found) => return self.open_existing(caller, found, flags, mode),
                 Err(Errno::NOENT) if creates => match self.create(caller, &place, flags, mode) {
                     Err(Errno::EXIST) if !must_create => {}
@@ -62,7 +61,7 @@ impl Files {
         if self.text_at(caller, &place).is_some() {
             return of_stand_in();
         }
-        let found = self.paths.find(caller, &place)?;
+        let found = self.find(caller, &place)?;
         let is_stored = matches!(found.kind(), FileType::RegularFile | FileType::Directory);
         match self.sight(&found)? {
             Sight::Text(_) | Sight::Mask(_) => return of_stand_in(),
@@ -74,15 +73,6 @@ impl Files {
             return self.given(&found, OFlags::WRONLY).map(|_| Reply::Done).ok_or(Errno::ROFS);
         }
         accessat(CWD, found.alias(), wanted, AtFlags::EACCESS).map(|()| Reply::Done)
-    }
-
-    /// A file of `contents` may be a link on the machine, or not be there at all.
-    fn text_at(&self, caller: &Caller, place: &Place) -> Option<Sight<'_>> {
-        place.path.rsplit(|&byte| byte == b'/').next().filter(|name| self.judge.may_be_text(name))?;
-        self.judge.text(&path_of(&place.path[..])).or_else(|| {
-            let entry = self.paths.entry(caller, &Place { follows: false, ..place.clone() });
-            self.judge.text(&entry.ok()??.path)
-        })
     }
 
     fn create(&mut self, caller: &Caller, place: &Place, flags: OFlags, mode: u32) -> Result<Reply> {
@@ -106,7 +96,6 @@ impl Files {
         let kind = found.kind();
         match kind {
             _ if flags.contains(OFlags::DIRECTORY) && !kind.is_dir() => return Err(Errno::NOTDIR),
-            FileType::Symlink => return Err(Errno::LOOP),
             FileType::Directory if flags.contains(OFlags::TMPFILE) && self.may_change(&found)? => {
                 return self
                     .paths
@@ -130,7 +119,7 @@ impl Files {
                     return rustix::io::fcntl_dupfd_cloexec(file, 0).map(|file| opened(file, flags));
                 }
                 Some(_) => {}
-                None => return self.stand_in(sight, flags),
+                None => return self.stand_in(found.path.as_deref(), sight, flags),
             }
         }
         if kind.is_fifo() && found.path.is_some() {
@@ -140,10 +129,10 @@ impl Files {
     }
 
     /// The answer for a file that may not be opened as it is.
-    pub(super) fn stand_in(&self, sight: Sight<'_>, flags: OFlags) -> Result<Reply> {
-        let (text, mode) = match sight {
+    pub(super) fn stand_in(&self, path: Option<&Path>, sight: Sight<'_>, flags: OFlags) -> Result<Reply> {
+        let (text, is_mask) = match sight {
             Sight::Mask(_) | Sight::Absent | Sight::Empty if self.masks == Masks::Refused => {
-                return Err(Errno::ACCESS);
+                return Err(Errno::from_raw_os_error(HIDDEN_ERRNO));
             }
             Sight::Closed => return Err(Errno::ACCESS),
             Sight::Real => return Err(Errno::ROFS),
@@ -154,17 +143,12 @@ impl Files {
                 return folder.map(|folder| opened(folder, flags)).map_err(|_| Errno::ACCESS);
             }
             _ if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR),
-            // It has the sticky bit, as a mask that is mounted has.
-            Sight::Mask(text) => (text, 0o1444),
-            Sight::Text(text) => (text, 0o444),
+            Sight::Mask(text) => (text, true),
+            Sight::Text(text) => (text, false),
         };
-        let file = memfd_create("spawnkeep-text", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        if rustix::io::pwrite(&file, text.as_bytes(), 0)? < text.len() {
-            return Err(Errno::NOSPC);
-        }
-        fchmod(&file, Mode::from_raw_mode(mode))?;
-        fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
-        Ok(opened(file, flags))
+        let mut stand_ins = self.stand_ins.borrow_mut();
+        let file = stand_ins.at(path.ok_or(Errno::ACCESS)?, text, is_mask)?;
+        self.paths.reopen(file, flags, Mode::empty()).map(|file| opened(file, flags))
     }
 }
 

@@ -31,7 +31,7 @@ impl Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Self::new(&system::code_of(&error))
+        if system::says_hidden(&error) { Self::hidden() } else { Self::new(&system::code_of(&error)) }
     }
 }
 

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::libc;
 use rustix::fs::{StatVfs, StatVfsMountFlags, XattrFlags};
+use spawnkeep_protocol::warden::HIDDEN_ERRNO;
 
 /// Gives stdin and stdout without their buffers.
 pub fn take_standard_streams() -> io::Result<(File, File)> {
@@ -62,8 +63,15 @@ pub fn is_mask(file: &File, found: &Metadata) -> bool {
 }
 
 pub fn is_mask_at(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|found| is_marked(&found))
-        && rustix::fs::statvfs(path).is_ok_and(is_read_only)
+    let Ok(found) = fs::metadata(path) else { return false };
+    is_marked(&found) && rustix::fs::statvfs(path).is_ok_and(is_read_only)
+        || (is_marked(&found) && found.is_file() || found.is_dir())
+            && File::open(path).is_err_and(|error| says_hidden(&error))
+}
+
+/// Whether a broker has refused something because it is hidden.
+pub fn says_hidden(error: &io::Error) -> bool {
+    cfg!(target_os = "linux") && error.raw_os_error() == Some(HIDDEN_ERRNO)
 }
 
 /// The warden gives each mask the sticky bit and no write bit, which together mean nothing otherwise.

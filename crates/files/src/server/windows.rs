@@ -66,6 +66,10 @@ pub fn is_mask(_file: &File, _found: &Metadata) -> bool {
     false
 }
 
+pub fn says_hidden(_error: &io::Error) -> bool {
+    false
+}
+
 pub fn is_mask_at(_path: &Path) -> bool {
     false
 }

@@ -45,15 +45,15 @@ fn refused_calls(
     let mut refused = BTreeMap::new();
     let rules = &confinement.rules;
     if rules.deny_network || rules.private_network.is_some() {
-        // Routing sockets only reach the kernel, and without them a program cannot even list the
-        // interfaces. A private network also has IP. Some other families, such as the one that leads to
-        // a virtual machine's host, take no notice of namespaces.
+        // Two kinds of netlink socket only reach the kernel, and without them a program cannot even list the
+        // interfaces or its own sockets. A private network also has IP. Some other families, such as the one that
+        // leads to a virtual machine's host, take no notice of namespaces.
+        let mut netlink = vec![(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)];
+        netlink.extend((!rules.deny_network).then_some((2, Ne, libc::NETLINK_SOCK_DIAG)));
         let families = [libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6];
         let allowed = &families[..if rules.deny_network { 2 } else { 4 }];
-        let sockets = vec![
-            rule(&allowed.iter().map(|&family| (0, Ne, family)).collect::<Vec<_>>())?,
-            rule(&[(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?,
-        ];
+        let sockets =
+            vec![rule(&allowed.iter().map(|&family| (0, Ne, family)).collect::<Vec<_>>())?, rule(&netlink)?];
         let calls = [
             (libc::SYS_socket, sockets.clone()),
             (libc::SYS_socketpair, sockets),

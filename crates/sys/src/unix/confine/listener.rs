@@ -19,6 +19,15 @@ pub struct Notice {
     pub arguments: [u64; 6],
 }
 
+/// How a call wants a file described.
+#[derive(Debug, Clone, Copy)]
+pub enum StatusForm {
+    /// As `stat` does.
+    Plain,
+    /// As `statx` does.
+    Extended,
+}
+
 /// The answering side.
 pub struct Listener(OwnedFd);
 
@@ -67,7 +76,16 @@ impl Listener {
     /// Ends a call with this result. It does nothing if the caller has gone.
     pub fn answer(&self, call: u64, result: Result<i32>) {
         let (val, error) = result.map_or_else(|errno| (0, -errno.raw_os_error()), |value| (value.into(), 0));
-        let mut response = libc::seccomp_notif_resp { id: call, val, error, flags: 0 };
+        self.respond(libc::seccomp_notif_resp { id: call, val, error, flags: 0 });
+    }
+
+    /// Lets the kernel make the call, with whatever its arguments point to by then.
+    pub fn leave_to_kernel(&self, call: u64) {
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        self.respond(libc::seccomp_notif_resp { id: call, val: 0, error: 0, flags });
+    }
+
+    fn respond(&self, mut response: libc::seccomp_notif_resp) {
         // SAFETY: this request reads one `seccomp_notif_resp`.
         let _ = unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };
     }
@@ -137,6 +155,26 @@ pub fn connect(socket: impl AsFd, address: &[u8]) -> Result<()> {
             .into(),
     )
     .map(drop)
+}
+
+/// Describes a file, in the bytes that the kernel would give.
+pub fn status(file: impl AsFd, form: StatusForm) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; 256];
+    let (fd, buffer, all) =
+        (file.as_fd().as_raw_fd(), bytes.as_mut_ptr(), rustix::fs::StatxFlags::ALL.bits());
+    // SAFETY: `statx` fills 256 bytes, and `fstat` fewer.
+    checked(unsafe {
+        match form {
+            StatusForm::Plain => libc::syscall(libc::SYS_fstat, fd, buffer),
+            StatusForm::Extended => {
+                libc::syscall(libc::SYS_statx, fd, c"".as_ptr(), libc::AT_EMPTY_PATH, all, buffer)
+            }
+        }
+    })?;
+    if let StatusForm::Plain = form {
+        bytes.truncate(size_of::<libc::stat>());
+    }
+    Ok(bytes)
 }
 
 fn checked(result: c_long) -> Result<i32> {
