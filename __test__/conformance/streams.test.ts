@@ -78,8 +78,11 @@ test('what an extra descriptor carried can be read after the exit', async () => 
 test('a listener that comes straight after the start has had the output by the time of done', async () => {
   await place.runtime.capabilities()
   const argv = actor("print('hi')")
-  for (const start of [place.runtime.spawn, place.runtime.spawnTerminal]) {
-    const starting = start({ argv })
+  for (const start of [
+    () => place.runtime.spawn({ argv }),
+    () => place.runtime.spawnTerminal({ argv: actor("terminal().show('hi')") }),
+  ]) {
+    const starting = start()
     // The host is busy for longer than the command takes, so all its events come together.
     spawnSync(argv[0], argv.slice(1), { stdio: 'ignore' })
     spawnSync(argv[0], argv.slice(1), { stdio: 'ignore' })

@@ -21,6 +21,7 @@ const SOURCES = [
   'index.d.ts',
   'package.json',
   'scripts',
+  'ts',
   'types',
   'vitest.config.mjs',
 ]
