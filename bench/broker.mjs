@@ -71,6 +71,16 @@ export async function broker(report) {
       return time(() => run(['sh', '-c', script, 'sh', ...mirror.names], online))
     },
   )
+  execFileSync('git', ['add', 'node_modules'], { cwd })
+  const tracked = String(execFileSync('git', ['ls-files'], { cwd }))
+    .trim()
+    .split('\n').length
+  await compare(
+    `\`git diff\` of ${tracked.toLocaleString('en')} unchanged files`,
+    Infinity,
+    15,
+    ({ session }) => time(() => session.run('git diff --quiet')),
+  )
   await compare('1 GiB on the loopback', 1.1, 7, async ({ run }) =>
     Number((await run(['/usr/bin/python3', '-c', FLOOD])).stdout),
   )

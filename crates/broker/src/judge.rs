@@ -41,6 +41,8 @@ pub struct Judge {
     links_to_keep: HashSet<PathBuf>,
     contents: HashMap<PathBuf, (PathBuf, String)>,
     names_of_contents: HashSet<OsString>,
+    /// The last names of the plain paths in `hide`.
+    hidden_names: HashSet<OsString>,
     /// The places that the rules name one by one, as folded and as they are.
     named: Vec<(PathBuf, PathBuf)>,
 }
@@ -62,7 +64,9 @@ impl Judge {
         let (exact, links) = (Spelling::new(charter, Path::to_owned)?, paths(&charter.links_to_keep));
         let named = exact.joined.plain_paths().chain(&exact.old).chain(&links);
         let named = named.chain(contents.values().map(|(path, _)| path));
+        let hidden = exact.joined.rules().filter(|(list, rule)| *list == List::Hide && rule.is_plain());
         Ok(Self {
+            hidden_names: hidden.flat_map(|(_, rule)| rule.base.file_name()).map(Into::into).collect(),
             read: charter.read.as_ref().map(paths).map(Places),
             write: charter.write.as_ref().map(paths).map(Places),
             named: named.map(|path| (fold(path), path.clone())).collect(),
@@ -108,6 +112,13 @@ impl Judge {
     /// Whether any file of `contents` has this name.
     pub fn may_be_text(&self, name: &[u8]) -> bool {
         self.names_of_contents.contains(OsStr::from_bytes(name))
+    }
+
+    /// Whether a rule hides or replaces anything that has this very name, wherever that is.
+    pub fn may_be_covered(&self, name: &[u8]) -> bool {
+        self.may_be_text(name)
+            || self.hidden_names.contains(OsStr::from_bytes(name))
+            || self.exact.joined.patterns().any(|(list, rule)| list == List::Hide && rule.may_end_in(name))
     }
 
     /// Whether what is there may be written, or have its mode, owner, times or attributes changed.

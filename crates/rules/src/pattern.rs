@@ -87,11 +87,13 @@ impl Pattern {
     pub fn matches(&self, path: &Path, is_folder: bool) -> bool {
         let bytes = path.as_os_str().as_bytes();
         let fits_name = bytes.starts_with(self.base.as_os_str().as_bytes())
-            && match (self.parts.last(), bytes.rsplit(|&byte| byte == b'/').next()) {
-                (Some(Part::Name(pieces)), Some(name)) => fits(pieces, name),
-                _ => true,
-            };
+            && bytes.rsplit(|&byte| byte == b'/').next().is_none_or(|name| self.may_end_in(name));
         fits_name && (is_folder || !self.only_folders) && self.positions(path) >> self.parts.len() != 0
+    }
+
+    /// Whether its last part, if it has any, matches this name.
+    pub fn may_end_in(&self, name: &[u8]) -> bool {
+        !matches!(self.parts.last(), Some(Part::Name(pieces)) if !fits(pieces, name))
     }
 
     /// Whether it may match something in this folder, at any depth.

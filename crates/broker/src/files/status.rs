@@ -18,6 +18,11 @@ use crate::reply::Reply;
 
 impl Files {
     pub fn status(&self, caller: &Caller, place: Place, form: StatusForm, buffer: u64) -> Result<Reply> {
+        // A walk of the workspace, such as git's, asks about thousands of ordinary names.
+        let is_ordinary = |name: &[u8]| !matches!(name, b"" | b"..") && !self.judge.may_be_covered(name);
+        if !place.follows && place.path.split(|&byte| byte == b'/').all(is_ordinary) {
+            return Ok(Reply::LeaveToKernel);
+        }
         let tell = |status: Vec<u8>| caller.write(buffer, &status).map(|()| Reply::Done);
         let of_stand_in = |path: &Path, sight| match sight {
             Sight::Text(text) | Sight::Mask(text) => {
