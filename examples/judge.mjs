@@ -56,7 +56,7 @@ async function attempt(source) {
 /** @type {(result: import('spawnkeep').RunResult) => string} */
 function verdictOf({ endedBy, exitCode, stdout, stderr }) {
   if (endedBy in LIMIT_VERDICTS) return LIMIT_VERDICTS[endedBy]
-  if (exitCode !== 0) return stderr.includes('PermissionError') ? 'not allowed' : 'crashed'
+  if (exitCode !== 0) return /PermissionError|Read-only file system/.test(stderr) ? 'not allowed' : 'crashed'
   return stdout.trim() === '10' ? 'accepted' : 'wrong answer'
 }
 

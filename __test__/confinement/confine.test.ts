@@ -5,6 +5,7 @@ import { existsSync, readFileSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
 import { capabilities, run, spawn, spawnTerminal } from 'spawnkeep'
 import { describe, expect, onTestFinished, test } from 'vitest'
+import { compiled } from '../support/broker.ts'
 import { SYSTEM } from '../support/confinement.ts'
 import { refusing } from '../support/faults.ts'
 import {
@@ -166,10 +167,15 @@ test.for([
   expect(() => spawn({ argv: ['true'], ...spec })).toThrow(message)
 })
 
-test('the judge example gives each solution its verdict', { timeout: 90_000 }, async ({ skip }) => {
+test.for([
+  ['on this kernel', () => []],
+  ["on Debian 12's", () => [compiled('older-landlock'), '2']],
+])('the judge example gives each solution its verdict %s', { timeout: 90_000 }, async ([, wrapper], { skip }) => {
   skip(process.env.SPAWNKEEP_TEST_UNPRIVILEGED || (!(await capabilities()).canConfine && !process.env.CI))
+  // Under emulation, Python's start alone can pass the limit on processor time.
+  skip(process.env.SPAWNKEEP_TEST_GUEST)
   const { stdout } = await run({
-    argv: [process.execPath, `${repository}examples/judge.mjs`],
+    argv: [...wrapper(), process.execPath, `${repository}examples/judge.mjs`],
     timeoutMs: 80_000,
     check: true,
   })
