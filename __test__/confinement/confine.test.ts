@@ -170,27 +170,31 @@ test.for([
 test.for([
   ['on this kernel', () => []],
   ["on Debian 12's", () => [compiled('older-landlock'), '2']],
-])('the judge example gives each solution its verdict %s', { timeout: 90_000 }, async ([, wrapper], { skip }) => {
-  skip(process.env.SPAWNKEEP_TEST_UNPRIVILEGED || (!(await capabilities()).canConfine && !process.env.CI))
-  // Under emulation, Python's start alone can pass the limit on processor time.
-  skip(process.env.SPAWNKEEP_TEST_GUEST)
-  const { stdout } = await run({
-    argv: [...wrapper(), process.execPath, `${repository}examples/judge.mjs`],
-    timeoutMs: 80_000,
-    check: true,
-  })
-  const verdicts = stdout
-    .trimEnd()
-    .split('\n')
-    .toSorted()
-    .map((line) => /^ ?\d+ +(.*?) +\d+ ms +\d+ MiB$/.exec(line)[1])
-  const round = [
-    ...Array(3).fill('accepted'),
-    'wrong answer',
-    'too slow',
-    'too large',
-    'too many processes',
-    ...Array(3).fill('not allowed'),
-  ]
-  expect(verdicts).toEqual(Array.from({ length: 5 }, () => round).flat())
-})
+])(
+  'the judge example gives each solution its verdict %s',
+  { timeout: 90_000 },
+  async ([, wrapper], { skip }) => {
+    skip(process.env.SPAWNKEEP_TEST_UNPRIVILEGED || (!(await capabilities()).canConfine && !process.env.CI))
+    // Under emulation, Python's start alone can pass the limit on processor time.
+    skip(process.env.SPAWNKEEP_TEST_GUEST)
+    const { stdout } = await run({
+      argv: [...wrapper(), process.execPath, `${repository}examples/judge.mjs`],
+      timeoutMs: 80_000,
+      check: true,
+    })
+    const verdicts = stdout
+      .trimEnd()
+      .split('\n')
+      .toSorted()
+      .map((line) => /^ ?\d+ +(.*?) +\d+ ms +\d+ MiB$/.exec(line)[1])
+    const round = [
+      ...Array(3).fill('accepted'),
+      'wrong answer',
+      'too slow',
+      'too large',
+      'too many processes',
+      ...Array(3).fill('not allowed'),
+    ]
+    expect(verdicts).toEqual(Array.from({ length: 5 }, () => round).flat())
+  },
+)
