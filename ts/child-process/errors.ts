@@ -10,12 +10,3 @@ export function spawnError(errno: number, call: string, file: string, args: stri
 export function nodeError(code: string, message: string, more?: object, Class = Error): Error {
   return Object.assign(new Class(message), { code }, more)
 }
-
-export class AbortError extends Error {
-  readonly code = 'ABORT_ERR'
-  override readonly name = 'AbortError'
-
-  constructor(cause: unknown) {
-    super('The operation was aborted', { cause })
-  }
-}

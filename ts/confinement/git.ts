@@ -2,7 +2,7 @@
 
 import { isWithin } from './paths.ts'
 import { EXAMPLES, SECRETS } from './places.ts'
-import { cleanUrls, isWithheld } from './settings.ts'
+import { cleanUrls, isWithheld, withoutMark } from './settings.ts'
 
 /** The engine tells git of this file, whichever others git reads. */
 const OWN_SETTINGS = '/run/spawnkeep/gitconfig'
@@ -106,11 +106,6 @@ export function ownFiles(
       [withoutMark(repository.attributes)],
     ),
   }
-}
-
-/** git skips a byte order mark only at the start of a file. */
-function withoutMark(text: string): string {
-  return text.replace(/^\uFEFF/, '')
 }
 
 function format(settings: (readonly [name: string, value: string | undefined])[]): string {

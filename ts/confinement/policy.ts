@@ -38,7 +38,8 @@ export async function workspacePolicy(
   if (!can.readOnly || (typeof network === 'object' && !can.privateNetwork))
     await explainRefusal(runtime, network)
   const { cwd, env, user, inheritEnv, confine = {} } = runtime.withDefaults<CommandDefaults>({})
-  const base = cwd === undefined || posix.isAbsolute(folder) ? '' : `${check.path(cwd, 'cwd')}/`
+  const usualCwd = check.optional(check.path, cwd, 'cwd')
+  const base = usualCwd === undefined || posix.isAbsolute(folder) ? '' : `${usualCwd}/`
   const runAsUser: Run = (spec) => run(runtime.start, { ...spec, env, user, inheritEnv })
 
   const found = await survey(
@@ -49,7 +50,7 @@ export async function workspacePolicy(
   )
   const [[root = folder] = []] = found('root')
   const usual: Confine = rulesOf(confine)
-  const start = cwd !== undefined && posix.isAbsolute(check.path(cwd, 'cwd')) ? check.path(cwd, 'cwd') : root
+  const start = usualCwd !== undefined && posix.isAbsolute(usualCwd) ? usualCwd : root
   const everything = surroundings(found, root, !can.sockets, typeof network === 'object')
   const around = respectingDefaults(everything, usual, start)
   const wishes = wishesOf(options, root, around.home)

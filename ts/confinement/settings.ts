@@ -45,12 +45,17 @@ export function cleanUrls(text: string): string {
     .replaceAll(/([?&][\w-]*(?:token|key|secret|password|sig)=)[^\s&"'<]+/gi, '$1')
 }
 
+/** A tool skips a byte order mark only at the start of a file, and this text may end up elsewhere. */
+export function withoutMark(text: string): string {
+  return text.replace(/^\uFEFF/, '')
+}
+
 export function withoutCredentials(text: string, format: Format, dropsProxy: boolean): string {
   if (format === 'maven') return cleanMaven(text)
   const kept: string[] = []
   // The setting that the following lines may belong to.
   let open: { indent: number; isKept: boolean; text: string } | undefined
-  for (const line of text.replace(/^\uFEFF/, '').split(/\r\n?|\n/)) {
+  for (const line of withoutMark(text).split(/\r\n?|\n/)) {
     const isInside = open !== undefined && format === 'toml' && isUnfinished(open.text)
     if (/^\s*([#;]|$)/.test(line)) continue
     const [indent, name] = [line.search(/\S/), NAMES[format].exec(line)?.[1]]

@@ -1,7 +1,7 @@
 // A confinement that several commands share.
 
 import { randomUUID } from 'node:crypto'
-import type { Confinement } from '../../index.js'
+import type { CommandDefaults, Confinement } from '../../index.js'
 import type { Command } from '../command/command.ts'
 import type { EngineClient } from '../engine/client.ts'
 import { codedError } from '../protocol/errors.ts'
@@ -9,22 +9,16 @@ import * as check from '../spec/check.ts'
 import { checkConfine, checkDomains, confinedCommands, confinements, isConfinement } from '../spec/confine.ts'
 import { allFinished, noop } from '../support/async.ts'
 
-/** What a confinement takes from the defaults of the commands that will share it. */
-export interface ConfinementOptions {
-  /** Their `treeLimits.memoryBytes`, which bounds a private `/tmp`. */
-  memoryBytes?: number | undefined
-  /** Their `user`, whose home `~/` is. */
-  user?: string | number | undefined
-  /** Their `env.HOME`, which `~/` also stands for. */
-  home?: string | undefined
-}
-
-/** Relative paths start from `cwd`, which a private `/tmp` does not hide. Without it they start from the engine's directory. */
+/**
+ * Relative paths start from `cwd`, which a private `/tmp` does not hide. Without it they start from the engine's directory.
+ * The last argument has the defaults of the commands that will share it. Their `user` and `HOME` say what `~/` is, and their
+ * memory limit bounds a private `/tmp`.
+ */
 export async function createConfinement(
   client: EngineClient,
   given: unknown,
   cwd?: string,
-  { memoryBytes, user, home }: ConfinementOptions = {},
+  { treeLimits, user, env }: CommandDefaults = {},
 ): Promise<Confinement> {
   if (isConfinement(given))
     throw check.invalid('createConfinement takes rules, and this is a confinement already')
@@ -35,7 +29,7 @@ export async function createConfinement(
     // A client that has ended has taken its confinements with it.
     if (client.usable) await client.query({ type: 'closeConfinement', key }, 'nothing').catch(noop)
   }
-  const occupant = { cwd, user: user?.toString(), home, tmpBytes: memoryBytes }
+  const occupant = { cwd, user: user?.toString(), home: env?.HOME, tmpBytes: treeLimits?.memoryBytes }
   try {
     await client.query({ type: 'shareConfinement', key, confine: rules, occupant }, 'nothing')
   } catch (error) {

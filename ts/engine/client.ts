@@ -221,7 +221,7 @@ function setMembership<T>(set: Set<T>, item: T, isMember: boolean): boolean {
 }
 
 /** Rust's strings cannot hold half of a surrogate pair. As in Node, it becomes U+FFFD. */
-function toJson(message: Start | Query): string {
+export function toJson(message: object): string {
   const json = JSON.stringify(message)
   if (!json.includes('\\ud')) return json
   return JSON.stringify(message, (_, value) =>

@@ -1,9 +1,11 @@
 // One request to a file server, and its answers. Each answer is checked against what was asked.
 
 import type { FileEntry } from '../../index.js'
+import { toJson } from '../engine/client.ts'
+import { AbortError } from '../protocol/errors.ts'
 import { deferred, noop, onAbort, type Deferred } from '../support/async.ts'
 import { Queue } from '../support/queue.ts'
-import { abortError, fileError } from './errors.ts'
+import { fileError } from './errors.ts'
 import type { Answer, Request } from './protocol.ts'
 import { isLast, type Recipient, type Server } from './server.ts'
 
@@ -55,17 +57,13 @@ export class Call implements Recipient {
     this.#id = server.register(this)
     this.#room = operation.type === 'read' ? (operation.length ?? Infinity) : MAX_LISTING
     if (operation.type === 'read') this.#credit = operation.credit = WINDOW_BYTES
-    // Rust's strings cannot hold half of a surrogate pair. As in Node, it becomes U+FFFD.
-    const json = JSON.stringify(request, (_, value) =>
-      typeof value === 'string' ? Buffer.from(value).toString() : value,
-    )
-    server.send(this.#id, 'message', Buffer.from(json), (error) => {
+    server.send(this.#id, 'message', Buffer.from(toJson(request)), (error) => {
       this.#isDelivered = !error
       this.isUndelivered = (error as NodeJS.ErrnoException | undefined)?.code === 'EPIPE'
       if (this.isUndelivered) void server.abandon()
       this.#notify()
     })
-    if (signal) this.#stopWatchingSignal = onAbort(signal, () => this.cancel(abortError(signal)))
+    if (signal) this.#stopWatchingSignal = onAbort(signal, () => this.cancel(new AbortError(signal.reason)))
   }
 
   /** Resolves once the request has reached the server. */

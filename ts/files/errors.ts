@@ -39,10 +39,3 @@ export function fileError(
     dest !== undefined && { dest },
   )
 }
-
-export function abortError({ reason }: AbortSignal): Error {
-  return Object.assign(new Error('The operation was aborted', { cause: reason }), {
-    name: 'AbortError',
-    code: 'ABORT_ERR',
-  })
-}

@@ -2,11 +2,10 @@
 
 import type { CommandDefaults } from '../../index.js'
 import type { Launcher } from '../handle/launcher.ts'
-import { codedError } from '../protocol/errors.ts'
+import { AbortError, codedError } from '../protocol/errors.ts'
 import { noop, outsideCaller, unlessAborted } from '../support/async.ts'
 import { Queue } from '../support/queue.ts'
 import { Call } from './call.ts'
-import { abortError } from './errors.ts'
 import type { Request } from './protocol.ts'
 import { Server } from './server.ts'
 
@@ -72,7 +71,7 @@ export class Service {
     work: (call: Call) => Promise<T>,
   ): Promise<T> {
     for (let isFirst = true; ; isFirst = false) {
-      if (signal?.aborted) throw abortError(signal)
+      if (signal?.aborted) throw new AbortError(signal.reason)
       const call = new Call(this.server(), request, signal)
       try {
         return await work(call)

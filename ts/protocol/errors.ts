@@ -46,3 +46,13 @@ export function isSurvivors(error: unknown): boolean {
 export function messageOf(error: unknown): string {
   return error instanceof Error || types.isNativeError(error) ? error.message : String(error)
 }
+
+/** What Node's own functions fail with when their signal is aborted. */
+export class AbortError extends Error {
+  readonly code = 'ABORT_ERR'
+  override readonly name = 'AbortError'
+
+  constructor(cause: unknown) {
+    super('The operation was aborted', { cause })
+  }
+}

@@ -177,10 +177,8 @@ export class Runtime implements api.Runtime, Launcher {
 
   readonly createConfinement = async (confine: api.Confine): Promise<api.Confinement> => {
     const cwd = check.optional(check.path, this.#defaults?.cwd, 'cwd')
-    const { treeLimits, user, env } = this.#defaults ?? {}
-    const options = { memoryBytes: treeLimits?.memoryBytes, user, home: env?.HOME }
     const rules = this.withDefaults({ confine: check.record(confine, 'confine') }).confine
-    return await confinements().createConfinement(this.client(), rules, cwd, options)
+    return await confinements().createConfinement(this.client(), rules, cwd, this.#defaults)
   }
 
   readonly list = (): CommandHandle[] =>

@@ -36,10 +36,5 @@ export function withConfinement(setup: Setup, confine: Confinement | undefined):
 }
 
 function share({ runtime, defaults }: Setup, rules: Confine, cwd: string): Promise<Confinement> {
-  const { treeLimits, user, env } = defaults
-  return createConfinement(runtime.client(), rules, cwd, {
-    memoryBytes: treeLimits?.memoryBytes,
-    user,
-    home: env?.HOME,
-  })
+  return createConfinement(runtime.client(), rules, cwd, defaults)
 }
