@@ -8,7 +8,8 @@ const isWindows = process.platform === 'win32'
 const shared = {
   pool: 'forks',
   testTimeout: isWindows ? 60_000 : 30_000,
-  hookTimeout: 30_000,
+  // Hooks make and remove whole folders, which takes as long as a busy disk likes.
+  hookTimeout: 180_000,
   // The tests run the build as it is shipped, without transforming it.
   server: { deps: { external: [/\/dist\//] } },
 }

@@ -1,7 +1,7 @@
 // An ordinary day under `workspacePolicy`: the package managers, against a mirror on the loopback.
 
 import { execFileSync } from 'node:child_process'
-import { realpathSync } from 'node:fs'
+import { readdirSync, realpathSync } from 'node:fs'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { isBrokered } from '../support/confinement.ts'
 import { expectSameWork } from '../support/day.ts'
@@ -50,7 +50,7 @@ const WORK = {
     afterwards: `corepack yarn install; corepack yarn node ${BOTH}`,
   },
   'vitest and Vite': {
-    setUp: `mv ~/modules-$([ -d ~/modules-1 ] && echo 1 || echo 2) node_modules; rm -rf node_modules/.vite*; echo VITE_KEY=DUMMY >.env
+    setUp: `mv ~/modules-$([ -d ~/modules-1 ] && echo 1 || echo 2) node_modules; echo VITE_KEY=DUMMY >.env
       echo '<script type="module">console.log(1)</script>' >index.html; echo 'test("it", () => {})' >a.test.js`,
     calls: [
       'node node_modules/vitest/vitest.mjs run --globals >&2',
@@ -120,12 +120,17 @@ describePolicy('an ordinary day', () => {
     for (const name of ['npm', 'corepack'])
       install(sh(`dirname "$(dirname "$(realpath "$(command -v ${name})")")"`), `${prefix}/lib/${name}`)
     for (const name of ['pnpm', 'pnpm11']) install(`${hosts}/${name}`, `${prefix}/lib/${name}`)
-    install(sh('rustc --print sysroot'), `${user.home}/.rustup/stable`)
-    for (const round of [1, 2]) install(`${repository}node_modules`, `${user.home}/modules-${round}`)
+    // Rust's documentation and the caches in node_modules are some 80,000 files, which no tool here reads.
+    const sysroot = sh('rustc --print sysroot')
+    for (const part of ['bin', 'lib']) install(`${sysroot}/${part}`, `${user.home}/.rustup/stable/${part}`)
+    for (const name of readdirSync(`${repository}node_modules`).filter((each) => !each.startsWith('.')))
+      for (const round of [1, 2])
+        install(`${repository}node_modules/${name}`, `${user.home}/modules-${round}/${name}`)
+    if (isRoot()) sh('chown 65534:65534 "$1"/modules-? "$1"/.rustup/stable', user.home)
     sh('pip3 install -q --target "$1/.local/lib/uv" "uv>=0.9,<1"', user.home)
     await user.outside(`cd ${prefix}/bin; ln -s ../lib/npm/bin/npm-cli.js npm; ln -s ../lib/corepack/dist/corepack.js corepack
       ln -s ../lib/pnpm/bin/pnpm.cjs pnpm10; ln -s ../lib/pnpm11/bin/pnpm.mjs pnpm11; ln -s ../lib/uv/bin/uv ~/.local/bin/uv`)
-  }, 180_000)
+  })
   afterAll(async () => (mirror?.close(), await user?.close()))
 
   test.for(Object.entries(WORK))('%s', { timeout: 240_000 }, ([name, work]) =>
