@@ -115,7 +115,17 @@ describe('readOnly and hide', () => {
       message: expect.stringContaining("confine.readOnly: cannot find 'missing'"),
     })
     expect(await failureOf(inside(':', { hide: ['/usr/..'] }))).toMatchObject({ code: 'EINVAL' })
-    expect((await failureOf(inside(':', RULES, '/no/such'))).message).toMatch(/^cwd: /)
+    expect((await failureOf(inside(':', RULES, '/no/such'))).message).toMatch(/^cwd: .*\(ENOENT\)$/)
+  })
+
+  // The broker lets a command stand in such a folder, which looks empty.
+  test.skipIf(isBrokered)('a cwd inside a hidden folder is said to be hidden', async () => {
+    const root = folderWith(FILES)
+    const { code, message } = await failureOf(inside(':', { hide: [`${root}/a`] }, `${root}/a/b`))
+    expect([code, message]).toEqual([
+      'ENOENT',
+      expect.stringMatching(/^cwd: .* hidden inside the confinement$/),
+    ])
   })
 })
 

@@ -43,7 +43,12 @@ fn step_failure(program: &Program, step: &Step, errno: Errno) -> Failure {
             let current = || std::env::current_dir().unwrap_or_default().display().to_string();
             let path = program.cwd.clone().unwrap_or_else(current);
             let who = if user.is_empty() { String::new() } else { format!(" as user '{user}'") };
-            return os_failure(errno, format_args!("cwd: cannot enter the directory '{path}'{who}")).at(path);
+            let mut failure =
+                os_failure(errno, format_args!("cwd: cannot enter the directory '{path}'{who}"));
+            if errno == Errno::ENOENT && hides(program) && Path::new(&path).is_dir() {
+                failure.message.push_str("; it exists, but is hidden inside the confinement");
+            }
+            return failure.at(path);
         }
         Step::OomScore(score) => format!("oomScoreAdj: cannot set it to {score}"),
         Step::JoinCgroup(_) => {
@@ -87,8 +92,7 @@ fn exec_failure(program: &Program, recipe: &Recipe, errno: Errno) -> Failure {
         errno => errno,
     };
     let limits_reading = program.confine.as_ref().is_some_and(|confine| confine.read.is_some());
-    let hides =
-        program.confine.as_ref().is_some_and(|confine| !confine.hide.is_empty() || confine.private_tmp);
+    let hides = hides(program);
     let hint = match (errno, existing) {
         // The keeper sees more than the command does, and must not quote a file that is hidden from it.
         (Errno::ENOENT, Some(file)) if hides => Some(format!(
@@ -112,6 +116,10 @@ fn exec_failure(program: &Program, recipe: &Recipe, errno: Errno) -> Failure {
     let mut failure = os_failure(errno, format_args!("cannot execute '{}'", program.file));
     failure.message.extend(hint.map(|hint| format!("; {hint}")));
     failure.at(&program.file)
+}
+
+fn hides(program: &Program) -> bool {
+    program.confine.as_ref().is_some_and(|confine| !confine.hide.is_empty() || confine.private_tmp)
 }
 
 fn missing_interpreter(file: &Path) -> String {
