@@ -24,6 +24,23 @@ test('an output replaces a file, or is appended to it', async () => {
   ])
 })
 
+test('nothing of a large old log is kept, or taken for the new output', async () => {
+  const log = { file: join(scratch(), 'log') }
+  const stdio = { stdout: log, stderr: log }
+  const spawnOverOldLog = (spec) => {
+    writeFileSync(log.file, 'ready: old\n'.repeat(300_000))
+    return place.runtime.spawn({ ...spec, stdio })
+  }
+  const handle = spawnOverOldLog({ argv: actor("print('ready: new')") })
+  expect((await handle.waitFor({ output: /ready: (...)/ })).match[1]).toBe('new')
+  await handle.done
+  expect(readFileSync(log.file, 'utf8')).toBe('ready: new')
+
+  const failed = spawnOverOldLog({ argv: ['no-such-program'] })
+  const { code, message } = await failureOf(failed.waitFor({ output: 'ready' }))
+  expect([code, message.includes('old')]).toEqual(['NOT_READY', false])
+})
+
 test('both outputs can go to one file', async () => {
   const log = { file: join(scratch(), 'log') }
   const argv = actor("print('one '); warn('two '); print('three')")

@@ -93,7 +93,10 @@ export async function waitFor(handle: Target, ready: Readiness): Promise<Ready> 
   return handle.client.await(meet()).finally(wait.end)
 }
 
-function fileReaders({ files = {}, client }: Target): Record<string, FileReader> {
+/** Until a command has started, its files may hold what an earlier one wrote. */
+function fileReaders(handle: Target): Record<string, FileReader> {
+  const { files = {}, client } = handle
+  if (handle.pidWithin(0) <= 0) return {}
   return Object.fromEntries(Object.entries(files).map(([name, file]) => [name, new FileReader(client, file)]))
 }
 

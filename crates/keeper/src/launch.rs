@@ -43,7 +43,7 @@ impl Descriptors {
             }
             .map_err(|error| os_failure(error, "cannot pass descriptors to the keeper"))
         };
-        let passed = order.slots.iter().filter(|slot| matches!(slot, Slot::Fresh | Slot::Borrowed));
+        let passed = order.slots.iter().filter(|slot| slot.is_passed());
         let pair = || socket::pair().and_then(|(root, own)| Ok((fd::duplicate_above(root, lowest)?, own)));
         let handover = order.door.then(pair).transpose();
         Ok(Self {
@@ -60,13 +60,26 @@ impl Descriptors {
         })
     }
 
-    /// Those that were made for this command alone, by its descriptor numbers.
-    pub fn fresh<'a>(&'a self, order: &'a Launch) -> impl Iterator<Item = (u8, BorrowedFd<'a>)> {
-        let slots = (0..).zip(&order.slots).filter(|(_, slot)| matches!(slot, Slot::Fresh | Slot::Borrowed));
+    /// Those of one kind, by the command's descriptor numbers.
+    pub fn of_kind<'a>(
+        &'a self,
+        kind: Slot,
+        order: &'a Launch,
+    ) -> impl Iterator<Item = (u8, BorrowedFd<'a>)> {
+        let slots = (0..).zip(&order.slots).filter(|(_, slot)| slot.is_passed());
         slots
             .zip(&self.passed)
-            .filter(|((_, slot), _)| **slot == Slot::Fresh)
+            .filter(move |((_, slot), _)| **slot == kind)
             .map(|((number, _), fd)| (number, fd.as_fd()))
+    }
+
+    /// It can take seconds, in which only this command waits.
+    pub fn empty_files(&self, order: &Launch) -> Result<(), Failure> {
+        self.of_kind(Slot::ToEmpty, order).try_for_each(|(number, file)| {
+            rustix::fs::ftruncate(file, 0).map_err(|error| {
+                os_failure(error, format_args!("stdio: cannot empty the file of descriptor {number}"))
+            })
+        })
     }
 }
 
@@ -169,7 +182,7 @@ fn recipe(
             // The keeper's own 0 to 2 are /dev/null, and all its others close on exec.
             Slot::Empty => None,
             Slot::Stdout => Some(1),
-            Slot::Fresh | Slot::Borrowed => passed.next(),
+            Slot::Fresh | Slot::Borrowed | Slot::ToEmpty => passed.next(),
         };
         let owner = account.filter(|_| slot == Slot::Fresh).map(|account| account.uid);
         steps.extend(from.map(|from| Step::Redirect { from, to, owner }));

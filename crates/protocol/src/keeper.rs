@@ -14,7 +14,7 @@ use crate::warden::Bounds;
 use crate::{Failure, Id, Program, TreeUsage};
 
 /// Changes with any message here. An executable of another version refuses to be a nursery.
-pub const VERSION: &str = "7";
+pub const VERSION: &str = "8";
 
 /// The most descriptors that one message carries; Linux allows 253.
 pub const MAX_DESCRIPTORS: usize = 250;
@@ -131,8 +131,17 @@ pub enum Slot {
     Fresh,
     /// Passed, and the host's own.
     Borrowed,
+    /// Passed, and a file that the keeper must empty first.
+    ToEmpty,
     /// The same as descriptor 1.
     Stdout,
+}
+
+impl Slot {
+    /// Whether a descriptor comes with the order for it.
+    pub fn is_passed(self) -> bool {
+        matches!(self, Self::Fresh | Self::Borrowed | Self::ToEmpty)
+    }
 }
 
 /// From a keeper to its engine, or from the nursery on behalf of a dead keeper.

@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use spawnkeep_protocol::keeper::{Action, Launch, Placement, Report};
+use spawnkeep_protocol::keeper::{Action, Launch, Placement, Report, Slot};
 use spawnkeep_protocol::tree::{Cause, TreeEvent};
 use spawnkeep_protocol::{Failure, TreeLimits, TreeUsage};
 use spawnkeep_sys::signal::Received;
@@ -37,6 +37,7 @@ pub struct Tree {
 impl Tree {
     pub fn launch(order: Launch, fds: VecDeque<OwnedFd>, context: Context) -> Result<Self, Failure> {
         let mut fds = Descriptors::claim(&order, fds)?;
+        fds.empty_files(&order)?;
         let settings = Settings {
             grace: Duration::from_millis(order.program.grace_ms.into()),
             honours_inner_releases: order.program.honours_inner_releases,
@@ -44,7 +45,7 @@ impl Tree {
         let ending = Ending::new(settings, order.placement, fds.witness.take());
         let watchdog = order.program.tree_limits.filter(TreeLimits::are_set).map(Watchdog::new);
         let mut tracker = context.tier.track(context.process);
-        for (number, file) in fds.fresh(&order) {
+        for (number, file) in fds.of_kind(Slot::Fresh, &order) {
             tracker.note_own_file(number, file, order.outputs.contains(&number));
         }
         let shares_session = matches!(order.placement, Placement::HostGroup(_));

@@ -81,9 +81,10 @@ impl Wiring {
             }
             (Stdio::File { path, append }, _) => {
                 let file = open_output(path, *append, reach)?;
-                self.files.extend(output_file::describe(&file, path).map(|described| (number, described)));
+                let is_ready = *append || output_file::empty_if_quick(&file)?;
+                self.files.extend(output_file::describe(&file, path, *append).map(|found| (number, found)));
                 self.passed.push(file.into());
-                return Ok(Slot::Borrowed);
+                return Ok(if is_ready { Slot::Borrowed } else { Slot::ToEmpty });
             }
             (_, Some(terminal)) => (Kind::Terminal, terminal.ends()?),
             (Stdio::Duplex, None) => (Kind::Socket, socket::pair()?),
@@ -110,10 +111,10 @@ impl Wiring {
     }
 }
 
-/// Opens a file as a shell's `>` or `>>` does, except that a FIFO without a reader fails instead of blocking.
+/// Opens or makes a file, and leaves its contents. A FIFO without a reader fails instead of blocking.
 fn open_output(path: &str, append: bool, reach: Option<&Reach>) -> io::Result<File> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let flags = flags | if append { OFlags::APPEND } else { OFlags::TRUNC };
+    let flags = flags | if append { OFlags::APPEND } else { OFlags::empty() };
     let file = File::from(match reach {
         Some(reach) => reach.open(path.as_ref(), flags)?,
         None => rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?,

@@ -95,11 +95,15 @@ impl Start {
 
     /// Creates the root in `job`, and closes our copies of its descriptors. This blocks.
     pub fn create(self, job: &Job) -> Result<(Suspended, Option<PseudoConsole>), Failure> {
+        if let Ends::Pipes { to_empty, .. } = &self.ends {
+            let emptied = to_empty.iter().try_for_each(|file| file.set_len(0));
+            emptied.map_err(|error| os_failure(error, "stdio: cannot empty an output's file"))?;
+        }
         self.check_directory()?;
         let file = find(&self.program.file, self.search(), &self.directory)?;
         let (executable, line) = self.command_line(&file)?;
         let (descriptors, shares_console, terminal) = match self.ends {
-            Ends::Pipes { mut descriptors, shares_console, appended } => {
+            Ends::Pipes { mut descriptors, shares_console, appended, .. } => {
                 if !appended.is_empty() && msys::starts_one(&file) {
                     wiring::write_from_end(&mut descriptors, &appended)?;
                 }

@@ -1,6 +1,6 @@
 //! Makes a command's descriptors, and chooses its console.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::{self, Seek, SeekFrom};
 use std::os::windows::io::{AsHandle, OwnedHandle};
 use std::path::{self, PathBuf};
@@ -27,6 +27,7 @@ pub struct Streams {
     /// Copies of the outputs, for the helper that reads them if the tree outlives the host.
     pub copies: Vec<(u8, OwnedHandle)>,
     pub terminal: Option<Arc<Terminal>>,
+    to_empty: Vec<File>,
 }
 
 /// What the command itself is connected to.
@@ -37,6 +38,8 @@ pub enum Ends {
         shares_console: bool,
         /// The descriptors that append to a file, with its absolute path.
         appended: Vec<(usize, PathBuf)>,
+        /// The files that were too large to empty at once.
+        to_empty: Vec<File>,
     },
     Terminal(Unopened),
 }
@@ -73,7 +76,8 @@ pub fn connect(launch: &Launch<'_>) -> Result<(Streams, Ends), Failure> {
             _ => None,
         }
     });
-    Ok((streams, Ends::Pipes { descriptors, shares_console, appended: appended.collect() }))
+    let to_empty = std::mem::take(&mut streams.to_empty);
+    Ok((streams, Ends::Pipes { descriptors, shares_console, appended: appended.collect(), to_empty }))
 }
 
 /// Replaces the `appended` descriptors with ones that simply write, from the file's present end. This blocks.
@@ -130,13 +134,12 @@ impl Streams {
             }
             Stdio::Host { fd: own, .. } => return libuv::duplicate(*own).map(Some),
             Stdio::File { path, append } => {
-                let file = OpenOptions::new()
-                    .write(true)
-                    .create(true)
-                    .append(*append)
-                    .truncate(!append)
-                    .open(path)?;
-                self.files.extend(output_file::describe(&file, path).map(|described| (fd, described)));
+                let file =
+                    OpenOptions::new().write(true).create(true).append(*append).truncate(false).open(path)?;
+                if !append && !output_file::empty_if_quick(&file)? {
+                    self.to_empty.push(file.try_clone()?);
+                }
+                self.files.extend(output_file::describe(&file, path, *append).map(|found| (fd, found)));
                 return Ok(Some(file.into()));
             }
             Stdio::Input => ChildEnd::Reads,
