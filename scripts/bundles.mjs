@@ -5,7 +5,7 @@ import { build } from 'esbuild'
 import { modulesIn } from './layers.mjs'
 
 /** The features that are loaded at their first use. With all of them in the core, an import takes 6 ms longer. */
-const FEATURES = ['bun-deno', 'confinement', 'files', 'forward', 'jobs', 'named', 'shell', 'wait']
+const FEATURES = ['bun-deno', 'confinement', 'files', 'forward', 'jobs', 'named', 'shell', 'terminal', 'wait']
 
 /** The folders that hold no shared state, and go into the entry that imports them. */
 const WITH_THEIR_ENTRY = ['entries', 'cli', 'dsh', 'remote']
@@ -61,9 +61,14 @@ export async function planBundles() {
 
   /** @type {Map<string, string>} */
   const sources = new Map()
-  for (const module of [...shared].toSorted()) {
+  for (const [index, module] of [...shared].toSorted().entries()) {
     const name = bundleOf(module) ?? ''
-    sources.set(name, `${sources.get(name) ?? ''}export * as '${module}' from './${module}'\n`)
+    // A plain object is quicker to load than a namespace, which has a getter for each name.
+    const members = exportsOf.get(module)?.map((member) => `${member}: module${index}.${member}`)
+    const source = `import * as module${index} from './${module}'
+      const exports${index} = { ${members?.join(', ')} }
+      export { exports${index} as '${module}' }\n`
+    sources.set(name, (sources.get(name) ?? '') + source)
   }
 
   /** @type {(entry: string, format: string) => import('esbuild').Plugin} */

@@ -15,7 +15,6 @@ import { checkSpawn } from '../spec/stdio.ts'
 import { allFinished, noop, outsideCaller, unlessAborted } from '../support/async.ts'
 import { lazy } from '../support/lazy.ts'
 import { BUILD, sharedByThisBuild } from '../support/thread.ts'
-import { spawnTerminal } from '../terminal/terminal.ts'
 
 const policies = lazy<typeof import('../confinement/policy.ts')>(() => require('../confinement/policy.ts'))
 const confinements = lazy<typeof import('../confinement/shared.ts')>(() =>
@@ -24,6 +23,7 @@ const confinements = lazy<typeof import('../confinement/shared.ts')>(() =>
 const files = lazy<typeof import('../files/create.ts')>(() => require('../files/create.ts'))
 const named = lazy<typeof import('../named/attach.ts')>(() => require('../named/attach.ts'))
 const shells = lazy<typeof import('../shell/resolve.ts')>(() => require('../shell/resolve.ts'))
+const terminals = lazy<typeof import('../terminal/terminal.ts')>(() => require('../terminal/terminal.ts'))
 const sessions = lazy<typeof import('../shell/session/create.ts')>(() =>
   require('../shell/session/create.ts'),
 )
@@ -110,7 +110,7 @@ export class Runtime implements api.Runtime, Launcher {
 
   readonly spawnTerminal = (async (spec: api.TerminalSpec, surplus?: unknown) => {
     check.nothingAfterSpec(surplus)
-    return await spawnTerminal(this.start, this.withDefaults(spec))
+    return await terminals().spawnTerminal(this.start, this.withDefaults(spec))
   }) as api.Runtime['spawnTerminal']
 
   readonly resolveShell = async (options?: api.ShellOptions): Promise<api.Shell> => {
