@@ -28,6 +28,11 @@ describeBroker('the broker', ({ home, runtime, outside, inside, project }) => {
     }
   })
 
+  test('a named pipe has no reader once the one that waited has been killed', async () => {
+    const script = 'mkfifo pipe; timeout 0.2 cat pipe; echo lost | dd of=pipe oflag=nonblock 2>&1'
+    expect(await say(script, await project())).toContain('No such device or address')
+  })
+
   test('gives each ordinary call the result that the kernel would', async () => {
     const results = []
     for (const isConfined of [false, true]) {

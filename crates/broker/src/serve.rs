@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use rustix::fs::Mode;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spawnkeep_sys::confine::Kernel;
@@ -144,9 +144,13 @@ impl Broker {
     }
 
     fn carry_out(&mut self, caller: &Caller, call: Call) -> Result<Reply> {
-        let Self { files, sockets, .. } = self;
+        let Self { files, sockets, blocked, .. } = self;
         if !matches!(call, Call::Connect { .. }) {
             sockets.let_go();
+        }
+        // The end of a named pipe that is held for a reader who has been killed would swallow what this one writes.
+        if matches!(call, Call::Open { flags, .. } if flags.contains(OFlags::WRONLY)) {
+            blocked.retain(|blocked| blocked.caller.is_waiting());
         }
         let done = |()| Reply::Done;
         match call {
