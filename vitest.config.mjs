@@ -25,7 +25,7 @@ const core = [
 
 /** What must also hold where the broker stands in for namespaces. */
 const brokered = [
-  'confinement/{day,day.slow,files,gateway,histories,network,policy,workspace}',
+  'confinement/{day,day.slow,files,gateway,histories,network,policy,workspace,worktrees}',
   'conformance/linux/*confinement*',
 ].map((name) => `__test__/${name}.test.ts`)
 

@@ -88,6 +88,8 @@ export function ownFiles(
       ['filter.spawnkeep.clean', KEEP_STAGED],
       ['filter.spawnkeep.smudge', 'cat'],
       ['filter.spawnkeep.required', 'true'],
+      // `git gc` must not take a worktree that is hidden for one that has been deleted.
+      ['gc.worktreePruneExpire', 'never'],
       // A mask has its file's time and size but not its inode, and git would try to write it anew.
       ...(repository.tracked.length > 0
         ? [['core.checkStat', 'minimal'] as const, ['core.trustCtime', 'false'] as const]

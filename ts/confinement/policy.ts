@@ -13,12 +13,13 @@ import { layoutOf, type Layout } from './layout.ts'
 import { isWithin, isWithinAny, plain } from './paths.ts'
 import { inspect, type Repository } from './repository.ts'
 import { protectedBy, respectingDefaults } from './runtime-rules.ts'
-import type { Run } from './script.ts'
+import type { Findings, Run } from './script.ts'
 import { createConfinement } from './shared.ts'
 import { survey } from './survey.ts'
 import { withTmp } from './tmp.ts'
 import { isShown, wishesOf, withWishes, type Lists, type Wishes } from './wishes.ts'
 import { gitProtections, patterns } from './workspace.ts'
+import { worktreeRules } from './worktrees.ts'
 
 const gitAccess = check.oneOf('read', 'commit')
 
@@ -61,7 +62,7 @@ export async function workspacePolicy(
       .query({ type: 'findLinks', patterns: patterns(layout).hide }, 'links')
     return paths.filter((link) => !isShown(wishes, link))
   })
-  const rules = lists(around, layout, repository, wishes, mayCommit)
+  const rules = lists(found, around, layout, repository, wishes, mayCommit)
   // The exception that shows the workspace would also lift a default that keeps it from being changed.
   if (protectedBy(usual.readOnly, usual, start, around.home)(root))
     rules.write = rules.write.filter((path) => path !== root)
@@ -78,6 +79,7 @@ export async function workspacePolicy(
 }
 
 function lists(
+  found: Findings,
   around: Surroundings,
   layout: Layout,
   repository: Repository,
@@ -93,17 +95,23 @@ function lists(
   const [anywhere, linked] = [patterns(layout), repository.linked.map(plain)]
   const isOpened = (entry: string): boolean =>
     gitFolders.some((git) => isShown(wishes, git) && isWithin(entry, plain(git)))
-  const forRepository = gitProtections(layout, { ...repository, sources }, write, mayCommit).filter(
-    (entry) => !isOpened(entry),
-  )
+  const worktrees = worktreeRules(found, layout, write, [...around.closed, '/tmp'], mayCommit)
+  const forRepository = [
+    ...gitProtections(layout, { ...repository, sources }, write, mayCommit),
+    ...worktrees.readOnly,
+  ].filter((entry) => !isOpened(entry))
   const settings = withoutTokens(repository.settings).filter(([path]) => !isOpened(plain(path)))
   const rules = withWishes(wishes, root, {
     write: [...write, ...around.devices],
     readOnly: [...anywhere.readOnly, ...forRepository],
     hide: [...[...around.closed, ...around.secret].map(plain), ...anywhere.hide, ...linked],
-    except: [...[top, ...shownGit, ...around.shown].map(plain), ...anywhere.except],
+    except: [...[top, ...shownGit, ...around.shown].map(plain), ...anywhere.except, ...worktrees.except],
     overlay: around.overlay,
-    contents: { ...around.contents, ...Object.fromEntries([...repository.tracked, ...settings]) },
+    contents: {
+      ...around.contents,
+      ...worktrees.contents,
+      ...Object.fromEntries([...repository.tracked, ...settings]),
+    },
   })
   const forGit = ownFiles(repository, top, [...wishes.hide, ...linked], wishes.shown)
   return { ...rules, contents: { ...rules.contents, ...(isWithinAny('/run', around.closed) && forGit) } }

@@ -3,6 +3,7 @@
 
 import { CACHES, CREDENTIALS, PERSONAL, SCRATCH, SETTINGS, START_UP_FILES, TOOLCHAINS } from './places.ts'
 import { ask, type Findings, type Run } from './script.ts'
+import { LIST_WORKTREES } from './worktrees.ts'
 
 const calls = (command: string, places: string[]): string =>
   places.map((word) => `${command} "${word}"`).join('\n')
@@ -73,7 +74,7 @@ for device in ptmx pts zero full random urandom; do [ -e "/dev/$device" ] && say
 done </proc/net/unix`
 
 // A `.git` that is a file or a link may name any folder. One that belongs to it points back.
-const REPOSITORIES = `
+const REPOSITORIES = `${LIST_WORKTREES}
 folder=$root
 while [ -n "$folder" ]; do
   if [ -e "$folder/.git" ] && { [ "$folder" = "$root" ] || [ ! -k "$folder" ]; } && cd -P -- "$folder"; then
@@ -81,6 +82,8 @@ while [ -n "$folder" ]; do
     [ -f .git ] && { IFS= read -r target <.git; target=\${target#gitdir: }; target=\${target%"$(printf '\\r')"}; }
     cd -P -- "$target" && git=$PWD || git=
     say repository "$folder" "$git"
+    case \${git%/*} in */worktrees) list_worktrees "\${git%/*/*}" ;; esac
+    [ -n "$git" ] && list_worktrees "$git"
     if [ -n "$git" ] && [ "$git" != "$folder/.git" ] && [ -f HEAD ]; then
       back=
       [ -f gitdir ] && IFS= read -r back <gitdir
