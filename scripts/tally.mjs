@@ -44,10 +44,14 @@ export class Tally {
    *
    * @param {string[]} argv
    */
-  counted([file, ...args]) {
-    const step = spawnSync(file, args, { stdio: ['ignore', 'pipe', 'inherit'], encoding: 'utf8' })
-    process.stdout.write(step.stdout ?? '')
-    const [, passed = 0, failed = 1] = /^(\d+) passed, (\d+) failed\s*$/m.exec(step.stdout ?? '') ?? []
+  counted(argv) {
+    // A guest can run for most of an hour, so its output is shown as it comes.
+    const log = `node_modules/.counted-${process.pid}.log`
+    const script = ['-o', 'pipefail', '-c', '"$@" | tee "$0"', log, ...argv]
+    const step = spawnSync('bash', script, { stdio: ['ignore', 'inherit', 'inherit'] })
+    const [, passed = 0, failed = 1] =
+      /^(\d+) passed, (\d+) failed\s*$/m.exec(readFileSync(log, 'utf8')) ?? []
+    rmSync(log)
     this.#add(step, [Number(passed), Number(failed), 0])
   }
 

@@ -98,7 +98,7 @@ export function testInGuest(bench, suite, tests, settings = {}) {
   ]
   bench.tally.counted([
     'timeout',
-    '3600',
+    '7200',
     'env',
     `QEMU_MODULE_DIR=${libraries}/qemu`,
     ...program,
