@@ -35,7 +35,8 @@ ctypes.CDLL(None).pthread_exit(0)`,
   expect((await underMemoryLimit(`${script}\ntime.sleep(15)`)).endedBy).toBe('memory')
 })
 
-test('the clean pages of a mapped file do not count', async () => {
+test('the clean pages of a mapped file do not count', async ({ skip }) => {
+  skip(Boolean(process.env.SPAWNKEEP_TEST_GUEST), 'a guest keeps new files in memory, where they do count')
   // A file that is one large hole reads as clean pages, and needs no disk.
   const { endedBy, exitCode } = await underMemoryLimit(`import tempfile
 log = tempfile.TemporaryFile(dir='/var/tmp'); log.truncate(200 << 20)
