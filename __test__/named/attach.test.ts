@@ -1,7 +1,7 @@
 // Finding a named tree again. These need nothing of Linux.
 
 import { execFile } from 'node:child_process'
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
+import { closeSync, existsSync, openSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { attach, listNamed, spawn } from 'spawnkeep'
@@ -92,6 +92,17 @@ test('a tree that ends with nobody watching gives its real outcome, until its na
     true,
     true,
   ])
+})
+
+test('a name can be used again while somebody reads its old record', async () => {
+  const spec = { name: newName(), argv: node(''), graceMs: 0, stdio: quiet }
+  const first = spawn(spec)
+  await first.started
+  await first[Symbol.asyncDispose]()
+  const reader = openSync(recordOf(spec.name), 'r')
+  await using second = spawn(spec)
+  closeSync(reader)
+  expect(await second.started).toBe((await attach(spec.name)).pid)
 })
 
 test('a name that is taken fails the start and spares the log, and is free with the proof', async () => {

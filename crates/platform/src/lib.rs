@@ -153,7 +153,7 @@ pub struct Launch<'a> {
 pub enum LaunchError {
     /// For good.
     Failed(Failure),
-    /// Another process is claiming the same name, and may yet fail. The launch can be tried again.
+    /// Another process is claiming the same name, or is in the way of its record. The launch can be tried again.
     Contended,
 }
 

@@ -74,7 +74,7 @@ impl Contended {
                         Ok(launched) => break launched,
                         Err(LaunchError::Failed(failure)) => return Err(Event::failed(failure)),
                         Err(LaunchError::Contended) if asked_at.elapsed() > PATIENCE => {
-                            let message = "another process is starting a tree with that name";
+                            let message = "another process is starting a tree with that name, or has locked its record";
                             return Err(Event::failed(Failure::new(ErrorCode::NameTaken, message)));
                         }
                         Err(LaunchError::Contended) => next_try = Instant::now() + RETRY,

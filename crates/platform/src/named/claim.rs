@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{Seek, SeekFrom, Write};
+use std::io::{ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -60,7 +60,7 @@ impl Claim {
     }
 
     /// Puts the record in place. The file holds the lock, and its offset is where the first event goes.
-    pub fn publish(mut self, argv: &[String], files: &[(u8, OutputFile)]) -> Result<File, Failure> {
+    pub fn publish(mut self, argv: &[String], files: &[(u8, OutputFile)]) -> Result<File, LaunchError> {
         let file_of = |wanted: u8| {
             let OutputFile { path, identity, start } = files.iter().find(|(fd, _)| *fd == wanted)?.1.clone();
             Some(LogFile { path, identity, start })
@@ -83,10 +83,16 @@ impl Claim {
             file.set_len(0)?;
             file.write_all(&bytes)?;
             file.seek(SeekFrom::Start(end))?;
-            let held = file.try_clone()?;
-            fs::rename(&path, &record).map(|()| held)
+            file.try_clone()
         };
         let held = write().map_err(|error| failure_at(error, "cannot write the record", record))?;
+        match fs::rename(path, &record) {
+            // Windows may refuse to replace a file that somebody has open, as a listing or a virus scanner briefly has.
+            Err(error) if cfg!(windows) && error.kind() == ErrorKind::PermissionDenied => {
+                return Err(LaunchError::Contended);
+            }
+            renamed => renamed.map_err(|error| failure_at(error, "cannot write the record", record))?,
+        }
         *is_published = true;
         Ok(held)
     }

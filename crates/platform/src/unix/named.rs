@@ -17,8 +17,8 @@ use spawnkeep_sys::{os_failure, socket};
 
 use super::stream::{self, Kind};
 pub use super::tree::listeners;
-use crate::Reader;
 use crate::named::Claim;
+use crate::{LaunchError, Reader};
 
 /// It depends on no variable, so that every process of the user finds it. Unlike `/tmp` and `/run`, it
 /// outlasts a restart, and unlike a home folder it belongs to one machine.
@@ -66,7 +66,7 @@ pub fn publish(
     claim: Claim,
     argv: &[String],
     files: &[(u8, OutputFile)],
-) -> Result<(NamedFiles, [OwnedFd; 2]), Failure> {
+) -> Result<(NamedFiles, [OwnedFd; 2]), LaunchError> {
     let [record, socket] = [claim.record(), &claim.socket()].map(|path| path.display().to_string());
     // The record comes first, so that there is never a socket which no record names.
     let file = claim.publish(argv, files)?;
