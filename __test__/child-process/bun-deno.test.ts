@@ -30,7 +30,14 @@ const denoFlags = (...permissions) => ['run', '--node-modules-dir=manual', ...pe
 /** `broken` lists the scenarios that the runtime's own module cannot finish. */
 const RUNTIMES = [
   { name: 'Bun', path: bun, flags: [], broken: ["another child's output", 'script without #!'] },
-  { name: 'Deno', path: deno, flags: denoFlags('-A'), env: denoEnv, broken: ['death by a real-time signal'] },
+  {
+    name: 'Deno',
+    path: deno,
+    flags: denoFlags('-A'),
+    env: denoEnv,
+    // About one in a hundred of Deno's own children never exits after it has been passed a handle.
+    broken: ['death by a real-time signal', 'handle passing'],
+  },
 ].filter(({ path }) => path)
 
 /** The runtime's own result, with Node's value in each place where `actual` has Node's. */
