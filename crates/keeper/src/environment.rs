@@ -1,6 +1,6 @@
 //! The environment that a root starts with.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 
 use spawnkeep_protocol::{Environment, NameCase, Program};
 
@@ -38,8 +38,8 @@ fn own_entries(program: &Program, marker: Option<&str>, account: Option<&Account
     let marker = marker.filter(|_| !program.env.base.is_empty()).map(String::from);
     let mut own: Vec<String> = names.chain(marker).collect();
     if let Some(confine) = &program.confine {
+        let env = LazyCell::new(|| program.env.build(&[], NameCase::Sensitive));
         own.extend(confine.environment(|name| {
-            let env = program.env.build(&[], NameCase::Sensitive);
             let mut entries = env.split(|&byte| byte == 0);
             let value = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
             Some(String::from_utf8_lossy(value).into_owned())
