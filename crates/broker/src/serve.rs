@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spawnkeep_sys::confine::Kernel;
 use spawnkeep_sys::confine::brokered::Handover;
 use spawnkeep_sys::confine::listener::{Listener, Notice};
@@ -64,8 +63,7 @@ pub fn obstacle(kernel: Kernel) -> Option<&'static str> {
 pub fn start(handover: Handover, masks: Masks, lost: impl FnOnce() + Send + 'static) -> io::Result<()> {
     // Each caller's own umask is applied instead.
     rustix::process::umask(Mode::empty());
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    process::raise_descriptor_limit();
     let work = move || {
         process::set_name(c"spawnkeep-brok");
         if Broker::new(handover, masks).and_then(|broker| Ok(broker.serve()?)).is_err() {

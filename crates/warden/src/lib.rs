@@ -35,7 +35,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Instant;
 
 use borsh::BorshSerialize;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spawnkeep_keeper::{Control, wait};
 use spawnkeep_protocol::Failure;
 use spawnkeep_protocol::keeper::encode;
@@ -64,8 +63,7 @@ pub fn run(process: SingleThread, socket: OwnedFd) -> io::Result<()> {
         rustix::process::fchdir(control.fds.pop_front().ok_or(Errno::EMFILE)?)?;
     }
     // Mounts and terminals take descriptors, and each connection of the gateway takes two.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    process::raise_descriptor_limit();
     let gateway = match Gateway::fork(process, &plan.rules)? {
         Forked::Warden(gateway) => gateway,
         Forked::Gateway(lifeline) => {

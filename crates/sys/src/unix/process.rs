@@ -10,6 +10,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::{ForkResult, Pid};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Shows that this process has one thread and no signal handlers, which makes it safe to fork.
 #[derive(Debug, Clone, Copy)]
@@ -91,6 +92,12 @@ pub fn set_name(name: &std::ffi::CStr) {
     let _ = nix::sys::prctl::set_name(name);
     #[cfg(not(target_os = "linux"))]
     let _ = name;
+}
+
+/// Lets this process open as many descriptors as its hard limit allows. If that is refused, the old limit stays.
+pub fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// A reading of the monotonic clock. Unlike an `Instant`, it can be sent to another process.
